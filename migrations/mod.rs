@@ -1,0 +1,48 @@
+//! One numbered step for each format version, and the runner that every open goes through.
+//!
+//! A step must be safe to run again, since a kill can end it at any point. `FORMAT` is replaced
+//! only after the step has finished.
+
+mod v1_create;
+
+use crate::storage::format::Format;
+use crate::storage::trees::check_process;
+use crate::storage::{RunDir, WriterLock, codec, random_id};
+use crate::{Error, Result};
+
+/// Step `n` takes a run from format `n` to format `n + 1`; format 0 is an empty folder.
+const STEPS: [fn(&RunDir, u64) -> Result<()>; 1] = [v1_create::apply];
+
+/// The format that this build writes.
+pub const FORMAT_VERSION: u32 = STEPS.len() as u32;
+
+/// Locks the folder and brings it to the current format, creating a run if there is none.
+/// Returns the lock and the run's id.
+pub(crate) fn open_for_writing(dir: &RunDir) -> Result<(WriterLock, u64)> {
+    // Read once before the lock is created, so that a folder that is refused stays untouched.
+    read_format(dir)?;
+    dir.create_dirs(&dir.root)?;
+    let lock = WriterLock::acquire(dir)?;
+    let mut format = read_format(dir)?.unwrap_or_else(|| Format { version: 0, run: random_id() });
+    for step in &STEPS[format.version as usize..] {
+        step(dir, format.run)?;
+        format.version += 1;
+        format.write(dir)?;
+    }
+    Ok((lock, format.run))
+}
+
+/// Checks that the folder holds a run that this build can read, and returns its id.
+pub(crate) fn open_for_reading(dir: &RunDir) -> Result<u64> {
+    match read_format(dir)? {
+        Some(format) => Ok(format.run),
+        None if dir.root.exists() => Err(Error::NotARun { path: dir.root.clone() }),
+        None => Err(Error::NotFound { path: dir.root.clone() }),
+    }
+}
+
+fn read_format(dir: &RunDir) -> Result<Option<Format>> {
+    check_process(&dir.root)?;
+    codec::check_layout()?;
+    Format::read(dir, FORMAT_VERSION)
+}

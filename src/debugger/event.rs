@@ -1,0 +1,133 @@
+//! The streams' names, positions and events.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::storage::records;
+use crate::{Error, Result, Value};
+
+/// One of the debugger's eight streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StreamKind {
+    /// Orders to the trainer.
+    Command,
+    /// Notices to viewers.
+    Data,
+    /// The debugger's state.
+    Metadata,
+    /// Each rank's graphs.
+    Graph,
+    /// Each rank's recorded tensors.
+    Tensor,
+    /// Changes to the watchpoints.
+    Watchpoint,
+    /// Each rank's watchpoint hits.
+    WatchpointHit,
+    /// The devices that take part.
+    Device,
+}
+
+impl StreamKind {
+    /// Every stream.
+    pub const ALL: &[StreamKind] = {
+        use StreamKind::*;
+        &[Command, Data, Metadata, Graph, Tensor, Watchpoint, WatchpointHit, Device]
+    };
+
+    /// Its name, such as `watchpoint_hit`.
+    pub fn name(self) -> &'static str {
+        let tree = crate::storage::tables::NAMES[usize::from(self.table().id)];
+        tree.trim_start_matches("streams/")
+    }
+
+    /// Whether each rank has its own events and positions.
+    pub fn is_per_rank(self) -> bool {
+        matches!(self, StreamKind::Graph | StreamKind::Tensor | StreamKind::WatchpointHit)
+    }
+
+    pub(crate) fn table(self) -> crate::storage::tables::Table<(u32, u64, u64), records::EventBlock> {
+        crate::storage::tables::stream(self as u8)
+    }
+}
+
+impl fmt::Display for StreamKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for StreamKind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found = Self::ALL.iter().find(|kind| kind.name().eq_ignore_ascii_case(&name.replace('-', "_")));
+        found.copied().ok_or_else(|| Error::unknown("stream", name, Self::ALL))
+    }
+}
+
+/// A place in a stream. It stays valid when the run is reopened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    /// How many times the stream had been cleaned.
+    pub epoch: u64,
+    /// How many events of that epoch come before.
+    pub sequence: u64,
+}
+
+impl Position {
+    /// The place of the event after this one.
+    pub fn next(self) -> Position {
+        Position { sequence: self.sequence.saturating_add(1), ..self }
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({}, {})", self.epoch, self.sequence)
+    }
+}
+
+/// An event of a stream.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Event {
+    /// Its place in the stream.
+    pub position: Position,
+    /// The step that it belongs to.
+    pub step: u64,
+    /// The attempt that wrote it.
+    pub attempt: u32,
+    /// The rank that wrote it.
+    pub rank: u32,
+    /// What it says.
+    pub body: Body,
+}
+
+/// What an event says.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Body {
+    /// Plain data of the caller's choosing.
+    Value(Value),
+}
+
+impl From<Value> for Body {
+    fn from(value: Value) -> Self {
+        Body::Value(value)
+    }
+}
+
+impl Body {
+    pub(super) fn to_record(&self) -> Result<records::Body> {
+        match self {
+            Body::Value(value) => value.to_nodes().map(records::Body::Value),
+        }
+    }
+
+    pub(super) fn from_record(record: records::Body) -> Option<Self> {
+        match record {
+            records::Body::Value(nodes) => Value::from_nodes(nodes).map(Body::Value),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Compares the steps that a resumed attempt repeats with what was logged for them before.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::Spans;
+use super::scalars::{Series, logged, scalar_names};
+use crate::Result;
+use crate::storage::tables::ATTEMPTS;
+use crate::storage::{View, records};
+
+/// How many values of each scalar are compared. A resume from far back must not load them all.
+const MAX_VALUES: usize = 1 << 16;
+
+/// A value that a repeated step did not log again.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The step.
+    pub step: u64,
+    /// The scalar.
+    pub name: String,
+    /// What the earlier attempt logged.
+    pub before: f64,
+    /// What this attempt logged.
+    pub now: f64,
+}
+
+impl From<records::Difference> for Difference {
+    fn from(records::Difference { step, name, before, now }: records::Difference) -> Self {
+        Difference { step, name, before: f64::from_bits(before), now: f64::from_bits(now) }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at step {} was {:?} and is now {:?}", self.name, self.step, self.before, self.now)
+    }
+}
+
+/// The values that were logged after the resumed step, and how far each scalar has come again.
+#[derive(Default)]
+pub(crate) struct Expected(HashMap<String, (Series, usize)>);
+
+impl Expected {
+    /// Takes them from the last attempt that went on from `step` of `attempt` and logged anything.
+    pub fn after(view: View<'_>, attempt: u32, step: u64) -> Result<Self> {
+        let names = scalar_names(view)?;
+        let mut expected = HashMap::new();
+        for row in view.range(ATTEMPTS, attempt..).rev() {
+            let spans = Spans::read(view, Some(row?.0))?;
+            for name in names.iter().filter(|_| spans.contains(attempt, step)) {
+                let mut series = logged(view, &spans, name, 0, &(step.saturating_add(1)..=u64::MAX))?;
+                if !series.gauge && !series.steps.is_empty() {
+                    series.steps = series.steps.iter().copied().take(MAX_VALUES).collect();
+                    series.values = series.values.iter().copied().take(MAX_VALUES).collect();
+                    expected.insert(name.clone(), (series, 0));
+                }
+            }
+            if !expected.is_empty() {
+                break;
+            }
+        }
+        Ok(Expected(expected))
+    }
+
+    /// The old value that this log call repeats. Several calls for one step pair up in order.
+    pub(super) fn take(&mut self, name: &str, step: u64) -> Option<f64> {
+        let (series, next) = self.0.get_mut(name)?;
+        *next += series.steps[*next..].partition_point(|&old| old < step);
+        (series.steps.get(*next) == Some(&step)).then(|| {
+            *next += 1;
+            series.values[*next - 1]
+        })
+    }
+}

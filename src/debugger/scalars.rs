@@ -1,0 +1,98 @@
+//! Reads scalars back from their blocks.
+
+use std::ops::RangeInclusive;
+
+use super::Spans;
+use crate::Result;
+use crate::storage::View;
+use crate::storage::records::ArchivedScalarBlock;
+use crate::storage::tables::SCALARS;
+
+/// One scalar's values along a timeline.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Series {
+    /// The steps, ascending, each once.
+    pub steps: Vec<u64>,
+    /// For each step, the last value that was logged.
+    pub values: Vec<f64>,
+    /// Whether it was logged as a gauge, which runs are not expected to agree on.
+    pub gauge: bool,
+}
+
+/// The name of every scalar of any attempt, sorted.
+pub(crate) fn scalar_names(view: View<'_>) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    let mut next = view.range(SCALARS, ..).next();
+    while let Some(((name, ..), _)) = next.transpose()? {
+        next = view.range(SCALARS, (name.clone(), u32::MAX, u32::MAX, u64::MAX)..).next();
+        names.push(name);
+    }
+    names.sort();
+    Ok(names)
+}
+
+/// Whether any of a scalar's values is on the timeline.
+pub(crate) fn has_scalar(view: View<'_>, spans: &Spans, name: &str) -> Result<bool> {
+    for row in view.range(SCALARS, (name.to_owned(), 0, 0, 0)..=(name.to_owned(), u32::MAX, u32::MAX, u64::MAX)) {
+        let ((_, _, attempt, _), block) = row?;
+        if block.steps.iter().any(|run| spans.contains(attempt, run.first.to_native())) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// A scalar's values within `steps`.
+pub(crate) fn series(
+    view: View<'_>,
+    spans: &Spans,
+    name: &str,
+    rank: u32,
+    steps: &RangeInclusive<u64>,
+) -> Result<Series> {
+    let mut series = logged(view, spans, name, rank, steps)?;
+    let mut kept = 0;
+    for index in 0..series.steps.len() {
+        kept -= usize::from(kept > 0 && series.steps[kept - 1] == series.steps[index]);
+        (series.steps[kept], series.values[kept]) = (series.steps[index], series.values[index]);
+        kept += 1;
+    }
+    series.steps.truncate(kept);
+    series.values.truncate(kept);
+    Ok(series)
+}
+
+/// As [`series`], but with every value that was logged for a step, in order.
+pub(super) fn logged(
+    view: View<'_>,
+    spans: &Spans,
+    name: &str,
+    rank: u32,
+    steps: &RangeInclusive<u64>,
+) -> Result<Series> {
+    let mut series = Series::default();
+    for row in view.range(SCALARS, (name.to_owned(), rank, 0, 0)..=(name.to_owned(), rank, u32::MAX, u64::MAX)) {
+        let ((_, _, attempt, _), block) = row?;
+        let Some(last) = spans.last_step(attempt) else { continue };
+        series.gauge |= block.gauge;
+        for (step, value) in points(&block).filter(|(step, _)| *step <= last && steps.contains(step)) {
+            series.steps.push(step);
+            series.values.push(value);
+        }
+    }
+    if !series.steps.is_sorted() {
+        let mut pairs: Vec<_> = series.steps.drain(..).zip(series.values.drain(..)).collect();
+        pairs.sort_by_key(|(step, _)| *step);
+        (series.steps, series.values) = pairs.into_iter().unzip();
+    }
+    Ok(series)
+}
+
+fn points(block: &ArchivedScalarBlock) -> impl Iterator<Item = (u64, f64)> {
+    let steps = block.steps.iter().flat_map(|run| {
+        let (first, stride) = (run.first.to_native(), u64::from(run.stride.to_native()));
+        (0..u64::from(run.count.to_native())).map(move |index| first.wrapping_add(index * stride))
+    });
+    steps.zip(block.values.iter().map(|value| value.to_native()))
+}

@@ -1,0 +1,169 @@
+//! Reads and writes one stream.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Body, Event, History, Position, StreamKind};
+use crate::storage::records::{self, Events};
+use crate::storage::wait::check_interrupt;
+use crate::storage::{Store, View};
+use crate::{Error, Result};
+
+const POLL: Duration = Duration::from_millis(5);
+
+/// One stream, or one rank's part of it. Reading consumes nothing, and no event is ever overwritten.
+///
+/// Positions never rewind, so a stream also holds the events of abandoned attempts.
+#[derive(Clone)]
+pub struct Stream {
+    history: Arc<History>,
+    kind: StreamKind,
+    rank: u32,
+}
+
+impl Stream {
+    /// How long [`Stream::get`] waits at the tail.
+    pub const TIMEOUT: Duration = Duration::from_secs(25);
+
+    pub(crate) fn new(history: Arc<History>, kind: StreamKind) -> Self {
+        Stream { history, kind, rank: 0 }
+    }
+
+    /// The same stream as another rank uses it.
+    #[must_use]
+    pub fn rank(&self, rank: u32) -> Stream {
+        Stream { rank, ..self.clone() }
+    }
+
+    /// The ranks that have a part of their own, ascending.
+    pub fn ranks(&self) -> Result<Vec<u32>> {
+        self.store().flush()?;
+        self.store().read(|view| ranks(view, self.kind))
+    }
+
+    /// Appends an event, and returns its position. It reaches the journal within a second.
+    pub fn put(&self, step: u64, body: impl Into<Body>) -> Result<Position> {
+        self.history.put(self.kind, self.rank, step, body.into().to_record()?)
+    }
+
+    /// Opens the next epoch, and returns its start. [`Stream::read`] still reads the old ones.
+    pub fn clean(&self) -> Result<Position> {
+        self.history.clean(self.kind, self.lane())
+    }
+
+    /// Where the next event will go.
+    pub fn tail(&self) -> Result<Position> {
+        let stored = || self.store().read(|view| tail(view, self.kind, self.lane()));
+        let durable = stored()?;
+        // A position is only handed to readers once it is stable.
+        if self.history.tail(self.kind, self.lane()).is_none_or(|tail| tail == durable) {
+            return Ok(durable);
+        }
+        self.store().flush()?;
+        stored()
+    }
+
+    /// Whether [`Stream::get`] would return an event at once. It never waits.
+    pub fn has(&self, position: Position) -> Result<bool> {
+        match self.tail()? {
+            tail if position > tail => Err(Error::PastTail { position, tail }),
+            tail if position.epoch < tail.epoch => Err(Error::Cleaned { start: Position { sequence: 0, ..tail } }),
+            tail => Ok(position < tail),
+        }
+    }
+
+    /// The event at `position` and the position after it. At the tail it waits for a put, a clean
+    /// or [`Stream::TIMEOUT`], after which it gives `None`.
+    pub fn get(&self, position: Position) -> Result<Option<(Event, Position)>> {
+        self.get_within(position, Self::TIMEOUT)
+    }
+
+    /// As [`Stream::get`], with another timeout.
+    pub fn get_within(&self, position: Position, timeout: Duration) -> Result<Option<(Event, Position)>> {
+        let started = Instant::now();
+        while !self.has(position)? {
+            if started.elapsed() >= timeout {
+                return Ok(None);
+            }
+            check_interrupt()?;
+            std::thread::sleep(POLL);
+        }
+        Ok(self.read(position, 1)?.pop().map(|event| (event, position.next())))
+    }
+
+    /// Up to `limit` events from `from` on, through old epochs too. It never waits.
+    pub fn read(&self, mut from: Position, limit: usize) -> Result<Vec<Event>> {
+        let tail = self.tail()?;
+        if from > tail {
+            return Err(Error::PastTail { position: from, tail });
+        }
+        let mut events = Vec::new();
+        while events.len() < limit {
+            let Some((start, block)) = self.block_from(from)? else { break };
+            let positions = (start.sequence..).map(|sequence| Position { sequence, ..start });
+            let wanted =
+                positions.zip(block_events(self.store(), block.events)?).filter(|(position, _)| *position >= from);
+            for (position, records::Event { step, attempt, rank, body }) in wanted.take(limit - events.len()) {
+                let body = Body::from_record(body).ok_or_else(|| self.store().malformed("an event makes no sense"))?;
+                events.push(Event { position, step, attempt, rank, body });
+            }
+            from = Position { sequence: start.sequence + u64::from(block.count), ..start };
+        }
+        Ok(events)
+    }
+
+    /// The first block that holds an event at or after `from`, and where that block starts.
+    fn block_from(&self, from: Position) -> Result<Option<(Position, records::EventBlock)>> {
+        let (lane, table) = (self.lane(), || self.kind.table());
+        self.store().read(|view| {
+            let key = (lane, from.epoch, from.sequence);
+            let before = view.range(table(), (lane, from.epoch, 0)..key).next_back();
+            for row in before.into_iter().chain(view.range(table(), key..=(lane, u64::MAX, u64::MAX))) {
+                let ((_, epoch, sequence), block) = row?;
+                let end = Position { epoch, sequence: sequence + u64::from(block.count.to_native()) };
+                if block.count > 0 && end > from {
+                    return Ok(Some((Position { epoch, sequence }, block.owned())));
+                }
+            }
+            Ok(None)
+        })
+    }
+
+    fn lane(&self) -> u32 {
+        lane(self.kind, self.rank)
+    }
+
+    fn store(&self) -> &Store {
+        &self.history.store
+    }
+}
+
+/// The rank under which `rank`'s events are kept.
+pub(super) fn lane(kind: StreamKind, rank: u32) -> u32 {
+    if kind.is_per_rank() { rank } else { 0 }
+}
+
+pub(super) fn ranks(view: View<'_>, kind: StreamKind) -> Result<Vec<u32>> {
+    let mut ranks = Vec::new();
+    let mut next = view.range(kind.table(), ..).next();
+    while let Some(((rank, ..), _)) = next.transpose()? {
+        next = view.range(kind.table(), (rank, u64::MAX, u64::MAX)..).next();
+        ranks.push(rank);
+    }
+    Ok(ranks)
+}
+
+pub(super) fn tail(view: View<'_>, kind: StreamKind, lane: u32) -> Result<Position> {
+    let last = view.range(kind.table(), (lane, 0, 0)..=(lane, u64::MAX, u64::MAX)).next_back().transpose()?;
+    Ok(last.map_or(Position::default(), |((_, epoch, first), block)| Position {
+        epoch,
+        sequence: first + u64::from(block.count.to_native()),
+    }))
+}
+
+fn block_events(store: &Store, events: Events) -> Result<Vec<records::Event>> {
+    match events {
+        Events::Inline(events) => Ok(events),
+        Events::Spilled(blob) => Ok(store.read_record::<Vec<records::Event>>(&blob)?.owned()),
+    }
+}

@@ -1,0 +1,65 @@
+//! How a data set is cut up and stored.
+
+use super::PageFormat;
+use crate::{Error, Result};
+
+const MAX_SHARDS: usize = 256;
+const MAX_PAGE_BYTES: u64 = 256 << 20;
+
+/// How a data set is cut into pages and shards.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub(crate) page_bytes: u64,
+    pub(crate) shards: Vec<PageFormat>,
+    pub(crate) extra_buffers: usize,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Layout { page_bytes: 32 << 20, shards: vec![PageFormat::Raw; 2], extra_buffers: 6 }
+    }
+}
+
+impl Layout {
+    /// The defaults: pages of 32 MiB, in two raw shards.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A page closes with the row that brings its cost to this many bytes, at most 256 MiB.
+    #[must_use]
+    pub fn page_bytes(mut self, bytes: u64) -> Self {
+        self.page_bytes = bytes;
+        self
+    }
+
+    /// One shard for each format, at most 256. Page `k` goes to shard `k` modulo their number.
+    #[must_use]
+    pub fn shards(mut self, formats: impl IntoIterator<Item = PageFormat>) -> Self {
+        self.shards = formats.into_iter().collect();
+        self
+    }
+
+    /// How many page buffers the writer may have beyond one for each shard. The default is 6.
+    #[must_use]
+    pub fn extra_buffers(mut self, count: usize) -> Self {
+        self.extra_buffers = count;
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if !(1..=MAX_SHARDS).contains(&self.shards.len()) {
+            return Err(Error::Invalid(format!(
+                "a data set needs 1 to {MAX_SHARDS} shards, not {}",
+                self.shards.len()
+            )));
+        }
+        if !(1..=MAX_PAGE_BYTES).contains(&self.page_bytes) {
+            return Err(Error::Invalid(format!(
+                "the page size must be from 1 byte to 256 MiB, not {}",
+                self.page_bytes
+            )));
+        }
+        Ok(())
+    }
+}

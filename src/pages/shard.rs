@@ -1,0 +1,117 @@
+//! A shard's thread: it encodes pages and appends them to the shard's pack.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use crossbeam::channel::{Sender, unbounded};
+use rkyv::util::AlignedVec;
+
+use super::pool::Returns;
+use super::{Page, PageFormat};
+use crate::error::IoContext;
+use crate::storage::codec::{self, hash};
+use crate::storage::packs::PackWriter;
+use crate::storage::records::{self, Checked, Extent, Hash, PackContent};
+use crate::storage::tables::PAGES;
+use crate::storage::{Batch, Store};
+use crate::{Error, Result};
+
+/// Records beyond this go ahead in entries of their own, unseen until the data set's record follows.
+const MAX_BATCH_BYTES: usize = 8 << 20;
+
+/// A closed page, with its number and the rows at which groups start in it.
+pub(super) type Job = (u64, Page, Vec<u64>);
+
+/// A shard's records, and the hash of each of its pages' content.
+pub(super) type Written = (Batch, Vec<(u64, Hash)>);
+
+pub(super) struct Shard {
+    jobs: Sender<Job>,
+    thread: JoinHandle<Result<Written>>,
+}
+
+impl Shard {
+    pub fn start(store: &Arc<Store>, dataset: u64, format: PageFormat, returns: Returns) -> Result<Self> {
+        let (jobs, queue) = unbounded::<Job>();
+        let mut sink = Sink {
+            store: store.clone(),
+            dataset,
+            format,
+            pack: None,
+            buffer: AlignedVec::new(),
+            batch: Batch::default(),
+        };
+        let work = move || {
+            let mut hashes = Vec::new();
+            for (number, mut page, group_starts) in queue {
+                let written = sink.write(number, &mut page, group_starts);
+                let _ = returns.send(written.clone().map(|_| page));
+                hashes.push((number, written?));
+            }
+            Ok((sink.finish()?, hashes))
+        };
+        let thread = std::thread::Builder::new().name("lastgood-shard".into()).spawn(work);
+        Ok(Shard { jobs, thread: thread.doing("start a thread for", store.root())? })
+    }
+
+    /// A failed shard takes no more pages; its error comes through the pool or from [`Shard::join`].
+    pub fn send(&self, job: Job) {
+        let _ = self.jobs.send(job);
+    }
+
+    /// Lets all shards finish at once, and waits for them.
+    pub fn join(shards: Vec<Shard>) -> Result<Vec<Written>> {
+        let threads: Vec<_> = shards.into_iter().map(|shard| shard.thread).collect();
+        let panicked = |_| Err(Error::Invalid("a shard's thread panicked; please report this".into()));
+        let outcomes: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap_or_else(panicked)).collect();
+        outcomes.into_iter().collect()
+    }
+}
+
+struct Sink {
+    store: Arc<Store>,
+    dataset: u64,
+    format: PageFormat,
+    pack: Option<PackWriter>,
+    buffer: AlignedVec,
+    batch: Batch,
+}
+
+impl Sink {
+    /// Returns a hash of the page's content that does not depend on the format.
+    fn write(&mut self, number: u64, page: &mut Page, group_starts: Vec<u64>) -> Result<Hash> {
+        let encoded = self.format.encode(page, std::mem::take(&mut self.buffer))?;
+        let matrix = self.place(&encoded)?;
+        self.buffer = encoded;
+        let info = self.place(&codec::encode(&std::mem::take(&mut page.info).into_record(group_starts)))?;
+        let content = [hash(bytemuck::cast_slice(&page.offsets)), hash(bytemuck::cast_slice(&page.entries)), info.hash];
+
+        let (rows, entries) = (page.view().rows() as u64, page.entries.len() as u64);
+        self.batch.put(
+            PAGES,
+            &(self.dataset, number),
+            &records::Page { base_row: page.base_row, rows, entries, matrix, info },
+        );
+        if self.batch.bytes() >= MAX_BATCH_BYTES {
+            self.store.write(std::mem::take(&mut self.batch))?;
+        }
+        Ok(hash(content.as_flattened()))
+    }
+
+    fn place(&mut self, bytes: &[u8]) -> Result<Checked> {
+        let extent = match &mut self.pack {
+            _ if bytes.len() <= self.store.inline_limit() => Extent::Inline(bytes.to_vec()),
+            Some(pack) => pack.append(bytes)?,
+            none => none.insert(PackWriter::create(self.store.dir(), PackContent::Pages)?).append(bytes)?,
+        };
+        Ok(Checked { extent, hash: hash(bytes) })
+    }
+
+    fn finish(mut self) -> Result<Batch> {
+        if let Some(pack) = self.pack {
+            pack.sync()?;
+            self.batch.add_pack(pack);
+        }
+        Ok(self.batch)
+    }
+}

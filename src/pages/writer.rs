@@ -1,0 +1,175 @@
+//! Cuts rows into pages, and hands them to the shards.
+
+use std::sync::Arc;
+
+use super::page::cost;
+use super::pool::Pool;
+use super::shard::Shard;
+use super::{Dataset, Layout, Page, PageView};
+use crate::memory::{Charge, Counters};
+use crate::storage::codec::hash;
+use crate::storage::tables::{DATASETS, PAGES};
+use crate::storage::{Batch, Store, random_id, records};
+use crate::warning::Warnings;
+use crate::{Error, Result, Warning};
+
+/// A row's entries must fit into one page, and a page into one record.
+const MAX_ROW_ENTRIES: u64 = 1 << 26;
+
+/// Writes a data set in bounded memory. Dropped before [`DatasetWriter::finish`], it leaves nothing.
+pub struct DatasetWriter {
+    store: Arc<Store>,
+    counters: Counters,
+    warnings: Warnings,
+    name: String,
+    layout: Layout,
+    record: records::Dataset,
+    pool: Pool,
+    shards: Vec<Shard>,
+    /// For the buffer that each shard encodes into.
+    charges: Vec<Charge>,
+    open: Option<Page>,
+    closed_pages: u64,
+    /// The fields that the first rows had, and so all must have.
+    fields: Option<Vec<&'static str>>,
+    last_qid: Option<u64>,
+    /// The open page's.
+    group_starts: Vec<u64>,
+}
+
+impl DatasetWriter {
+    pub(crate) fn new(
+        store: Arc<Store>,
+        counters: Counters,
+        warnings: Warnings,
+        name: &str,
+        layout: &Layout,
+    ) -> Result<Self> {
+        store.check_writable()?;
+        layout.check()?;
+        if name.is_empty() {
+            return Err(Error::Invalid("a data set needs a name".into()));
+        }
+        let shards = layout.shards.iter().map(|format| format.name().into()).collect();
+        let mut writer = DatasetWriter {
+            pool: Pool::new(
+                layout.shards.len().saturating_add(layout.extra_buffers),
+                layout.page_bytes,
+                counters.clone(),
+            ),
+            record: records::Dataset { id: random_id(), fingerprint: [0; 16], rows: 0, columns: 0, entries: 0, shards },
+            store,
+            counters,
+            warnings,
+            name: name.into(),
+            layout: layout.clone(),
+            shards: Vec::new(),
+            charges: Vec::new(),
+            open: None,
+            closed_pages: 0,
+            fields: None,
+            last_qid: None,
+            group_starts: Vec::new(),
+        };
+        for &format in &layout.shards {
+            writer.charges.push(writer.counters.charge(layout.page_bytes)?);
+            writer.shards.push(Shard::start(&writer.store, writer.record.id, format, writer.pool.returns())?);
+        }
+        Ok(writer)
+    }
+
+    /// Appends rows. It waits while the shards are behind and every buffer is out.
+    pub fn push(&mut self, rows: PageView<'_>) -> Result<()> {
+        self.admit(rows)?;
+        let mut start = 0;
+        while start < rows.rows() {
+            let mut page = match self.open.take() {
+                Some(page) => page,
+                None => Page { base_row: self.record.rows, ..self.pool.allocate()? },
+            };
+            let (held_rows, held_entries) = (page.view().rows() as u64, page.entries.len() as u64);
+            let is_full_at = |end: usize| {
+                let added = rows.offsets[end] - rows.offsets[start];
+                cost(held_rows + (end - start) as u64, held_entries + added) >= self.layout.page_bytes
+            };
+            let full_at = (start + 1..=rows.rows()).find(|&end| is_full_at(end));
+            let end = full_at.unwrap_or(rows.rows());
+            page.push_rows(rows, start..end);
+            for (row, &qid) in (self.record.rows..).zip(rows.info.qids.get(start..end).unwrap_or_default()) {
+                if self.last_qid.replace(qid) != Some(qid) {
+                    self.group_starts.push(row);
+                }
+            }
+            self.record.rows += (end - start) as u64;
+            self.open = Some(page);
+            if full_at.is_some() {
+                self.close_page();
+            }
+            start = end;
+        }
+        self.record.entries += rows.entries.len() as u64;
+        let widest = rows.entries.iter().map(|entry| entry.index).max();
+        self.record.columns = self.record.columns.max(widest.map_or(0, |index| u64::from(index) + 1));
+        Ok(())
+    }
+
+    /// Makes every page and the data set's record durable, and only then lists the data set.
+    pub fn finish(mut self) -> Result<Dataset> {
+        self.close_page();
+        let (mut batch, mut hashes) = (Batch::default(), Vec::new());
+        for (records, page_hashes) in Shard::join(std::mem::take(&mut self.shards))? {
+            batch.extend(records);
+            hashes.extend(page_hashes);
+        }
+        hashes.sort_unstable();
+        self.record.fingerprint = hash(&hashes.into_iter().flat_map(|(_, hash)| hash).collect::<Vec<u8>>());
+
+        let turn = self.store.turn()?;
+        let old = self.store.read(|view| view.get(DATASETS, &self.name))?.map(|record| record.owned());
+        if let Some(id) = old.as_ref().map(|old| old.id) {
+            let pages: Vec<_> =
+                self.store.read(|view| view.range(PAGES, (id, 0)..=(id, u64::MAX)).map(|row| Ok(row?.0)).collect())?;
+            pages.iter().for_each(|key| batch.remove(PAGES, key));
+        }
+        batch.put(DATASETS, &self.name, &self.record);
+        self.store.write(batch)?;
+        drop(turn);
+        if old.is_some_and(|old| old.fingerprint != self.record.fingerprint) {
+            self.warnings.push(Warning::DatasetReplaced { name: self.name.clone() });
+        }
+        Dataset::open(&self.store, self.counters.clone(), &self.name)
+    }
+
+    fn admit(&mut self, rows: PageView<'_>) -> Result<()> {
+        self.store.check_writable()?;
+        rows.check()?;
+        if rows.entries.len() as u64 > MAX_ROW_ENTRIES && rows.iter().any(|row| row.len() as u64 > MAX_ROW_ENTRIES) {
+            return Err(Error::Invalid(format!("a row may have at most {MAX_ROW_ENTRIES} entries")));
+        }
+        let fields = rows.info.fields();
+        if rows.rows() > 0 && *self.fields.get_or_insert_with(|| fields.clone()) != fields {
+            let earlier = self.fields.as_deref().unwrap_or_default();
+            return Err(Error::Invalid(format!("these rows have {fields:?}, but earlier rows have {earlier:?}")));
+        }
+        Ok(())
+    }
+
+    fn close_page(&mut self) {
+        if let Some(page) = self.open.take() {
+            let shard = &self.shards[self.closed_pages as usize % self.shards.len()];
+            shard.send((self.closed_pages, page, std::mem::take(&mut self.group_starts)));
+            self.closed_pages += 1;
+        }
+    }
+}
+
+impl Drop for DatasetWriter {
+    fn drop(&mut self) {
+        if self.store.check_process().is_ok() {
+            // Dropping what the shards wrote unlinks their packs.
+            let _ = Shard::join(std::mem::take(&mut self.shards));
+        } else {
+            std::mem::forget(std::mem::take(&mut self.shards));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A committed state, read back.
+
+use std::time::SystemTime;
+
+use super::Core;
+use crate::session::Space;
+use crate::storage::records::{self, Node};
+use crate::storage::tables::CHECKPOINTS;
+use crate::storage::time_from_ms;
+use crate::{Error, Result, Tensor, Value};
+
+/// Chooses a checkpoint of a timeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Which {
+    /// The one with the highest step.
+    Newest,
+    /// The one of this step.
+    Step(u64),
+}
+
+impl From<u64> for Which {
+    fn from(step: u64) -> Self {
+        Which::Step(step)
+    }
+}
+
+/// What a listing shows of a checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckpointInfo {
+    /// Its step.
+    pub step: u64,
+    /// The attempt that committed it.
+    pub attempt: u32,
+    /// When it was committed.
+    pub time: SystemTime,
+    /// The size of its state's tensors, before deduplication.
+    pub bytes: u64,
+}
+
+impl CheckpointInfo {
+    pub(super) fn new((attempt, step): (u32, u64), record: &records::ArchivedCheckpoint) -> Self {
+        CheckpointInfo {
+            step,
+            attempt,
+            time: time_from_ms(record.time_ms.to_native()),
+            bytes: record.bytes.to_native(),
+        }
+    }
+}
+
+/// A committed state. Its tensors stay on disk until they are read.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    info: CheckpointInfo,
+    base: Space,
+    values: Value,
+    pub(super) record: records::Checkpoint,
+}
+
+impl Checkpoint {
+    pub(super) fn read(core: &Core, info: CheckpointInfo) -> Result<Self> {
+        let (store, owner) = (&core.store, format!("step {}", info.step));
+        let record = store.read(|view| view.get(CHECKPOINTS, &(info.attempt, info.step)))?;
+        let record = record.ok_or_else(|| Error::Removed { path: store.root().to_owned() })?.owned();
+        let base = record.sessions.first().ok_or_else(|| store.malformed("a checkpoint has no base space"))?;
+        let base = core.sessions.stored_space(base, &owner)?;
+        let nodes = store
+            .read_record::<Vec<Node>>(&record.skeleton)
+            .map_err(|error| error.within(|| format!("the values of {owner}")))?;
+        let values =
+            Value::from_nodes(nodes.owned()).ok_or_else(|| store.malformed("a state's values make no sense"))?;
+        Ok(Checkpoint { info, base, values, record })
+    }
+
+    /// Its step.
+    pub fn step(&self) -> u64 {
+        self.info.step
+    }
+
+    /// Its step, attempt, time and size.
+    pub fn info(&self) -> CheckpointInfo {
+        self.info
+    }
+
+    /// The state's tensor of this name.
+    pub fn tensor(&self, name: &str) -> Result<&Tensor> {
+        self.base.get(name).ok_or_else(|| Error::unknown("tensor", name, self.tensors().map(|(name, _)| name)))
+    }
+
+    /// The state's tensors, in the order in which their names first appeared.
+    pub fn tensors(&self) -> impl Iterator<Item = (&str, &Tensor)> {
+        let state = self.base.variables().rev().filter(|variable| variable.of_state);
+        state.filter_map(|variable| Some((variable.name.as_deref()?, variable.tensor.as_ref()?)))
+    }
+
+    /// The state's plain value under this key.
+    pub fn value(&self, key: &str) -> Result<&Value> {
+        self.values.get(key).ok_or_else(|| Error::unknown("value", key, self.values().iter().map(|(key, _)| key)))
+    }
+
+    /// The state's plain values with their keys, in order.
+    pub fn values(&self) -> &[(Value, Value)] {
+        self.values.entries()
+    }
+
+    /// The whole base space as it was committed, with its stash.
+    pub fn base(&self) -> &Space {
+        &self.base
+    }
+}

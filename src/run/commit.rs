@@ -1,0 +1,165 @@
+//! Blocking and asynchronous commits.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Weak};
+
+use rkyv::util::AlignedVec;
+
+use super::staging::Staging;
+use super::{Core, Run};
+use crate::error::IoContext;
+use crate::memory::Counters;
+use crate::session::{Captured, StateTensor};
+use crate::storage::tables::CHECKPOINTS;
+use crate::storage::wait::Watched;
+use crate::storage::{Batch, Turn, codec, now_ms, records, trees};
+use crate::{Error, Result, State, Value};
+
+type Outcome = Arc<Watched<Option<Result<()>>>>;
+
+/// A failed asynchronous commit.
+pub(super) struct Failure {
+    outcome: Outcome,
+    error: Error,
+}
+
+/// A commit that [`Run::commit_async`] began. Dropping this does not cancel it.
+#[derive(Clone)]
+pub struct PendingCommit {
+    step: u64,
+    outcome: Outcome,
+    core: Weak<Core>,
+    root: std::path::PathBuf,
+}
+
+/// Everything but the tensors, as it was at the call.
+struct Capture {
+    step: u64,
+    attempt: u32,
+    sessions: Captured,
+    counters: Vec<records::Counter>,
+    skeleton: AlignedVec,
+}
+
+impl Run {
+    /// Stores `state` as the checkpoint of `step`, with the sessions, the counters and the history
+    /// so far. It reads the tensors where they are, and returns once all of it is durable.
+    ///
+    /// Committing the newest step again replaces it. An earlier step needs a [`Run::resume`] first.
+    pub fn commit(&self, step: u64, mut state: State<'_>) -> Result<()> {
+        let (_turn, capture) = self.core.capture(step, &mut state)?;
+        self.core.commit_in_place(capture, &state)
+    }
+
+    /// As [`Run::commit`], but returns once the state has been copied.
+    ///
+    /// There is one staging buffer, so the call first waits for the previous commit. If the host
+    /// memory limit has no room for a copy, it commits in place and returns when that is done.
+    /// A failure is returned by [`PendingCommit::wait`], or else by the next commit, resume or close.
+    pub fn commit_async(&self, step: u64, mut state: State<'_>) -> Result<PendingCommit> {
+        let core = Arc::clone(&self.core);
+        let (turn, capture) = core.capture(step, &mut state)?;
+        let pending =
+            PendingCommit { step, outcome: Outcome::default(), core: Arc::downgrade(&core), root: self.path().into() };
+        let recycled = core.staging.lock().take();
+        let Some(mut staging) = Staging::for_state(recycled, &state, &core.counters, self.path()) else {
+            core.commit_in_place(capture, &state)?;
+            pending.outcome.update(|outcome| *outcome = Some(Ok(())));
+            return Ok(pending);
+        };
+        staging.fill(&state)?;
+
+        let outcome = pending.outcome.clone();
+        let work = move || {
+            let result = catch_unwind(AssertUnwindSafe(|| core.write(capture, &staging.tensors())))
+                .unwrap_or_else(|_| Err(Error::Invalid("the commit's thread panicked; please report this".into())))
+                .map_err(|cause| Error::CommitFailed { step, cause: Box::new(cause) });
+            *core.staging.lock() = Some(staging);
+            *core.failure.lock() = result.clone().err().map(|error| Failure { outcome: outcome.clone(), error });
+            outcome.update(|outcome| *outcome = Some(result));
+            drop((core, turn));
+        };
+        std::thread::Builder::new()
+            .name("lastgood-commit".into())
+            .spawn(work)
+            .doing("start a thread for", self.path())?;
+        Ok(pending)
+    }
+}
+
+impl Core {
+    /// Waits for the previous commit, and refuses this one or captures it.
+    fn capture(&self, step: u64, state: &mut State<'_>) -> Result<(Turn, Capture)> {
+        state.check()?;
+        let skeleton = codec::encode(&Value::Map(std::mem::take(&mut state.values)).to_nodes()?);
+        let turn = self.store.turn()?;
+        self.take_failure()?;
+        if let Some(newest) = self.store.read(|view| Ok(view.summary().checkpoint))?.filter(|&newest| newest > step) {
+            return Err(Error::StepBehind { path: self.store.root().to_owned(), step, newest });
+        }
+        let attempt = self.history.note_commit();
+        Ok((
+            turn,
+            Capture { step, attempt, sessions: self.sessions.capture(), counters: self.counters.records(), skeleton },
+        ))
+    }
+
+    fn commit_in_place(&self, capture: Capture, state: &State<'_>) -> Result<()> {
+        // An idle staging buffer must not be what keeps this commit over the limit.
+        if !Staging::has_room_to_write(state, &self.counters) {
+            *self.staging.lock() = None;
+        }
+        self.write(capture, &state.tensors)
+    }
+
+    fn write(&self, capture: Capture, tensors: &[StateTensor<'_>]) -> Result<()> {
+        let Capture { step, attempt, mut sessions, counters, skeleton } = capture;
+        let mut batch = Batch::default();
+        let skeleton = self.sessions.stage_commit(&mut sessions, tensors, &skeleton, &mut batch)?;
+        Counters::stage(&counters, &mut batch);
+        let bytes = tensors.iter().map(|tensor| tensor.source.size()).sum();
+        let checkpoint =
+            records::Checkpoint { time_ms: now_ms(), bytes, skeleton, sessions: sessions.records(), counters };
+        batch.put(CHECKPOINTS, &(attempt, step), &checkpoint);
+        batch.summarise(move |summary| {
+            (summary.step, summary.checkpoint, summary.unfinished) = (summary.step.max(step), Some(step), true);
+        });
+        self.store.write(batch)?;
+        self.sessions.confirm_commit(sessions);
+        Ok(())
+    }
+
+    /// Returns the failure of an asynchronous commit, once.
+    pub(super) fn take_failure(&self) -> Result<()> {
+        self.failure.lock().take().map_or(Ok(()), |failure| Err(failure.error))
+    }
+}
+
+impl PendingCommit {
+    /// The step that is being committed.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    /// Whether it has succeeded or failed, so that [`PendingCommit::wait`] returns at once.
+    pub fn is_done(&self) -> bool {
+        trees::check_process(&self.root).is_err() || self.outcome.update(|outcome| outcome.is_some())
+    }
+
+    /// Waits until the commit is durable, or has failed.
+    pub fn wait(&self) -> Result<()> {
+        trees::check_process(&self.root)?;
+        let result = self.outcome.wait(|outcome| outcome.clone())?;
+        if let Some(core) = self.core.upgrade() {
+            core.failure.lock().take_if(|failure| Arc::ptr_eq(&failure.outcome, &self.outcome));
+        }
+        result
+    }
+}
+
+impl fmt::Debug for PendingCommit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PendingCommit(step {})", self.step)
+    }
+}

@@ -1,0 +1,40 @@
+//! Writes to a run's history.
+
+use super::Run;
+use crate::Result;
+use crate::debugger::{Stream, StreamKind};
+
+impl Run {
+    /// Logs scalars for a step. They reach the journal within a second, or with the next commit.
+    ///
+    /// After a resume, values of repeated steps are compared with the old ones.
+    pub fn log<N: AsRef<str>>(&self, step: u64, values: impl AsRef<[(N, f64)]>) -> Result<()> {
+        self.core.history.log(step, values.as_ref(), false)
+    }
+
+    /// As [`Run::log`], for timings and other values that need not repeat.
+    pub fn log_gauges<N: AsRef<str>>(&self, step: u64, values: impl AsRef<[(N, f64)]>) -> Result<()> {
+        self.core.history.log(step, values.as_ref(), true)
+    }
+
+    /// One of the debugger's streams.
+    pub fn stream(&self, kind: StreamKind) -> Stream {
+        Stream::new(self.core.history.clone(), kind)
+    }
+
+    /// Opens the next epoch of every stream, for every rank.
+    pub fn clean_streams(&self) -> Result<()> {
+        for stream in StreamKind::ALL.iter().map(|kind| self.stream(*kind)) {
+            stream.clean()?;
+            for rank in stream.ranks()?.into_iter().filter(|&rank| rank != 0) {
+                stream.rank(rank).clean()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the history so far durable now, without a checkpoint.
+    pub fn flush(&self) -> Result<()> {
+        self.core.store.flush()
+    }
+}

@@ -1,0 +1,129 @@
+//! [`Run`]: the handle that ties the layers together.
+
+mod checkpoint;
+mod commit;
+mod datasets;
+mod history;
+mod open;
+mod resume;
+mod staging;
+mod summary;
+mod timeline;
+mod verify;
+
+pub use checkpoint::{Checkpoint, CheckpointInfo, Which};
+pub use commit::PendingCommit;
+pub use open::Options;
+pub use summary::{Status, Summary};
+pub use timeline::Timeline;
+pub use verify::{Finding, Verification};
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::debugger::{Flusher, History};
+use crate::memory::Counters;
+use crate::session::Sessions;
+use crate::storage::{Batch, Store};
+use crate::warning::Warnings;
+use crate::{Error, Result, Warning};
+
+/// A training run: one folder, with one writer and any number of readers.
+///
+/// Its calls take `&self`, so threads can share it. Dropping it closes it.
+pub struct Run {
+    /// Leaked in a forked child, where all of it is the parent's.
+    core: ManuallyDrop<Arc<Core>>,
+}
+
+/// What a run shares with the thread of an asynchronous commit.
+struct Core {
+    store: Arc<Store>,
+    counters: Counters,
+    sessions: Sessions,
+    history: Arc<History>,
+    warnings: Warnings,
+    flusher: Mutex<Option<Flusher>>,
+    staging: Mutex<Option<staging::Staging>>,
+    /// An asynchronous commit's failure that no caller has seen yet.
+    failure: Mutex<Option<commit::Failure>>,
+}
+
+impl Run {
+    /// The run's folder, as an absolute path.
+    pub fn path(&self) -> &Path {
+        self.core.store.root()
+    }
+
+    /// The sessions and the base space.
+    pub fn sessions(&self) -> &Sessions {
+        &self.core.sessions
+    }
+
+    /// The memory counters. A reader gets a copy of the last committed ones.
+    pub fn counters(&self) -> Result<Counters> {
+        let Core { store, counters, .. } = &**self.core;
+        store.check_open()?;
+        if store.is_writer() { Ok(counters.clone()) } else { Counters::load(store) }
+    }
+
+    /// Returns the warnings that have arisen since the last call.
+    pub fn take_warnings(&self) -> Vec<Warning> {
+        if self.core.store.check_process().is_ok() { self.core.warnings.take() } else { Vec::new() }
+    }
+
+    /// Waits for a commit under way, writes the last events, marks the run finished and releases it.
+    ///
+    /// It returns any failure that has not been reported yet. Closing twice does nothing.
+    pub fn close(&self) -> Result<()> {
+        self.shut(true)
+    }
+
+    /// As [`Run::close`], for a trainer that failed: the run is left marked as crashed.
+    pub fn abort(&self) -> Result<()> {
+        self.shut(false)
+    }
+
+    fn shut(&self, finished: bool) -> Result<()> {
+        let core = &**self.core;
+        let _turn = match core.store.turn() {
+            Ok(turn) => Some(turn),
+            Err(Error::ReadOnly { .. }) => None,
+            Err(Error::Closed { .. } | Error::Forked { .. }) => return Ok(()),
+            Err(error) => return Err(error),
+        };
+        let mut outcome = core.take_failure();
+        if let Some(flusher) = core.flusher.lock().take() {
+            flusher.stop();
+            let mut batch = Batch::default();
+            if finished && outcome.is_ok() && core.history.has_trained() {
+                batch.summarise(|summary| summary.unfinished = false);
+            }
+            outcome = outcome.and(core.store.write(batch));
+        }
+        core.store.close();
+        core.sessions.clear();
+        *core.staging.lock() = None;
+        outcome
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if self.core.store.check_process().is_ok() {
+            let _ = crate::interruptible(|| false, || self.shut(!std::thread::panicking()));
+            // SAFETY: the field is not used again, since `self` is being dropped.
+            unsafe { ManuallyDrop::drop(&mut self.core) };
+        }
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Run").field(&self.path()).finish()
+    }
+}

@@ -1,0 +1,112 @@
+//! Opens a run, to write or to read.
+
+use std::mem::ManuallyDrop;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Core, Run};
+use crate::debugger::{Flusher, History};
+use crate::memory::Counters;
+use crate::session::Sessions;
+use crate::storage::{Batch, RunDir, Store};
+use crate::warning::Warnings;
+use crate::{Result, Value, Warning, migrations};
+
+/// Settings for a writer. They apply to the handle that is given them.
+#[derive(Clone, Debug)]
+pub struct Options {
+    config: Option<Value>,
+    inline_limit: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options { config: None, inline_limit: 4096 }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The job's settings, usually a map. They are stored with the attempt, and a change draws a warning.
+    #[must_use]
+    pub fn config(mut self, config: Value) -> Self {
+        self.config = Some(config);
+        self
+    }
+
+    /// The largest chunk or page that is a value in the trees; larger ones go to packs.
+    /// The default is 4 KiB, and `usize::MAX` keeps everything in the trees.
+    #[must_use]
+    pub fn inline_limit(mut self, bytes: usize) -> Self {
+        self.inline_limit = bytes;
+        self
+    }
+
+    /// Opens the run for writing. A missing or empty folder becomes a new run.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Run> {
+        self.open_in(RunDir::new(path.as_ref())?)
+    }
+
+    pub(crate) fn open_in(&self, dir: RunDir) -> Result<Run> {
+        let config = self.config.as_ref().unwrap_or(&Value::None);
+        let nodes = config.to_nodes()?;
+        let (lock, id) = migrations::open_for_writing(&dir)?;
+        let run = Run::assemble(Store::open_writer(dir, id, lock, self.inline_limit)?)?;
+        let Core { history, warnings, flusher, .. } = &**run.core;
+
+        let previous = run.attempts()?.pop().map(|attempt| attempt.config);
+        let changes = match (&previous, &self.config) {
+            (Some(old), Some(new)) => old.changes_to(new),
+            _ => Vec::new(),
+        };
+        if previous.is_none() || !changes.is_empty() {
+            history.begin_attempt(None, Some(nodes), Batch::default())?;
+        }
+        if !changes.is_empty() && previous != Some(Value::None) {
+            warnings.push(Warning::ConfigChanged { changes });
+        }
+        *flusher.lock() = Some(Flusher::start(history)?);
+        Ok(run)
+    }
+}
+
+impl Run {
+    /// Opens the run for writing, with the default [`Options`].
+    ///
+    /// It shows the last durable state, and rewinds nothing: that is what [`Run::resume`] does.
+    pub fn open(path: impl AsRef<Path>) -> Result<Run> {
+        Options::new().open(path)
+    }
+
+    /// Opens a run to read, even while it is being written. Each call sees the last commit.
+    ///
+    /// Nothing is written in the run's folder.
+    pub fn open_readonly(path: impl AsRef<Path>) -> Result<Run> {
+        let dir = RunDir::new(path.as_ref())?;
+        let id = migrations::open_for_reading(&dir)?;
+        Run::assemble(Store::open_reader(dir, id)?)
+    }
+
+    fn assemble(store: Store) -> Result<Run> {
+        let (store, warnings) = (Arc::new(store), Warnings::default());
+        // A reader's buffers are in another process than the one that the stored limits are for.
+        let counters = if store.is_writer() { Counters::load(&store)? } else { Counters::default() };
+        let core = Core {
+            sessions: Sessions::open(store.clone(), counters.clone())?,
+            history: History::open(store.clone(), warnings.clone())?,
+            store,
+            counters,
+            warnings,
+            flusher: Mutex::default(),
+            staging: Mutex::default(),
+            failure: Mutex::default(),
+        };
+        Ok(Run { core: ManuallyDrop::new(Arc::new(core)) })
+    }
+}

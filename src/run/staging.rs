@@ -1,0 +1,74 @@
+//! The buffer that holds a copy of the state while an asynchronous commit writes it.
+
+use std::path::Path;
+
+use crate::memory::{Charge, Counters};
+use crate::session::StateTensor;
+use crate::storage::{CHUNK_BYTES, PageBuffer, WritePlan, threads};
+use crate::{DType, Result, State};
+
+/// Pieces this large let `memcpy` bypass the cache, and still spread over the threads.
+const COPY_BYTES: usize = 16 * CHUNK_BYTES;
+
+pub(super) struct Staging {
+    buffer: PageBuffer,
+    /// The name, type, shape and size of each tensor, in the buffer's order.
+    layout: Vec<(String, DType, Vec<usize>, usize)>,
+    _charge: Charge,
+}
+
+impl Staging {
+    /// A buffer for `state`, if the memory limit has room for one and for the write that follows.
+    ///
+    /// The last one is reused where it fits: fresh memory costs several times as much to fill.
+    pub fn for_state(recycled: Option<Staging>, state: &State<'_>, counters: &Counters, run: &Path) -> Option<Self> {
+        let len = state.tensors.iter().map(|tensor| tensor.source.size() as usize).sum::<usize>().max(1);
+        let staging = match recycled.filter(|old| (len..=2 * len).contains(&old.buffer.len())) {
+            Some(old) => old,
+            None => Staging {
+                _charge: counters.charge(len as u64).ok()?,
+                buffer: PageBuffer::new(len, run).ok()?,
+                layout: Vec::new(),
+            },
+        };
+        Self::has_room_to_write(state, counters).then_some(staging)
+    }
+
+    pub fn has_room_to_write(state: &State<'_>, counters: &Counters) -> bool {
+        // The sessions' tensors and the skeleton may have full chunks even if the state has none.
+        let sizes = state.tensors.iter().map(|tensor| tensor.source.size()).chain([CHUNK_BYTES as u64]);
+        let [_, least] = WritePlan::options(sizes);
+        counters.detached().charge(least.memory()).is_ok()
+    }
+
+    pub fn fill(&mut self, state: &State<'_>) -> Result<()> {
+        self.layout.clear();
+        let threads = threads::for_bytes(self.buffer.len() as u64);
+        let (mut rest, mut pieces) = (&mut self.buffer[..], Vec::new());
+        for StateTensor { name, dtype, shape, source } in &state.tensors {
+            let own;
+            (own, rest) = rest.split_at_mut(source.size() as usize);
+            self.layout.push((name.clone(), *dtype, shape.clone(), own.len()));
+            pieces.extend(
+                (0..).step_by(COPY_BYTES).zip(own.chunks_mut(COPY_BYTES)).map(|(offset, out)| (source, offset, out)),
+            );
+        }
+        threads::share(threads, pieces.into_iter(), |pieces| {
+            for (source, offset, out) in pieces {
+                source.read(offset, out)?;
+            }
+            Ok(())
+        })
+        .map(drop)
+    }
+
+    pub fn tensors(&self) -> Vec<StateTensor<'_>> {
+        let mut rest = &self.buffer[..];
+        let tensors = self.layout.iter().map(|(name, dtype, shape, len)| {
+            let own;
+            (own, rest) = rest.split_at(*len);
+            StateTensor { name: name.clone(), dtype: *dtype, shape: shape.clone(), source: Box::new(own) }
+        });
+        tensors.collect()
+    }
+}

@@ -1,0 +1,122 @@
+//! The checkpoints and scalars of one line of attempts.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use super::{Checkpoint, CheckpointInfo, Core, Run, Which};
+use crate::debugger::{self, Attempt, Series, Spans};
+use crate::storage::View;
+use crate::storage::tables::CHECKPOINTS;
+use crate::{Error, Result};
+
+/// A history in which each step appears once: the run's own, or that of an abandoned attempt.
+#[derive(Clone, Copy)]
+pub struct Timeline<'a> {
+    core: &'a Core,
+    attempt: Option<u32>,
+}
+
+impl Run {
+    /// The run's timeline, without what its resumes have cut off.
+    pub fn timeline(&self) -> Timeline<'_> {
+        Timeline { core: &self.core, attempt: None }
+    }
+
+    /// The timeline as it stood when `attempt` ended, which is where its crash is explained.
+    pub fn timeline_of(&self, attempt: u32) -> Result<Timeline<'_>> {
+        let ids: Vec<u32> = self.attempts()?.iter().map(|attempt| attempt.id).collect();
+        match ids.contains(&attempt) {
+            true => Ok(Timeline { core: &self.core, attempt: Some(attempt) }),
+            false => Err(Error::unknown("attempt", attempt, ids)),
+        }
+    }
+
+    /// Every attempt, in order.
+    pub fn attempts(&self) -> Result<Vec<Attempt>> {
+        self.core.store.flush()?;
+        Attempt::all(&self.core.store)
+    }
+
+    /// The steps of the timeline's checkpoints, ascending.
+    pub fn steps(&self) -> Result<Vec<u64>> {
+        Ok(self.timeline().checkpoints()?.iter().map(|checkpoint| checkpoint.step).collect())
+    }
+
+    /// Reads a checkpoint, and leaves the timeline as it is.
+    pub fn load(&self, which: impl Into<Which>) -> Result<Checkpoint> {
+        self.timeline().load(which)
+    }
+
+    /// A scalar's values along the timeline.
+    pub fn scalars(&self, name: &str) -> Result<Series> {
+        self.timeline().scalars(name)
+    }
+}
+
+impl Timeline<'_> {
+    /// Its checkpoints, by ascending step. A writer first waits for a commit under way.
+    pub fn checkpoints(&self) -> Result<Vec<CheckpointInfo>> {
+        let store = &self.core.store;
+        let _turn = store.is_writer().then(|| store.turn()).transpose()?;
+        store.read(|view| checkpoints(view, self.attempt))
+    }
+
+    /// Reads one of its checkpoints.
+    pub fn load(&self, which: impl Into<Which>) -> Result<Checkpoint> {
+        Checkpoint::read(self.core, choose(&self.checkpoints()?, which.into())?)
+    }
+
+    /// The names of its scalars, sorted.
+    pub fn scalar_names(&self) -> Result<Vec<String>> {
+        self.core.store.flush()?;
+        self.core.store.read(|view| {
+            let spans = Spans::read(view, self.attempt)?;
+            let names = debugger::scalar_names(view)?.into_iter();
+            names
+                .filter_map(|name| debugger::has_scalar(view, &spans, &name).map(|has| has.then_some(name)).transpose())
+                .collect()
+        })
+    }
+
+    /// A scalar's values. It is an error if the run has never logged that name.
+    pub fn scalars(&self, name: &str) -> Result<Series> {
+        self.scalars_in(name, 0..=u64::MAX)
+    }
+
+    /// A scalar's values within a range of steps.
+    pub fn scalars_in(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Series> {
+        self.core.store.flush()?;
+        self.core.store.read(|view| {
+            let series = debugger::series(view, &Spans::read(view, self.attempt)?, name, 0, &steps)?;
+            if series.steps.is_empty() {
+                let names = debugger::scalar_names(view)?;
+                if !names.iter().any(|known| known == name) {
+                    return Err(Error::unknown("scalar", name, names));
+                }
+            }
+            Ok(series)
+        })
+    }
+}
+
+pub(super) fn checkpoints(view: View<'_>, attempt: Option<u32>) -> Result<Vec<CheckpointInfo>> {
+    let spans = Spans::read(view, attempt)?;
+    let mut by_step = BTreeMap::new();
+    for row in view.range(CHECKPOINTS, ..) {
+        let (key @ (attempt, step), record) = row?;
+        if spans.contains(attempt, step) {
+            by_step.insert(step, CheckpointInfo::new(key, &record));
+        }
+    }
+    Ok(by_step.into_values().collect())
+}
+
+pub(super) fn choose(checkpoints: &[CheckpointInfo], which: Which) -> Result<CheckpointInfo> {
+    let (found, wanted) = match which {
+        Which::Newest => (checkpoints.last(), "to load".into()),
+        Which::Step(step) => (checkpoints.iter().find(|checkpoint| checkpoint.step == step), format!("at step {step}")),
+    };
+    found
+        .copied()
+        .ok_or_else(|| Error::unknown("checkpoint", wanted, checkpoints.iter().map(|checkpoint| checkpoint.step)))
+}

@@ -1,0 +1,158 @@
+//! Reads and writes one session.
+
+use std::fmt;
+
+use super::registry::BASE;
+use super::snapshot::Writing;
+use super::{Key, Lookup, Sessions, Space, Tensor, Variable};
+use crate::storage::tables::SESSIONS;
+use crate::storage::{Batch, Turn};
+use crate::{Error, Result, TensorView};
+
+/// A handle on a session, which any thread may use. Its calls fail once the session has ended.
+#[derive(Clone)]
+pub struct Session {
+    sessions: Sessions,
+    id: u64,
+}
+
+impl Session {
+    pub(super) fn new(sessions: &Sessions, id: u64) -> Self {
+        Session { sessions: sessions.clone(), id }
+    }
+
+    /// Its id; the base has 0.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Copies a tensor into a variable, which keeps its key and its name.
+    /// A new name gets the next external id.
+    pub fn put<'a>(&self, variable: impl Into<Lookup<'a>>, tensor: TensorView<'_>) -> Result<Key> {
+        let lookup = variable.into();
+        let _turn = self.after_commits()?;
+        let tensor = Some(self.copy(&tensor)?);
+        self.write(|space| {
+            let (key, name) = match lookup {
+                Lookup::Key(key) => (key, space.variable(key).and_then(|old| old.name.clone())),
+                Lookup::Name(name) => (space.key_for(name)?, Some(name.to_owned())),
+            };
+            space.insert(Variable { key, name, tensor, of_state: false }).map(|()| key)
+        })
+    }
+
+    /// Copies a tensor into the variable at `key`, and gives it a name that no other variable has.
+    pub fn put_named(&self, key: impl Into<Key>, name: &str, tensor: TensorView<'_>) -> Result<()> {
+        let _turn = self.after_commits()?;
+        let tensor = Some(self.copy(&tensor)?);
+        self.write(|space| space.insert(Variable { key: key.into(), name: Some(name.into()), tensor, of_state: false }))
+    }
+
+    /// Lists a variable that awaits a value.
+    pub fn placeholder(&self, key: impl Into<Key>, name: Option<&str>) -> Result<()> {
+        let _turn = self.after_commits()?;
+        self.write(|space| {
+            space.insert(Variable { key: key.into(), name: name.map(Into::into), tensor: None, of_state: false })
+        })
+    }
+
+    /// A variable's tensor; `None` for a missing variable or a placeholder.
+    pub fn get<'a>(&self, variable: impl Into<Lookup<'a>>) -> Result<Option<Tensor>> {
+        Ok(self.space()?.get(variable).cloned())
+    }
+
+    /// Drops a variable with its key and name. Returns whether there was one.
+    pub fn remove<'a>(&self, variable: impl Into<Lookup<'a>>) -> Result<bool> {
+        let _turn = self.after_commits()?;
+        self.write(|space| Ok(space.remove(variable.into())))
+    }
+
+    /// Copies a tensor into the stash, over any that was there.
+    pub fn store(&self, node: i64, name: &str, tensor: TensorView<'_>) -> Result<()> {
+        let tensor = self.copy(&tensor)?;
+        self.write(|space| {
+            space.store(node, name.into(), tensor);
+            Ok(())
+        })
+    }
+
+    /// Reads an entry of the stash, and leaves it there.
+    pub fn extract(&self, node: i64, name: &str) -> Result<Option<Tensor>> {
+        Ok(self.current_space()?.extract(node, name).cloned())
+    }
+
+    /// Empties the stash.
+    pub fn clear_stash(&self) -> Result<()> {
+        self.write(|space| {
+            space.clear_stash();
+            Ok(())
+        })
+    }
+
+    /// The variables and the stash as they are now. No tensor is copied.
+    pub fn space(&self) -> Result<Space> {
+        let _turn = self.after_commits()?;
+        self.current_space()
+    }
+
+    /// Stores an image of the variables and the stash for good, and returns its id.
+    pub fn snapshot(&self) -> Result<u64> {
+        let Sessions { store, counters, .. } = &self.sessions;
+        let _turn = store.turn()?;
+        let (space, mut batch) = (self.current_space()?, Batch::default());
+        let (mut writing, _) = Writing::start(store, counters, &[&space], Vec::new(), &mut batch)?;
+        let id = writing.add(self.id, &space, true, &mut batch);
+        store.write(batch)?;
+        Ok(id)
+    }
+
+    /// A commit under way is about to change the base's variables, so their users wait for it.
+    fn after_commits(&self) -> Result<Option<Turn>> {
+        let store = &self.sessions.store;
+        (self.id == BASE && store.is_writer()).then(|| store.turn()).transpose()
+    }
+
+    fn copy(&self, tensor: &TensorView<'_>) -> Result<Tensor> {
+        self.sessions.store.check_writable()?;
+        Tensor::copy_of(tensor, &self.sessions.counters)
+    }
+
+    fn current_space(&self) -> Result<Space> {
+        let Session { sessions, id } = self;
+        sessions.store.check_open()?;
+        if sessions.store.is_writer() {
+            return sessions
+                .live
+                .lock()
+                .spaces
+                .get(id)
+                .map(|live| live.space.clone())
+                .ok_or(Error::UnknownSession { id: *id });
+        }
+        loop {
+            return match sessions.store.read(|view| view.get(SESSIONS, id))? {
+                Some(record) => match sessions.stored_space(&record.owned(), &format!("session {id}")) {
+                    // The writer has replaced that snapshot since the record was read.
+                    Err(Error::Removed { .. }) => continue,
+                    other => other,
+                },
+                None if *id == BASE => Ok(Space::default()),
+                None => Err(Error::UnknownSession { id: *id }),
+            };
+        }
+    }
+
+    fn write<T>(&self, change: impl FnOnce(&mut Space) -> Result<T>) -> Result<T> {
+        self.sessions.store.check_writable()?;
+        let mut live = self.sessions.live.lock();
+        let live = live.spaces.get_mut(&self.id).ok_or(Error::UnknownSession { id: self.id })?;
+        live.version += 1;
+        change(&mut live.space)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Session({})", self.id)
+    }
+}

@@ -1,0 +1,183 @@
+//! The live sessions, and the threads that they are bound to.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::thread::{self, ThreadId};
+
+use parking_lot::Mutex;
+
+use super::{Session, Space, snapshot};
+use crate::memory::Counters;
+use crate::storage::tables::{IDS, SESSIONS, SNAPSHOTS};
+use crate::storage::{Batch, Store, records};
+use crate::{Error, Result};
+
+pub(super) const BASE: u64 = 0;
+const SESSION_IDS: &str = "session";
+
+/// A run's sessions. Clones share them.
+///
+/// Starting and ending a session are durable at once; its contents become durable with each commit.
+#[derive(Clone)]
+pub struct Sessions {
+    pub(super) store: Arc<Store>,
+    pub(super) counters: Counters,
+    /// Empty in a reader, which goes to the trees each time.
+    pub(super) live: Arc<Mutex<Live>>,
+}
+
+#[derive(Default)]
+pub(super) struct Live {
+    pub spaces: BTreeMap<u64, LiveSpace>,
+    pub bound: HashMap<ThreadId, u64>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct LiveSpace {
+    pub space: Space,
+    /// Rises with each write.
+    pub version: u64,
+    /// The version that was last stored, and its snapshot.
+    pub saved: Option<(u64, u64)>,
+    /// Whether it was read from the run, not started by this handle.
+    pub reopened: bool,
+}
+
+impl Sessions {
+    pub(crate) fn open(store: Arc<Store>, counters: Counters) -> Result<Self> {
+        let sessions = Sessions { store, counters, live: Arc::default() };
+        if sessions.store.is_writer() {
+            let records: Vec<_> =
+                sessions.store.read(|view| view.all(SESSIONS))?.into_iter().map(|(_, record)| record).collect();
+            sessions.live.lock().spaces = sessions.load(&records)?;
+        }
+        Ok(sessions)
+    }
+
+    /// The base space, which is always there.
+    pub fn base(&self) -> Session {
+        Session::new(self, BASE)
+    }
+
+    /// Starts a session as a copy of the base, with an empty stash, and binds it to this thread.
+    pub fn start(&self) -> Result<Session> {
+        let _turn = self.store.turn()?;
+        self.check_unbound()?;
+        let id = self.store.last_id(SESSION_IDS)? + 1;
+        let base = self.store.read(|view| view.get(SESSIONS, &BASE))?;
+        let mut batch = Batch::default();
+        batch.put(IDS, &SESSION_IDS.to_owned(), &id);
+        batch.put(SESSIONS, &id, &records::Session { id, snapshot: base.and_then(|base| base.owned().snapshot) });
+        self.store.write(batch)?;
+
+        let mut live = self.live.lock();
+        let mut started = LiveSpace::default();
+        started.space.take_variables_of(&live.spaces[&BASE].space);
+        live.spaces.insert(id, started);
+        live.bound.insert(thread::current().id(), id);
+        Ok(Session::new(self, id))
+    }
+
+    /// Binds a live session to this thread, taking it from any other.
+    pub fn resume(&self, id: u64) -> Result<Session> {
+        let _turn = self.store.turn()?;
+        self.check_unbound()?;
+        self.check_started(id)?;
+        let mut live = self.live.lock();
+        live.bound.retain(|_, bound| *bound != id);
+        live.bound.insert(thread::current().id(), id);
+        Ok(Session::new(self, id))
+    }
+
+    /// The session that is bound to this thread.
+    pub fn current(&self) -> Result<Session> {
+        self.store.check_open()?;
+        let id = self.live.lock().bound.get(&thread::current().id()).copied();
+        id.map(|id| Session::new(self, id)).ok_or(Error::NoSession)
+    }
+
+    /// A live session, or the base, from any thread.
+    pub fn get(&self, id: u64) -> Result<Session> {
+        if id != BASE {
+            self.check_started(id)?;
+        }
+        Ok(Session::new(self, id))
+    }
+
+    /// Ends a session and unbinds it. Nothing is merged back, and its snapshots stay readable.
+    pub fn end(&self, id: u64) -> Result<()> {
+        let _turn = self.store.turn()?;
+        self.check_started(id)?;
+        let mut batch = Batch::default();
+        batch.remove(SESSIONS, &id);
+        self.store.write(batch)?;
+        let mut live = self.live.lock();
+        live.spaces.remove(&id);
+        live.bound.retain(|_, bound| *bound != id);
+        Ok(())
+    }
+
+    /// The ids of the live sessions, ascending, without the base.
+    pub fn live(&self) -> Result<Vec<u64>> {
+        self.store.read(|view| view.range(SESSIONS, BASE + 1..).map(|row| Ok(row?.0)).collect())
+    }
+
+    /// Reads a snapshot that [`Session::snapshot`] took.
+    pub fn snapshot(&self, id: u64) -> Result<Space> {
+        match self.store.read(|view| view.get(SNAPSHOTS, &id))? {
+            Some(record) if record.explicit => {
+                snapshot::to_space(&self.store, record.owned(), &format!("snapshot {id}"))
+            }
+            _ => Err(Error::unknown("snapshot", id, self.snapshots()?.iter().map(|(id, _)| id))),
+        }
+    }
+
+    /// The id of each snapshot that was taken, with the id of its session.
+    pub fn snapshots(&self) -> Result<Vec<(u64, u64)>> {
+        self.store.read(|view| {
+            let taken =
+                view.range(SNAPSHOTS, ..).filter(|row| row.as_ref().map_or(true, |(_, record)| record.explicit));
+            taken.map(|row| row.map(|(id, record)| (id, record.session.to_native()))).collect()
+        })
+    }
+
+    /// The space that a session's record stands for. `label` names it in errors.
+    pub(crate) fn stored_space(&self, record: &records::Session, label: &str) -> Result<Space> {
+        let Some(id) = record.snapshot else { return Ok(Space::default()) };
+        let stored = self.store.read(|view| view.get(SNAPSHOTS, &id))?;
+        let stored = stored.ok_or_else(|| Error::Removed { path: self.store.root().to_owned() })?;
+        let mut space = snapshot::to_space(&self.store, stored.owned(), label)?;
+        if stored.session != record.id {
+            space.clear_stash();
+        }
+        Ok(space)
+    }
+
+    pub(super) fn load(&self, records: &[records::Session]) -> Result<BTreeMap<u64, LiveSpace>> {
+        let mut spaces = BTreeMap::from([(BASE, LiveSpace::default())]);
+        for record in records {
+            let space = self.stored_space(record, &format!("session {}", record.id))?;
+            spaces.insert(
+                record.id,
+                LiveSpace { space, version: 0, saved: record.snapshot.map(|snapshot| (0, snapshot)), reopened: true },
+            );
+        }
+        Ok(spaces)
+    }
+
+    /// Frees the variables of a closed run.
+    pub(crate) fn clear(&self) {
+        *self.live.lock() = Live::default();
+    }
+
+    fn check_unbound(&self) -> Result<()> {
+        self.current().map_or(Ok(()), |session| Err(Error::AlreadyBound { id: session.id() }))
+    }
+
+    fn check_started(&self, id: u64) -> Result<()> {
+        match id != BASE && self.store.read(|view| view.get(SESSIONS, &id))?.is_some() {
+            true => Ok(()),
+            false => Err(Error::UnknownSession { id }),
+        }
+    }
+}

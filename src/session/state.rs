@@ -1,0 +1,66 @@
+//! What a trainer hands to a commit.
+
+use std::collections::HashSet;
+
+use crate::storage::Source;
+use crate::{DType, Error, Result, TensorView, Value};
+
+/// A training state: tensors by name, borrowed from the caller, and plain values.
+///
+/// A commit makes its tensors variables of the base space, in place of the last state's.
+#[derive(Default)]
+pub struct State<'a> {
+    pub(crate) tensors: Vec<StateTensor<'a>>,
+    pub(crate) values: Vec<(Value, Value)>,
+}
+
+pub(crate) struct StateTensor<'a> {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub source: Box<dyn Source + 'a>,
+}
+
+impl<'a> State<'a> {
+    /// An empty state.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a tensor in memory.
+    #[must_use]
+    pub fn put(self, name: impl Into<String>, tensor: TensorView<'a>) -> Self {
+        self.put_source(name, tensor.dtype(), tensor.shape(), tensor.bytes())
+    }
+
+    /// Adds a tensor whose bytes are fetched piece by piece during the commit's call.
+    #[must_use]
+    pub fn put_source(
+        mut self,
+        name: impl Into<String>,
+        dtype: DType,
+        shape: &[usize],
+        source: impl Source + 'a,
+    ) -> Self {
+        self.tensors.push(StateTensor { name: name.into(), dtype, shape: shape.to_vec(), source: Box::new(source) });
+        self
+    }
+
+    /// Adds a plain value, such as a counter or a cursor's position.
+    #[must_use]
+    pub fn set(mut self, key: impl Into<Value>, value: impl Into<Value>) -> Self {
+        self.values.push((key.into(), value.into()));
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let mut names = HashSet::new();
+        for StateTensor { name, dtype, shape, source } in &self.tensors {
+            dtype.check_size(shape, source.size()).map_err(|error| Error::Invalid(format!("{name}: {error}")))?;
+            if !names.insert(name) {
+                return Err(Error::Invalid(format!("the state has two tensors named {name}")));
+            }
+        }
+        Ok(())
+    }
+}

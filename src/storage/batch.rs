@@ -1,0 +1,75 @@
+//! A set of changes that become durable together.
+
+use super::CHUNK_BYTES;
+use super::codec::{Stored, encode, hash};
+use super::keys::Key;
+use super::packs::PackWriter;
+use super::records::{Blob, Change, Hash, PackContent, Summary};
+use super::tables::{PACKS, Table};
+
+type SummaryChange = Box<dyn Fn(&mut Summary) + Send>;
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(super) changes: Vec<Change>,
+    /// Synced packs that the changes refer to. They are unlinked if the batch is not written.
+    pub(super) packs: Vec<PackWriter>,
+    /// Chunks that the writer must store before the changes.
+    pub(super) attached: Vec<(PackContent, Hash, Vec<u8>)>,
+    pub(super) summary: Vec<SummaryChange>,
+    bytes: usize,
+}
+
+impl Batch {
+    pub fn put<K: Key, V: Stored>(&mut self, table: Table<K, V>, key: &K, value: &V) {
+        self.push(Change { tree: table.id, key: key.encode(), value: Some(encode(value).to_vec()) });
+    }
+
+    pub fn remove<K: Key, V>(&mut self, table: Table<K, V>, key: &K) {
+        self.push(Change { tree: table.id, key: key.encode(), value: None });
+    }
+
+    fn push(&mut self, change: Change) {
+        self.bytes += size_of::<Change>() + change.key.len() + change.value.as_ref().map_or(0, Vec::len);
+        self.changes.push(change);
+    }
+
+    /// Registers a finished pack, which must already be synced.
+    pub fn add_pack(&mut self, pack: PackWriter) {
+        self.put(PACKS, &pack.id, &pack.record);
+        self.packs.push(pack);
+    }
+
+    /// Copies bytes into the batch, to be stored as the returned blob when it is written.
+    pub fn attach(&mut self, content: PackContent, bytes: &[u8]) -> Blob {
+        self.bytes += bytes.len();
+        let chunks = bytes.chunks(CHUNK_BYTES).map(|chunk| {
+            let hash = hash(chunk);
+            self.attached.push((content, hash, chunk.to_vec()));
+            hash
+        });
+        Blob { len: bytes.len() as u64, chunks: chunks.collect() }
+    }
+
+    /// Changes what a listing shows of the run.
+    pub fn summarise(&mut self, change: impl Fn(&mut Summary) + Send + 'static) {
+        self.summary.push(Box::new(change));
+    }
+
+    pub fn extend(&mut self, other: Batch) {
+        self.changes.extend(other.changes);
+        self.packs.extend(other.packs);
+        self.attached.extend(other.attached);
+        self.summary.extend(other.summary);
+        self.bytes += other.bytes;
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.attached.is_empty() && self.summary.is_empty()
+    }
+}

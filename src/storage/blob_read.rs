@@ -1,0 +1,155 @@
+//! Reads blobs straight into their destinations, checking every chunk.
+
+use std::collections::HashSet;
+
+use super::codec::{self, Record, Stored};
+use super::packs::PackReader;
+use super::records::{Blob, Extent, Hash};
+use super::tables::CHUNKS;
+use super::{CHUNK_BYTES, RunDir, Store, threads};
+use crate::{Error, ErrorKind, Result};
+
+/// How many chunks are looked up at once. Inline ones bring their bytes along.
+const LOOKUP_CHUNKS: usize = 16;
+
+/// Each chunk's hash and length.
+fn pieces(blob: &Blob) -> impl Iterator<Item = (&Hash, usize)> {
+    let lengths = (0..blob.len).step_by(CHUNK_BYTES).map(|start| CHUNK_BYTES.min((blob.len - start) as usize));
+    blob.chunks.iter().zip(lengths)
+}
+
+impl Store {
+    /// Fills each destination, which is as long as its blob. `owner` names the n-th for an error.
+    pub fn read_blobs(&self, jobs: Vec<(&Blob, &mut [u8])>, owner: impl Fn(usize) -> String + Sync) -> Result<()> {
+        for (index, (blob, _)) in jobs.iter().enumerate() {
+            self.check_shape(blob).map_err(|error| error.within(|| owner(index)))?;
+        }
+        let threads = threads::for_bytes(jobs.iter().map(|(blob, _)| blob.len).sum());
+        let chunks = jobs.into_iter().enumerate().flat_map(|(index, (blob, out))| {
+            blob.chunks.iter().zip(out.chunks_mut(CHUNK_BYTES)).map(move |(hash, out)| (index, hash, out))
+        });
+        threads::share(threads, chunks, |chunks| {
+            let mut reader = PackReader::new(self.dir());
+            loop {
+                let mut group: Vec<_> = (&mut *chunks).take(LOOKUP_CHUNKS).collect();
+                if group.is_empty() {
+                    return Ok(());
+                }
+                let extents =
+                    self.read(|view| group.iter().map(|(_, hash, _)| locate(view, hash)).collect::<Result<Vec<_>>>())?;
+                for ((index, hash, out), extent) in group.iter_mut().zip(extents) {
+                    self.read_located(&mut reader, hash, extent, out)
+                        .map_err(|error| error.within(|| owner(*index)))?;
+                }
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Fills `out` with the blob's bytes from `offset` on. The range must lie within it.
+    pub fn read_blob_range(&self, blob: &Blob, offset: u64, mut out: &mut [u8]) -> Result<()> {
+        self.check_shape(blob)?;
+        let mut reader = PackReader::new(self.dir());
+        let mut skip = offset as usize % CHUNK_BYTES;
+        for (hash, len) in pieces(blob).skip(offset as usize / CHUNK_BYTES) {
+            let Some(part) = out.split_off_mut(..out.len().min(len - skip)).filter(|part| !part.is_empty()) else {
+                break;
+            };
+            if part.len() == len {
+                self.read_chunk(&mut reader, hash, part)?;
+            } else {
+                let mut whole = vec![0; len];
+                self.read_chunk(&mut reader, hash, &mut whole)?;
+                part.copy_from_slice(&whole[skip..][..part.len()]);
+            }
+            skip = 0;
+        }
+        Ok(())
+    }
+
+    /// Reads a blob that holds an archived `T`.
+    pub fn read_record<T: Stored>(&self, blob: &Blob) -> Result<Record<T>> {
+        self.check_shape(blob)?;
+        let mut bytes = codec::zeroed(blob.len as usize);
+        self.read_blob_range(blob, 0, &mut bytes)?;
+        Record::new(bytes).ok_or_else(|| self.malformed("a blob is not the record that it should be"))
+    }
+
+    /// Reads the chunks of `blobs`, each once, and returns those that are damaged.
+    ///
+    /// Chunks that this process has written or verified are skipped unless `again` is set.
+    pub fn check_blobs<'a>(
+        &self,
+        blobs: impl IntoIterator<Item = &'a Blob>,
+        again: bool,
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<Vec<(Hash, Error)>> {
+        let mut seen = HashSet::new();
+        let mut chunks: Vec<_> = blobs.into_iter().flat_map(pieces).filter(|(hash, _)| seen.insert(*hash)).collect();
+        if !again {
+            let trusted = self.shared.trusted.lock();
+            chunks.retain(|(hash, _)| !trusted.contains(*hash));
+        }
+        let threads = threads::for_bytes(chunks.iter().map(|(_, len)| *len as u64).sum());
+        let damaged = threads::share(threads, chunks.into_iter(), |chunks| {
+            let (mut reader, mut buffer, mut damaged) = (PackReader::new(self.dir()), Vec::new(), Vec::new());
+            for (hash, len) in chunks {
+                buffer.resize(buffer.len().max(len), 0);
+                match self.read_chunk(&mut reader, hash, &mut buffer[..len]) {
+                    Err(error) if error.kind() == ErrorKind::Damage => damaged.push((*hash, error)),
+                    Err(Error::Removed { .. }) => {}
+                    other => other?,
+                }
+                progress(len as u64);
+            }
+            Ok(damaged)
+        })?;
+        Ok(damaged.concat())
+    }
+
+    /// The error for a record that passed its checksum but makes no sense.
+    pub fn malformed(&self, detail: &str) -> Error {
+        Error::damaged(self.dir().path(RunDir::JOURNAL), detail)
+    }
+
+    /// Checks a blob's length against its chunks, before anything is allocated for it.
+    pub fn check_shape(&self, blob: &Blob) -> Result<()> {
+        match blob.len.div_ceil(CHUNK_BYTES as u64) == blob.chunks.len() as u64 {
+            true => Ok(()),
+            false => Err(self.malformed("a blob's length does not match its chunks")),
+        }
+    }
+
+    fn read_chunk(&self, reader: &mut PackReader<'_>, hash: &Hash, out: &mut [u8]) -> Result<()> {
+        self.read_located(reader, hash, self.read(|view| locate(view, hash))?, out)
+    }
+
+    fn read_located(
+        &self,
+        reader: &mut PackReader<'_>,
+        hash: &Hash,
+        mut extent: Option<Extent>,
+        out: &mut [u8],
+    ) -> Result<()> {
+        loop {
+            let Some(place) = &extent else { return Err(Error::Removed { path: self.root().to_owned() }) };
+            let Err(error) = reader.read(place, hash, out) else {
+                if self.is_writer() {
+                    self.shared.trusted.lock().insert(*hash);
+                }
+                return Ok(());
+            };
+            // The writer may have moved or removed the chunk since it was looked up.
+            let now = self.read(|view| locate(view, hash))?;
+            if now == extent {
+                self.shared.trusted.lock().remove(hash);
+                return Err(error);
+            }
+            extent = now;
+        }
+    }
+}
+
+fn locate(view: super::View<'_>, hash: &Hash) -> Result<Option<Extent>> {
+    Ok(view.get(CHUNKS, hash)?.map(|chunk| chunk.owned().extent))
+}

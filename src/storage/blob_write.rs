@@ -1,0 +1,191 @@
+//! Cuts bytes into chunks, and writes those that the run lacks to new packs, on several threads.
+
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+
+use super::codec::hash;
+use super::packs::{PackReader, PackWriter};
+use super::records::{Blob, Chunk, Extent, Hash, PackContent};
+use super::tables::CHUNKS;
+use super::{Batch, PageBuffer, Store, threads};
+use crate::Result;
+
+/// The unit of hashing and deduplication. It is part of the format.
+pub(crate) const CHUNK_BYTES: usize = 1 << 20;
+/// More writers than cores still help, since each mostly waits for the disk.
+const MAX_THREADS: usize = 4;
+const FULL_WRITE_BYTES: usize = 4 << 20;
+/// Below this, the page cache is quicker than direct I/O.
+const DIRECT_BYTES: u64 = 16 << 20;
+/// Inline chunks beyond this go ahead in entries of their own, unseen until something names them.
+const MAX_INLINE_BYTES: usize = 2 << 20;
+
+/// Bytes that are read piece by piece, from any thread: the contents of a tensor on a GPU, say.
+pub trait Source: Sync {
+    /// The number of bytes.
+    fn size(&self) -> u64;
+
+    /// Fills `out` with the bytes from `offset` on. The range lies within [`Source::size`].
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()>;
+}
+
+impl Source for &[u8] {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        out.copy_from_slice(&self[offset as usize..][..out.len()]);
+        Ok(())
+    }
+}
+
+/// How many threads write, and with how much memory.
+#[derive(Clone, Copy)]
+pub(crate) struct WritePlan {
+    threads: usize,
+    /// A thread writes once it has gathered this much.
+    write_bytes: usize,
+    largest_chunk: usize,
+    direct: bool,
+}
+
+impl WritePlan {
+    /// Plans for sources of these sizes: the quickest, then the one that needs least memory.
+    pub fn options(sizes: impl Iterator<Item = u64>) -> [Self; 2] {
+        let (total, largest) = sizes.fold((0, 0), |(total, largest), size| (total + size, size.max(largest)));
+        let least =
+            WritePlan { threads: 1, write_bytes: 0, largest_chunk: CHUNK_BYTES.min(largest as usize), direct: false };
+        let quickest = WritePlan {
+            threads: (total as usize / FULL_WRITE_BYTES).clamp(1, MAX_THREADS),
+            write_bytes: FULL_WRITE_BYTES.min(total as usize),
+            direct: total >= DIRECT_BYTES,
+            ..least
+        };
+        [quickest, least]
+    }
+
+    pub fn memory(&self) -> u64 {
+        (self.threads * self.buffer_bytes()) as u64
+    }
+
+    fn buffer_bytes(&self) -> usize {
+        self.write_bytes + self.largest_chunk + PackWriter::BLOCK_BYTES
+    }
+}
+
+impl Store {
+    /// Stores each source as a blob. The blobs exist once `batch` is written.
+    pub fn write_blobs(&self, sources: &[&dyn Source], plan: WritePlan, batch: &mut Batch) -> Result<Vec<Blob>> {
+        let mut blobs: Vec<Blob> = (sources.iter().map(|source| source.size()))
+            .map(|len| Blob { len, chunks: vec![Hash::default(); len.div_ceil(CHUNK_BYTES as u64) as usize] })
+            .collect();
+        let chunks = sources.iter().zip(&mut blobs).flat_map(|(source, blob)| {
+            (0..).step_by(CHUNK_BYTES).zip(&mut blob.chunks).map(move |(offset, hash)| (*source, offset, hash))
+        });
+        let claimed = Mutex::new(HashSet::new());
+        let written = threads::share(plan.threads, chunks, |chunks| {
+            let mut sink = Sink::new(self, plan, &claimed)?;
+            for (source, offset, hash) in chunks {
+                *hash = sink.add(source, offset)?;
+            }
+            sink.finish()
+        })?;
+        written.into_iter().for_each(|part| batch.extend(part));
+        Ok(blobs)
+    }
+}
+
+/// One thread's pack, and the bytes on their way to it.
+struct Sink<'a> {
+    store: &'a Store,
+    plan: WritePlan,
+    /// The chunks that some thread of this write has dealt with.
+    claimed: &'a Mutex<HashSet<Hash>>,
+    buffer: PageBuffer,
+    filled: usize,
+    pack: Option<PackWriter>,
+    reader: PackReader<'a>,
+    packed: Batch,
+    inline: Batch,
+}
+
+impl<'a> Sink<'a> {
+    fn new(store: &'a Store, plan: WritePlan, claimed: &'a Mutex<HashSet<Hash>>) -> Result<Self> {
+        Ok(Sink {
+            store,
+            plan,
+            claimed,
+            buffer: PageBuffer::new(plan.buffer_bytes(), store.root())?,
+            filled: 0,
+            pack: None,
+            reader: PackReader::new(store.dir()),
+            packed: Batch::default(),
+            inline: Batch::default(),
+        })
+    }
+
+    fn add(&mut self, source: &dyn Source, offset: u64) -> Result<Hash> {
+        let len = CHUNK_BYTES.min((source.size() - offset) as usize);
+        let bytes = &mut self.buffer[self.filled..][..len];
+        // The copy is hashed, not the source, so the two agree even if the source is changing.
+        source.read(offset, bytes)?;
+        let mut key = hash(bytes);
+        if self.store.shared.trusted.lock().contains(&key) || !self.claimed.lock().insert(key) {
+            return Ok(key);
+        }
+        // A chunk from an earlier process is reused only if it reads back right.
+        if let Some(chunk) = self.store.read(|view| view.get(CHUNKS, &key))? {
+            if self.reader.read(&chunk.owned().extent, &key, bytes).is_ok() {
+                self.store.shared.trusted.lock().insert(key);
+                return Ok(key);
+            }
+            source.read(offset, bytes)?;
+            key = hash(bytes);
+        }
+        if len <= self.store.inline_limit() {
+            self.inline.put(CHUNKS, &key, &Chunk { extent: Extent::Inline(bytes.to_vec()) });
+            if self.inline.bytes() >= MAX_INLINE_BYTES {
+                self.store.write(std::mem::take(&mut self.inline))?;
+            }
+        } else {
+            self.keep(&key, len)?;
+        }
+        Ok(key)
+    }
+
+    /// Adds the chunk that lies at the end of the buffer to the pack.
+    fn keep(&mut self, key: &Hash, len: usize) -> Result<()> {
+        let pack = match &mut self.pack {
+            Some(pack) => pack,
+            none => {
+                let pack = none.insert(PackWriter::create(self.store.dir(), PackContent::Tensors)?);
+                if self.plan.direct {
+                    pack.go_direct();
+                }
+                pack
+            }
+        };
+        let extent = Extent::Packed { pack: pack.id, offset: pack.record.len + self.filled as u64, len: len as u64 };
+        self.packed.put(CHUNKS, key, &Chunk { extent });
+        self.filled += len;
+        if self.filled >= self.plan.write_bytes {
+            let whole_blocks = self.filled - self.filled % PackWriter::BLOCK_BYTES;
+            pack.append(&self.buffer[..whole_blocks])?;
+            self.buffer.copy_within(whole_blocks..self.filled, 0);
+            self.filled -= whole_blocks;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Batch> {
+        if let Some(mut pack) = self.pack {
+            pack.append(&self.buffer[..self.filled])?;
+            pack.sync()?;
+            self.packed.add_pack(pack);
+        }
+        self.packed.extend(self.inline);
+        Ok(self.packed)
+    }
+}

@@ -1,0 +1,90 @@
+//! The names in a run's folder, and durable operations on whole files and folders.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::fs::{Disk, File, FileSystem, Open};
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+#[derive(Clone)]
+pub(crate) struct RunDir {
+    /// Absolute, so that a later change of the working directory does not matter.
+    pub root: PathBuf,
+    pub fs: Arc<dyn FileSystem>,
+}
+
+impl RunDir {
+    pub const FORMAT: &str = "FORMAT";
+    pub const JOURNAL: &str = "journal";
+    pub const DB: &str = "db";
+    pub const PACKS: &str = "packs";
+    pub const INBOX: &str = "inbox";
+    pub const LOCK: &str = "lock";
+
+    pub fn new(root: &Path) -> Result<Self> {
+        Ok(RunDir { root: std::path::absolute(root).doing("resolve", root)?, fs: Arc::new(Disk) })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub fn pack(&self, id: u64) -> PathBuf {
+        self.path(Self::PACKS).join(format!("{id:016x}.pack"))
+    }
+
+    /// The id in a name that [`RunDir::pack`] made.
+    pub fn pack_id(name: &str) -> Option<u64> {
+        u64::from_str_radix(name.strip_suffix(".pack")?, 16).ok()
+    }
+
+    /// Opens a file that the run must have, so that its absence is damage.
+    pub fn open_required(&self, path: &Path, how: Open) -> Result<Box<dyn File>> {
+        match self.fs.open(path, how).doing("open", path) {
+            Err(Error::NotFound { path }) => Err(Error::damaged(path, "it is missing")),
+            other => other,
+        }
+    }
+
+    pub fn sync_dir(&self, path: &Path) -> Result<()> {
+        self.fs.sync_dir(path).doing("sync", path)
+    }
+
+    /// Creates a folder and its missing parents, durably.
+    pub fn create_dirs(&self, path: &Path) -> Result<()> {
+        let Some(parent) = path.parent() else { return Ok(()) };
+        let mut created = self.fs.create_dir(path);
+        if created.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            self.create_dirs(parent)?;
+            created = self.fs.create_dir(path);
+        }
+        match created {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            other => other.doing("create", path).and_then(|()| self.sync_dir(parent)),
+        }
+    }
+
+    /// Fills and syncs a file under a temporary name, then renames it to `name`.
+    ///
+    /// The new name is durable once the caller has synced the root.
+    pub fn replace<T>(&self, name: &str, fill: impl FnOnce(&dyn File, &Path) -> Result<T>) -> Result<T> {
+        let draft = self.draft(name);
+        let _ = self.fs.remove(&draft);
+        let file = self.fs.open(&draft, Open::Create).doing("create", &draft)?;
+        let outcome = fill(&*file, &draft).and_then(|value| {
+            file.sync().doing("sync", &draft)?;
+            self.fs.rename(&draft, &self.path(name)).doing("rename", &draft)?;
+            Ok(value)
+        });
+        if outcome.is_err() {
+            let _ = self.fs.remove(&draft);
+        }
+        outcome
+    }
+
+    pub fn draft(&self, name: &str) -> PathBuf {
+        self.path(&format!("{name}.new"))
+    }
+}

@@ -1,0 +1,178 @@
+//! Keeps a database in step with the journal: the writer's recovery, and a reader's following.
+
+use std::path::Path;
+
+use super::codec::Record;
+use super::fs::{Disk, FileSystem};
+use super::journal::Reader;
+use super::records::{Entry, Head};
+use super::scratch::Scratch;
+use super::trees::Trees;
+use super::{RunDir, witness};
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+/// sled hangs once it meets a full disk, so it gets nothing to write with less room than this.
+const HEADROOM_BYTES: u64 = 32 << 20;
+/// How much more space than the journal sled may need for the same records.
+const GROWTH: u64 = 4;
+/// How much of the journal goes into one transaction while catching up.
+const TRANSACTION_BYTES: usize = 4 << 20;
+
+/// A database and the run that it mirrors.
+pub(super) struct Index {
+    pub trees: Trees,
+    /// Set for a private database. It is removed after the trees are dropped.
+    scratch: Option<Scratch>,
+    dir: RunDir,
+    run: u64,
+    /// Set when an entry was committed but could not be applied.
+    behind: bool,
+}
+
+/// What the writer found in the journal.
+pub(super) struct Recovered {
+    pub head: Head,
+    pub image_bytes: u64,
+}
+
+impl Index {
+    /// Builds a database in a scratch folder, writing nothing in the run.
+    pub fn private(dir: &RunDir, run: u64) -> Result<Self> {
+        let scratch = Scratch::create(room_for(Reader::open(dir, run)?.len()))?;
+        let trees = Trees::open(&scratch.database(), true)?;
+        let mut index = Index { trees, scratch: Some(scratch), dir: dir.clone(), run, behind: false };
+        index.follow()?;
+        Ok(index)
+    }
+
+    /// Checks the whole journal, then brings `db/` up to it, rebuilding it if it is not whole.
+    pub fn recover(dir: &RunDir, run: u64) -> Result<(Self, Recovered)> {
+        let mut reader = Reader::open(dir, run)?;
+        let mut image_bytes = 0;
+        while reader.next()?.is_some() {
+            if reader.head.sequence <= reader.image_end() {
+                image_bytes = reader.head.end;
+            }
+        }
+        reader.check_reaches(witness::read(dir, run))?;
+        let recovered = Recovered { head: reader.head, image_bytes };
+
+        let path = dir.path(RunDir::DB);
+        if !dir.fs.free_bytes(&dir.root).is_ok_and(|free| free >= room_for(reader.len())) {
+            return Ok((Self::private(dir, run)?, recovered));
+        }
+        if let Ok(trees) = Trees::open(&path, false) {
+            let applied = trees.applied.as_ref();
+            if applied.is_none_or(|applied| applied.run == run) && trees.is_whole() {
+                reader.check_reaches(applied.map_or(0, |applied| applied.head.sequence))?;
+                let mut index = Index { trees, scratch: None, dir: dir.clone(), run, behind: false };
+                if index.catch_up().unwrap_or(false) {
+                    return Ok((index, recovered));
+                }
+            }
+        }
+        Ok((Self::rebuilt(dir, run)?, recovered))
+    }
+
+    /// A new `db/`, or a private database where that cannot be had.
+    pub fn rebuilt(dir: &RunDir, run: u64) -> Result<Self> {
+        let in_place = || {
+            let path = dir.path(RunDir::DB);
+            remove_database(&path)?;
+            if dir.fs.free_bytes(&dir.root).doing("measure", &dir.root)? < room_for(Reader::open(dir, run)?.len()) {
+                return Err(Error::DiskFull { path });
+            }
+            let mut index =
+                Index { trees: Trees::open(&path, false)?, scratch: None, dir: dir.clone(), run, behind: false };
+            index.catch_up()?;
+            Ok(index)
+        };
+        in_place().or_else(|_| Self::private(dir, run))
+    }
+
+    /// Whether the trees can answer queries.
+    pub fn is_usable(&self) -> bool {
+        !self.behind && !self.trees.has_failed()
+    }
+
+    /// Whether the journal still ends where the trees do.
+    pub fn is_current(&self) -> bool {
+        let Some(applied) = &self.trees.applied else { return false };
+        Reader::open(&self.dir, self.run)
+            .is_ok_and(|mut reader| reader.len() == applied.head.end && reader.seek(&applied.head).unwrap_or(false))
+    }
+
+    /// Applies what the journal has gained, starting over if it is no longer the same journal.
+    pub fn follow(&mut self) -> Result<()> {
+        // A recovering writer cuts a torn tail and writes over it. Read across that moment, the
+        // journal can look damaged, but not twice.
+        if !self.is_usable() || !self.catch_up().or_else(|_| self.catch_up())? {
+            *self = Self::private(&self.dir, self.run)?;
+        }
+        Ok(())
+    }
+
+    /// Applies the entry that the writer has just committed. A failure only marks the index.
+    pub fn apply_committed(&mut self, entry: Record<Entry>, head: Head) {
+        self.behind = self.behind || self.apply(&[entry], head).is_err();
+    }
+
+    /// Notes that the same contents now end at `head`, in a new generation, or at an unknown place.
+    pub fn move_to(&mut self, head: Option<Head>) {
+        self.behind = self.behind || head.is_none_or(|head| self.apply(&[], head).is_err());
+    }
+
+    /// Returns false if the journal does not continue these trees.
+    fn catch_up(&mut self) -> Result<bool> {
+        // Read first, so that it cannot name an entry that is newer than the journal read next.
+        let committed = witness::read(&self.dir, self.run);
+        let mut reader = Reader::open(&self.dir, self.run)?;
+        if let Some(applied) = &self.trees.applied
+            && !reader.seek(&applied.head)?
+        {
+            return Ok(false);
+        }
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        while let Some(entry) = reader.next()? {
+            bytes += entry.bytes().len();
+            entries.push(entry);
+            if bytes >= TRANSACTION_BYTES {
+                self.apply(&std::mem::take(&mut entries), reader.head)?;
+                bytes = 0;
+            }
+        }
+        reader.check_reaches(committed)?;
+        if !entries.is_empty() || self.trees.applied.is_none() {
+            self.apply(&entries, reader.head)?;
+        }
+        Ok(true)
+    }
+
+    fn apply(&mut self, entries: &[Record<Entry>], head: Head) -> Result<()> {
+        let fs: &dyn FileSystem = if self.scratch.is_some() { &Disk } else { &*self.dir.fs };
+        let path = self.trees.path();
+        let bytes = entries.iter().map(|entry| entry.bytes().len() as u64).sum();
+        if fs.free_bytes(path).doing("measure", path)? < room_for(bytes) {
+            self.behind = true;
+            return Err(Error::DiskFull { path: path.to_owned() });
+        }
+        self.trees.apply(self.run, entries, head)
+    }
+}
+
+fn room_for(journal_bytes: u64) -> u64 {
+    HEADROOM_BYTES + journal_bytes.saturating_mul(GROWTH)
+}
+
+/// Moves the folder aside first: an orphan that holds it, or a kill, must not leave half of it.
+fn remove_database(path: &Path) -> Result<()> {
+    let old = path.with_extension("old");
+    let _ = std::fs::remove_dir_all(&old);
+    match std::fs::rename(path, &old).doing("replace", path) {
+        Ok(()) | Err(Error::NotFound { .. }) => {}
+        Err(error) => return Err(error),
+    }
+    let _ = std::fs::remove_dir_all(&old);
+    Ok(())
+}

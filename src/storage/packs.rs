@@ -1,0 +1,152 @@
+//! Packs: append-only files of values that are too large for a tree.
+//!
+//! A pack has no structure of its own. The trees say what lies where, and with which hash.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::codec::hash;
+use super::fs::{File, Open};
+use super::records::{Extent, Hash, Pack, PackContent};
+use super::{RunDir, random_id};
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+/// A pack that this process created. It is unlinked when dropped, unless it is kept.
+pub(crate) struct PackWriter {
+    pub id: u64,
+    pub record: Pack,
+    file: Box<dyn File>,
+    dir: RunDir,
+    path: PathBuf,
+    direct: bool,
+    kept: bool,
+}
+
+impl PackWriter {
+    /// What direct writes must be aligned to, in memory and in the file.
+    pub const BLOCK_BYTES: usize = 4096;
+
+    pub fn create(dir: &RunDir, content: PackContent) -> Result<Self> {
+        let id = random_id();
+        let path = dir.pack(id);
+        let file = dir.fs.open(&path, Open::Create).doing("create", &path)?;
+        Ok(PackWriter {
+            id,
+            record: Pack { len: 0, content },
+            file,
+            dir: dir.clone(),
+            path,
+            direct: false,
+            kept: false,
+        })
+    }
+
+    /// Bypasses the page cache, where the file system allows, for as long as writes are aligned.
+    pub fn go_direct(&mut self) {
+        self.direct = self.file.set_direct(true).is_ok();
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<Extent> {
+        let offset = self.record.len;
+        let mut written = self.file.write_at(bytes, offset);
+        if self.direct && written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput) {
+            self.direct = false;
+            written = self.file.set_direct(false).and_then(|()| self.file.write_at(bytes, offset));
+        }
+        written.doing("write", &self.path)?;
+        self.record.len += bytes.len() as u64;
+        Ok(Extent::Packed { pack: self.id, offset, len: bytes.len() as u64 })
+    }
+
+    /// Makes the contents durable. After a failure the pack must be abandoned.
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync().doing("sync", &self.path)
+    }
+
+    /// Marks the pack as one that the journal may refer to.
+    pub fn keep(&mut self) {
+        self.kept = true;
+    }
+}
+
+impl Drop for PackWriter {
+    fn drop(&mut self) {
+        if !self.kept {
+            let _ = self.dir.fs.remove(&self.path);
+        }
+    }
+}
+
+impl Extent {
+    pub(crate) fn len(&self) -> u64 {
+        match self {
+            Extent::Inline(bytes) => bytes.len() as u64,
+            Extent::Packed { len, .. } => *len,
+        }
+    }
+}
+
+/// Reads extents and checks them. It keeps a few packs open, and never touches sled.
+pub(crate) struct PackReader<'a> {
+    dir: &'a RunDir,
+    open: Vec<(u64, Box<dyn File>)>,
+}
+
+impl<'a> PackReader<'a> {
+    const MAX_OPEN: usize = 8;
+
+    pub fn new(dir: &'a RunDir) -> Self {
+        PackReader { dir, open: Vec::new() }
+    }
+
+    /// Fills `out` with the extent's bytes. On failure it is left zeroed, not holding wrong ones.
+    pub fn read(&mut self, extent: &Extent, expected: &Hash, out: &mut [u8]) -> Result<()> {
+        let outcome = self.fill(extent, out).and_then(|()| {
+            if hash(out) == *expected { Ok(()) } else { Err(self.damage(extent, "fail their checksum")) }
+        });
+        if outcome.is_err() {
+            out.fill(0);
+        }
+        outcome
+    }
+
+    fn fill(&mut self, extent: &Extent, out: &mut [u8]) -> Result<()> {
+        if extent.len() != out.len() as u64 {
+            return Err(self.damage(extent, "have the wrong length"));
+        }
+        let (pack, offset) = match extent {
+            Extent::Inline(bytes) => {
+                out.copy_from_slice(bytes);
+                return Ok(());
+            }
+            Extent::Packed { pack, offset, .. } => (*pack, *offset),
+        };
+        match self.file(pack)?.read_at(out, offset) {
+            Ok(()) => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(self.damage(extent, "are cut off")),
+            other => other.doing("read", &self.dir.pack(pack)),
+        }
+    }
+
+    fn file(&mut self, pack: u64) -> Result<&dyn File> {
+        let index = match self.open.iter().position(|(id, _)| *id == pack) {
+            Some(index) => index,
+            None => {
+                self.open.truncate(Self::MAX_OPEN - 1);
+                self.open.insert(0, (pack, self.dir.open_required(&self.dir.pack(pack), Open::Read)?));
+                0
+            }
+        };
+        Ok(&*self.open[index].1)
+    }
+
+    fn damage(&self, extent: &Extent, fault: &str) -> Error {
+        match extent {
+            Extent::Inline(_) => Error::damaged(self.dir.path(RunDir::JOURNAL), format!("some inline bytes {fault}")),
+            Extent::Packed { pack, offset, len } => {
+                Error::damaged(self.dir.pack(*pack), format!("the {len} bytes at offset {offset} {fault}"))
+            }
+        }
+    }
+}

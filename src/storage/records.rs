@@ -1,0 +1,330 @@
+//! Every type that format 1 stores. A change here changes the format: see `docs/format.md`.
+//!
+//! This file depends on nothing else in the crate, and no type in it aligns to more than 8 bytes,
+//! which is what sled's values offer.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+macro_rules! stored {
+    ($($item:item)*) => {
+        $(#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq)] $item)*
+    };
+}
+
+/// XXH3-128, little-endian.
+pub type Hash = [u8; 16];
+
+// The journal.
+stored! {
+    /// Opens a journal file.
+    pub struct JournalHeader {
+        pub magic: [u8; 8],
+        pub run: u64,
+        /// Random; it differs for each file that has ever been the run's journal.
+        pub generation: u64,
+        /// The sequence number before this file's first entry.
+        pub start: u64,
+        /// The last entry of the opening image. A file that ends before it has been cut.
+        pub image_end: u64,
+    }
+
+    /// Precedes an entry. Its own checksum is the chain value that the next header repeats.
+    pub struct EntryHeader {
+        pub sequence: u64,
+        pub previous: u64,
+        pub len: u64,
+        pub checksum: u64,
+    }
+
+    /// One transaction.
+    pub struct Entry {
+        pub changes: Vec<Change>,
+        /// The digest of each changed tree once the entry is applied.
+        pub digests: Vec<(u8, u64)>,
+        pub summary: Summary,
+    }
+
+    /// Sets one key of one tree, or removes it.
+    pub struct Change {
+        pub tree: u8,
+        pub key: Vec<u8>,
+        pub value: Option<Vec<u8>>,
+    }
+
+    /// Follows an entry once that entry is durable.
+    pub struct Seal {
+        pub magic: [u8; 8],
+        pub generation: u64,
+        /// Where this seal lies, so that a copy of one inside a value is not taken for one.
+        pub offset: u64,
+        pub chain: u64,
+        pub summary: Summary,
+    }
+
+    /// What a listing shows of a run.
+    #[derive(Copy, Default)]
+    pub struct Summary {
+        pub step: u64,
+        pub checkpoint: Option<u64>,
+        pub updated_ms: u64,
+        pub attempt: u32,
+        /// Set while a trainer has written and not yet closed.
+        pub unfinished: bool,
+    }
+
+    /// A place in the journal: just after one entry's seal.
+    #[derive(Copy)]
+    pub struct Head {
+        pub generation: u64,
+        pub sequence: u64,
+        pub chain: u64,
+        /// Where that entry's header starts; 0 before the first entry.
+        pub start: u64,
+        pub end: u64,
+        pub summary: Summary,
+    }
+
+    /// How much of the journal a database holds.
+    pub struct Applied {
+        pub run: u64,
+        pub head: Head,
+        pub digests: Vec<u64>,
+    }
+
+    /// The last acknowledged entry, noted outside the journal.
+    pub struct Witness {
+        pub run: u64,
+        pub sequence: u64,
+    }
+}
+
+// Bulk data.
+stored! {
+    /// Bytes of any length, as a list of chunks. All chunks but the last have the full size.
+    #[derive(Default)]
+    pub struct Blob {
+        pub len: u64,
+        pub chunks: Vec<Hash>,
+    }
+
+    /// Where some bytes are.
+    pub enum Extent {
+        Inline(Vec<u8>),
+        Packed { pack: u64, offset: u64, len: u64 },
+    }
+
+    /// The bytes that a hash stands for.
+    pub struct Chunk {
+        pub extent: Extent,
+    }
+
+    /// A file in `packs/`.
+    pub struct Pack {
+        pub len: u64,
+        pub content: PackContent,
+    }
+
+    /// What a pack holds. Each kind has its own lifetime.
+    #[derive(Copy, Eq, Hash)]
+    pub enum PackContent {
+        Tensors,
+        Pages,
+        Events,
+        Values,
+    }
+
+    /// One item of a value tree, in pre-order. Containers give their number of items.
+    pub enum Node {
+        None,
+        Bool(bool),
+        Int(i64),
+        Float(u64),
+        Text(String),
+        Bytes(Vec<u8>),
+        List(u32),
+        Map(u32),
+        Tensor(String),
+        Tagged(String),
+    }
+}
+
+// Sessions and checkpoints.
+stored! {
+    /// A stored tensor. `dtype` is the element type's name.
+    pub struct Tensor {
+        pub dtype: String,
+        pub shape: Vec<u64>,
+        pub data: Blob,
+    }
+
+    /// A variable; a placeholder has no tensor.
+    pub struct Variable {
+        pub node: i64,
+        pub index: u32,
+        pub name: Option<String>,
+        pub tensor: Option<Tensor>,
+        /// Whether it came with a commit's state, and so goes when a state lacks it.
+        pub of_state: bool,
+    }
+
+    /// An entry of a stash.
+    pub struct Stashed {
+        pub node: i64,
+        pub name: String,
+        pub tensor: Tensor,
+    }
+
+    /// An image of a variable space and its stash.
+    pub struct Snapshot {
+        pub session: u64,
+        /// Whether a caller asked for it; otherwise it lives only while something refers to it.
+        pub explicit: bool,
+        pub variables: Vec<Variable>,
+        pub stash: Vec<Stashed>,
+    }
+
+    /// A live session. Until its first commit, its snapshot is the base's.
+    pub struct Session {
+        pub id: u64,
+        pub snapshot: Option<u64>,
+    }
+
+    /// A memory counter. `kind` is 0 for a device and 1 for a group.
+    pub struct Counter {
+        pub kind: u8,
+        pub id: u32,
+        pub reserved: u64,
+        pub peak: u64,
+        pub limit: u64,
+    }
+
+    /// Everything that a resume restores.
+    pub struct Checkpoint {
+        pub time_ms: u64,
+        /// The size of the state's tensors.
+        pub bytes: u64,
+        /// An archived `Vec<Node>`: the state's values, as a map.
+        pub skeleton: Blob,
+        /// The base first.
+        pub sessions: Vec<Session>,
+        pub counters: Vec<Counter>,
+    }
+
+    /// One stretch of training between two resumes.
+    pub struct Attempt {
+        /// The step that it resumed from. Later steps of earlier attempts are off its timeline.
+        pub resumed_from: Option<u64>,
+        pub started_ms: u64,
+        pub config: Vec<Node>,
+        /// How many values it logged again, with the same bits, before any difference.
+        pub repeated: u64,
+        pub difference: Option<Difference>,
+    }
+
+    /// The first value that a resumed attempt did not repeat. The values are the bits of `f64`s.
+    pub struct Difference {
+        pub step: u64,
+        pub name: String,
+        pub before: u64,
+        pub now: u64,
+    }
+}
+
+// Sparse data.
+stored! {
+    /// A complete data set.
+    pub struct Dataset {
+        /// The first half of its pages' keys.
+        pub id: u64,
+        /// A hash of its content and its division into pages.
+        pub fingerprint: Hash,
+        pub rows: u64,
+        pub columns: u64,
+        pub entries: u64,
+        /// The name of each shard's format.
+        pub shards: Vec<String>,
+    }
+
+    /// Bytes with their checksum.
+    pub struct Checked {
+        pub extent: Extent,
+        pub hash: Hash,
+    }
+
+    /// One page of a data set. Page `k` is in shard `k` modulo the number of shards.
+    pub struct Page {
+        pub base_row: u64,
+        pub rows: u64,
+        pub entries: u64,
+        /// The matrix, in the shard's format; the raw format is an archived [`Matrix`].
+        pub matrix: Checked,
+        /// An archived [`RowInfo`].
+        pub info: Checked,
+    }
+
+    /// Compressed sparse rows. Each entry is an index and the bits of an `f32`.
+    pub struct Matrix {
+        pub offsets: Vec<u64>,
+        pub entries: Vec<[u32; 2]>,
+    }
+
+    /// What is known of a page's rows. A list is empty where the data set has no such field.
+    #[derive(Default)]
+    pub struct RowInfo {
+        pub labels: Vec<f32>,
+        /// With label lists, where each row's list ends.
+        pub label_ends: Vec<u64>,
+        pub weights: Vec<f32>,
+        pub base_margins: Vec<f32>,
+        pub qids: Vec<u64>,
+        /// The rows, counted over the whole data set, at which a group starts.
+        pub group_starts: Vec<u64>,
+    }
+}
+
+// History.
+stored! {
+    /// Consecutive values of one scalar, in the order in which they were logged.
+    #[derive(Default)]
+    pub struct ScalarBlock {
+        pub gauge: bool,
+        pub steps: Vec<StepRun>,
+        pub values: Vec<f64>,
+        /// Pairs of a number of values and the time by which that many had been logged.
+        pub times_ms: Vec<(u32, u64)>,
+    }
+
+    /// `count` steps from `first`, `stride` apart.
+    pub struct StepRun {
+        pub first: u64,
+        pub stride: u32,
+        pub count: u32,
+    }
+
+    /// Consecutive events of one stream. An empty block opens an epoch.
+    pub struct EventBlock {
+        pub count: u32,
+        pub min_step: u64,
+        pub max_step: u64,
+        pub events: Events,
+    }
+
+    /// A block's events; a large block is a blob that holds an archived `Vec<Event>`.
+    pub enum Events {
+        Inline(Vec<Event>),
+        Spilled(Blob),
+    }
+
+    /// An event of a debugger stream.
+    pub struct Event {
+        pub step: u64,
+        pub attempt: u32,
+        pub rank: u32,
+        pub body: Body,
+    }
+
+    /// What an event says.
+    pub enum Body {
+        Value(Vec<Node>),
+    }
+}

@@ -1,0 +1,248 @@
+//! A sled database of typed trees, and the one function that changes it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::mem::ManuallyDrop;
+use std::ops::RangeBounds;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+use sled::Transactional;
+use sled::transaction::{ConflictableTransactionError, TransactionError};
+use twox_hash::XxHash3_64;
+
+use super::codec::{Record, Stored, checksum, encode};
+use super::fs::{Disk, FileSystem};
+use super::keys::Key;
+use super::records::{Applied, Change, Entry, Head, Summary};
+use super::tables::{NAMES, Table};
+use crate::{Error, Result};
+
+const CACHE_BYTES: u64 = 32 << 20;
+/// The key, in sled's default tree, of the [`Applied`] record.
+const APPLIED: &str = "applied";
+/// Dropping a database writes its buffers, and never returns if the disk is full.
+const ROOM_TO_CLOSE_BYTES: u64 = 4 << 20;
+const IMAGE_ENTRY_BYTES: usize = 4 << 20;
+
+/// The process that first used sled. In its forked children sled's global state is unusable.
+static SLED_PROCESS: AtomicU32 = AtomicU32::new(0);
+
+/// Fails in a process that was forked after its parent had used sled.
+pub(crate) fn check_process(run: &Path) -> Result<()> {
+    match SLED_PROCESS.load(Relaxed) {
+        pid if pid == 0 || pid == std::process::id() => Ok(()),
+        _ => Err(Error::Forked { path: run.to_owned() }),
+    }
+}
+
+pub(crate) struct Trees {
+    /// The typed trees, then the default tree. Leaked after a failure, since sled may then hang.
+    trees: ManuallyDrop<(Vec<sled::Tree>, sled::Db)>,
+    path: PathBuf,
+    failed: AtomicBool,
+    /// `None` in a new database.
+    pub applied: Option<Applied>,
+}
+
+/// A consistent, typed view of the trees.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a>(&'a Trees);
+
+impl Trees {
+    /// Opens a database, creating the trees that it lacks. A `temporary` one is never synced.
+    pub fn open(path: &Path, temporary: bool) -> Result<Self> {
+        SLED_PROCESS.store(std::process::id(), Relaxed);
+        let config =
+            sled::Config::new().path(path).temporary(temporary).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let opened = catch_unwind(AssertUnwindSafe(|| {
+            let db = ManuallyDrop::new(config.open()?);
+            let mut trees = ManuallyDrop::new(Vec::new());
+            for name in NAMES {
+                trees.push(db.open_tree(name)?);
+            }
+            trees.push(sled::Tree::clone(&db));
+            let applied = db.get(APPLIED)?.and_then(Record::<Applied>::from_sled).map(|record| record.owned());
+            let trees = ManuallyDrop::new((ManuallyDrop::into_inner(trees), ManuallyDrop::into_inner(db)));
+            sled::Result::Ok(Trees { trees, path: path.to_owned(), failed: AtomicBool::new(false), applied })
+        }));
+        match opened {
+            Ok(Ok(trees)) => Ok(trees),
+            Ok(Err(error)) => Err(Error::damaged(path, error.to_string())),
+            Err(_) => Err(Error::damaged(path, "sled cannot open it")),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether sled has failed, or has returned a value that is not a record.
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Relaxed)
+    }
+
+    pub fn read<T>(&self, query: impl FnOnce(View<'_>) -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(|| query(View(self)))).unwrap_or_else(|_| Err(self.fail("sled cannot read it")))
+    }
+
+    /// Whether every tree holds exactly what was applied to it.
+    pub fn is_whole(&self) -> bool {
+        let actual = self.read(|view| {
+            (0..NAMES.len())
+                .map(|tree| view.raw(tree).try_fold(0, |sum, item| item.map(|(key, value)| sum ^ digest(&key, &value))))
+                .collect::<Result<Vec<u64>>>()
+        });
+        actual.is_ok_and(|actual| actual == self.digests())
+    }
+
+    /// The entry that makes `changes`, with the digests that will result.
+    pub fn entry(&self, changes: Vec<Change>, summary: Summary) -> Result<Record<Entry>> {
+        let digests = self.read(|_| {
+            let (before, mut after) = (self.digests(), BTreeMap::new());
+            let mut current = HashMap::new();
+            for Change { tree, key, value } in &changes {
+                let new = value.as_ref().map_or(0, |value| digest(key, value));
+                let old = match current.insert((tree, key), new) {
+                    Some(old) => old,
+                    None => self.checked(self.tree(*tree).get(key))?.map_or(0, |old| digest(key, &old)),
+                };
+                *after.entry(*tree).or_insert(before[usize::from(*tree)]) ^= old ^ new;
+            }
+            Ok(after.into_iter().collect())
+        })?;
+        Ok(Record::of(&Entry { changes, digests, summary }))
+    }
+
+    /// Applies consecutive entries that end at `head`, in one transaction.
+    pub fn apply(&mut self, run: u64, entries: &[Record<Entry>], head: Head) -> Result<()> {
+        let transaction = |trees: &Vec<sled::transaction::TransactionalTree>| {
+            let mismatch = || ConflictableTransactionError::Abort("it does not match the journal's digests");
+            let mut digests = self.digests();
+            for entry in entries {
+                for change in entry.changes.iter() {
+                    let (index, key) = (usize::from(change.tree), change.key.as_slice());
+                    let sum = digests.get_mut(index).ok_or_else(mismatch)?;
+                    let old = match change.value.as_deref() {
+                        Some(value) => {
+                            *sum ^= digest(key, value);
+                            trees[index].insert(key, value)?
+                        }
+                        None => trees[index].remove(key)?,
+                    };
+                    *sum ^= old.map_or(0, |old| digest(key, &old));
+                }
+                if entry.digests.iter().any(|pair| digests.get(usize::from(pair.0)) != Some(&pair.1.to_native())) {
+                    return Err(mismatch());
+                }
+            }
+            let applied = Applied { run, head, digests };
+            trees[NAMES.len()].insert(APPLIED, encode(&applied).as_slice())?;
+            Ok(applied)
+        };
+        let applied = self.read(|_| {
+            self.trees.0.as_slice().transaction(transaction).map_err(|error| match error {
+                TransactionError::Abort(reason) => self.fail(reason),
+                TransactionError::Storage(error) => self.fail(error),
+            })
+        })?;
+        self.applied = Some(applied);
+        Ok(())
+    }
+
+    /// Emits entries that build these trees from nothing. Fails if the trees are not whole.
+    pub fn image(&self, summary: Summary, emit: &mut dyn FnMut(Record<Entry>) -> Result<()>) -> Result<()> {
+        self.read(|view| {
+            let (mut digests, mut changes, mut bytes) = (vec![0; NAMES.len()], Vec::new(), 0);
+            let mut flush = |changes, digests: &[u64]| {
+                emit(Record::of(&Entry { changes, digests: (0..).zip(digests.iter().copied()).collect(), summary }))
+            };
+            for tree in 0..NAMES.len() {
+                for item in view.raw(tree) {
+                    let (key, value) = item?;
+                    digests[tree] ^= digest(&key, &value);
+                    bytes += size_of::<Change>() + key.len() + value.len();
+                    changes.push(Change { tree: tree as u8, key: key.to_vec(), value: Some(value.to_vec()) });
+                    if bytes >= IMAGE_ENTRY_BYTES {
+                        flush(std::mem::take(&mut changes), &digests)?;
+                        bytes = 0;
+                    }
+                }
+            }
+            if digests != self.digests() {
+                return Err(self.fail("it does not match its digests"));
+            }
+            flush(changes, &digests)
+        })
+    }
+
+    fn digests(&self) -> Vec<u64> {
+        self.applied.as_ref().map_or_else(|| vec![0; NAMES.len()], |applied| applied.digests.clone())
+    }
+
+    fn tree(&self, id: u8) -> &sled::Tree {
+        &self.trees.0[usize::from(id)]
+    }
+
+    fn checked<T>(&self, result: sled::Result<T>) -> Result<T> {
+        result.map_err(|error| self.fail(error))
+    }
+
+    fn fail(&self, reason: impl ToString) -> Error {
+        self.failed.store(true, Relaxed);
+        Error::damaged(&self.path, reason.to_string())
+    }
+}
+
+impl Drop for Trees {
+    fn drop(&mut self) {
+        let cramped = Disk.free_bytes(&self.path).is_ok_and(|free| free < ROOM_TO_CLOSE_BYTES);
+        if !self.has_failed() && !cramped {
+            // SAFETY: the field is not used again, since `self` is being dropped.
+            let trees = unsafe { ManuallyDrop::take(&mut self.trees) };
+            let _ = catch_unwind(AssertUnwindSafe(|| drop(trees)));
+        }
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn get<K: Key, V: Stored>(self, table: Table<K, V>, key: &K) -> Result<Option<Record<V>>> {
+        self.0.checked(self.0.tree(table.id).get(key.encode()))?.map(|value| self.record(value)).transpose()
+    }
+
+    /// The rows with keys in `range`, in order.
+    pub fn range<K: Key, V: Stored, R: RangeBounds<K>>(
+        self,
+        table: Table<K, V>,
+        range: R,
+    ) -> impl DoubleEndedIterator<Item = Result<(K, Record<V>)>> + use<'a, K, V, R> {
+        let bounds = (range.start_bound().map(K::encode), range.end_bound().map(K::encode));
+        self.0.tree(table.id).range(bounds).map(move |item| {
+            let (key, value) = self.0.checked(item)?;
+            let key = K::read(&mut &*key).ok_or_else(|| self.0.fail("it holds a malformed key"))?;
+            Ok((key, self.record(value)?))
+        })
+    }
+
+    /// Copies out a whole table.
+    pub fn all<K: Key, V: Stored>(self, table: Table<K, V>) -> Result<Vec<(K, V)>> {
+        self.range(table, ..).map(|row| row.map(|(key, record)| (key, record.owned()))).collect()
+    }
+
+    pub fn summary(self) -> Summary {
+        self.0.applied.as_ref().map(|applied| applied.head.summary).unwrap_or_default()
+    }
+
+    fn raw(self, tree: usize) -> impl Iterator<Item = Result<(sled::IVec, sled::IVec)>> {
+        self.0.trees.0[tree].iter().map(move |item| self.0.checked(item))
+    }
+
+    fn record<V: Stored>(self, value: sled::IVec) -> Result<Record<V>> {
+        Record::from_sled(value).ok_or_else(|| self.0.fail("it holds a malformed record"))
+    }
+}
+
+/// One row's share of its tree's digest, which is the XOR over all rows.
+fn digest(key: &[u8], value: &[u8]) -> u64 {
+    XxHash3_64::oneshot_with_seed(checksum(key), value)
+}

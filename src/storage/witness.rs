@@ -1,0 +1,33 @@
+//! `db/head`: the last acknowledged entry's number, noted outside the journal.
+//!
+//! A journal that has lost its end looks just like a shorter one. Readers cannot open the writer's
+//! sled database to compare, so the writer notes each entry here. The note is written after the
+//! seal is durable and is never synced: it can lag, but it is never ahead.
+
+use std::path::PathBuf;
+
+use super::RunDir;
+use super::codec::{frame, frame_len, unframe};
+use super::fs::Open;
+use super::records::Witness;
+
+fn path(dir: &RunDir) -> PathBuf {
+    dir.path(RunDir::DB).join("head")
+}
+
+pub(super) fn write(dir: &RunDir, run: u64, sequence: u64) {
+    let path = path(dir);
+    if let Ok(file) = dir.fs.open(&path, Open::Write).or_else(|_| dir.fs.open(&path, Open::Create)) {
+        let _ = file.write_at(&frame(&Witness { run, sequence }).0, 0);
+    }
+}
+
+/// The noted number, or 0 where there is no whole note of this run.
+pub(super) fn read(dir: &RunDir, run: u64) -> u64 {
+    let mut bytes = [0; frame_len::<Witness>()];
+    let read = dir.fs.open(&path(dir), Open::Read).and_then(|file| file.read_at(&mut bytes, 0));
+    match read.ok().and_then(|()| unframe::<Witness>(&bytes)) {
+        Some((witness, _)) if witness.run == run => witness.sequence,
+        _ => 0,
+    }
+}

@@ -1,0 +1,195 @@
+//! The writer's side of a store: from a batch to a committed, applied journal entry.
+
+use std::collections::{HashMap, HashSet};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::codec::Record;
+use super::index::{Index, Recovered};
+use super::journal::{self, Appender};
+use super::keys::Key;
+use super::packs::PackWriter;
+use super::records::{Chunk, Entry, Extent, Hash, PackContent};
+use super::tables::{CHUNKS, PACKS};
+use super::{Batch, RunDir, WriterLock, now_ms, witness};
+use crate::{Error, Result};
+
+/// rkyv's offsets have 32 bits.
+const MAX_ENTRY_BYTES: usize = 1 << 30;
+/// A journal below this size is not worth a new generation.
+const MIN_GENERATION_BYTES: u64 = 256 << 10;
+const MAX_SHARED_PACK_BYTES: u64 = 256 << 20;
+
+/// What the writer shares with the store's readers.
+pub(super) struct Shared {
+    pub dir: RunDir,
+    pub run: u64,
+    pub inline_limit: usize,
+    /// `None` once closed.
+    pub index: RwLock<Option<Index>>,
+    /// The chunks that this process has written or verified, and so may reuse.
+    pub trusted: Mutex<HashSet<Hash>>,
+}
+
+pub(super) struct Writer {
+    journal: Appender,
+    /// The size of the journal's opening image.
+    image_bytes: u64,
+    /// Events that are due. They stay here until an entry takes them, however many appends fail.
+    pub backlog: Batch,
+    /// The packs that attached chunks go to.
+    open_packs: HashMap<PackContent, PackWriter>,
+    lock: WriterLock,
+}
+
+impl Writer {
+    pub fn new(shared: &Shared, lock: WriterLock, recovered: Recovered) -> Self {
+        let mut journal = Appender::new(shared.dir.clone(), shared.run, recovered.head);
+        // On a failing disk the run still opens; the next append tries this again.
+        if journal.settle().is_ok() {
+            witness::write(&shared.dir, shared.run, journal.head.sequence);
+        }
+        Writer {
+            journal,
+            image_bytes: recovered.image_bytes,
+            backlog: Batch::default(),
+            open_packs: HashMap::new(),
+            lock,
+        }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.journal.is_settled()
+    }
+
+    /// Commits the backlog and `batch` as one entry. On failure, only `batch` is dropped.
+    pub fn write(&mut self, shared: &Shared, mut batch: Batch) -> Result<()> {
+        if self.backlog.is_empty() && batch.is_empty() {
+            return Ok(());
+        }
+        self.lock.renew()?;
+        let entry = self.prepare(shared, &batch).inspect_err(|_| self.open_packs.clear())?;
+        let appended = self.journal.append(&entry);
+        // An entry that could not be taken back may yet turn up, and then needs its packs.
+        if appended.is_ok() || !self.journal.is_settled() {
+            batch.packs.iter_mut().chain(self.open_packs.values_mut()).for_each(PackWriter::keep);
+        }
+        appended?;
+
+        self.backlog = Batch::default();
+        witness::write(&shared.dir, shared.run, self.journal.head.sequence);
+        let chunks: Vec<(Hash, bool)> = (entry.changes.iter())
+            .filter(|change| change.tree == CHUNKS.id)
+            .filter_map(|change| Some((Hash::read(&mut change.key.as_slice())?, change.value.is_some())))
+            .collect();
+        if let Some(index) = &mut *shared.index.write() {
+            index.apply_committed(entry, self.journal.head);
+        }
+        let mut trusted = shared.trusted.lock();
+        for (hash, stored) in chunks {
+            if stored {
+                trusted.insert(hash)
+            } else {
+                trusted.remove(&hash)
+            };
+        }
+        drop(trusted);
+        if self.journal.head.end >= MIN_GENERATION_BYTES.max(2 * self.image_bytes)
+            && self.new_generation(shared).is_err()
+        {
+            // The old generation still serves. Try again when it has doubled once more.
+            self.image_bytes = self.journal.head.end;
+        }
+        Ok(())
+    }
+
+    /// Replaces trees that have failed or fallen behind.
+    pub fn restore_index(&mut self, shared: &Shared) -> Result<()> {
+        let mut index = shared.index.write();
+        if index.as_ref().is_some_and(|index| !index.is_usable()) {
+            // Otherwise the new trees could take in an entry whose append failed.
+            self.journal.settle()?;
+            *index = Some(Index::rebuilt(&shared.dir, shared.run)?);
+            witness::write(&shared.dir, shared.run, self.journal.head.sequence);
+        }
+        Ok(())
+    }
+
+    /// Makes everything that the entry will refer to durable, and builds it.
+    fn prepare(&mut self, shared: &Shared, batch: &Batch) -> Result<Record<Entry>> {
+        if self.backlog.bytes() + batch.bytes() > MAX_ENTRY_BYTES {
+            return Err(Error::Invalid("one commit's records exceed 1 GiB; use fewer, larger tensors".into()));
+        }
+        let (stored, new_pack) = self.store_attached(shared, batch)?;
+        if new_pack || !batch.packs.is_empty() {
+            shared.dir.sync_dir(&shared.dir.path(RunDir::PACKS))?;
+        }
+        let mut summary = self.journal.head.summary;
+        self.backlog.summary.iter().chain(&batch.summary).for_each(|change| change(&mut summary));
+        summary.updated_ms = now_ms();
+
+        let mut retried = false;
+        loop {
+            self.restore_index(shared)?;
+            let changes =
+                [&stored, &self.backlog, batch].iter().flat_map(|part| part.changes.iter().cloned()).collect();
+            let index = shared.index.read();
+            let index = index.as_ref().ok_or_else(|| Error::Closed { path: shared.dir.root.clone() })?;
+            match index.trees.entry(changes, summary) {
+                Err(_) if !retried => retried = true,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Writes and syncs attached chunks. Returns their records, and whether a pack was created.
+    fn store_attached(&mut self, shared: &Shared, batch: &Batch) -> Result<(Batch, bool)> {
+        self.open_packs.retain(|_, pack| pack.record.len < MAX_SHARED_PACK_BYTES);
+        let (mut stored, mut new_pack) = (Batch::default(), false);
+        let (mut seen, mut touched) = (HashSet::new(), HashSet::new());
+        for (content, hash, bytes) in self.backlog.attached.iter().chain(&batch.attached) {
+            if !seen.insert(hash) || shared.trusted.lock().contains(hash) {
+                continue;
+            }
+            let extent = if bytes.len() <= shared.inline_limit {
+                Extent::Inline(bytes.clone())
+            } else {
+                touched.insert(*content);
+                match self.open_packs.entry(*content) {
+                    std::collections::hash_map::Entry::Occupied(pack) => pack.into_mut(),
+                    std::collections::hash_map::Entry::Vacant(slot) => {
+                        new_pack = true;
+                        slot.insert(PackWriter::create(&shared.dir, *content)?)
+                    }
+                }
+                .append(bytes)?
+            };
+            stored.put(CHUNKS, hash, &Chunk { extent });
+        }
+        for pack in touched.iter().filter_map(|content| self.open_packs.get(content)) {
+            pack.sync()?;
+            stored.put(PACKS, &pack.id, &pack.record);
+        }
+        Ok((stored, new_pack))
+    }
+
+    /// Starts the journal again from an image of the trees, so that opening costs what is live.
+    fn new_generation(&mut self, shared: &Shared) -> Result<()> {
+        let old = self.journal.head;
+        let head = {
+            let index = shared.index.read();
+            let Some(index) = index.as_ref().filter(|index| index.is_usable()) else { return Ok(()) };
+            journal::write_generation(&shared.dir, shared.run, old.sequence, |emit| {
+                index.trees.image(old.summary, emit)
+            })?
+        };
+        self.journal = Appender::new(shared.dir.clone(), shared.run, head);
+        self.image_bytes = head.end;
+        // Only a durable generation may be noted in the trees, or they could end up ahead.
+        let settled = self.journal.settle();
+        if let Some(index) = &mut *shared.index.write() {
+            index.move_to(settled.is_ok().then_some(head));
+        }
+        settled
+    }
+}
