@@ -64,7 +64,7 @@ impl Cursor {
             batch.push_rows(window.pages[page as usize].view(), row as usize..row as usize + 1);
         }
         if end == total {
-            self.seek(self.epoch + 1, 0)?
+            self.seek(self.epoch.wrapping_add(1), 0)?
         } else {
             self.row = end
         }
@@ -127,7 +127,7 @@ impl Cursor {
     }
 
     /// Reads the window that holds `position`. A given `reader` is about to yield its pages.
-    fn load(&self, position: u64, reader: Option<PageReader>) -> Result<Window> {
+    fn load(&self, position: u64, mut reader: Option<PageReader>) -> Result<Window> {
         let order = shuffled((0..self.pages.len()).collect(), [self.seed, self.epoch, u64::MAX]);
         let rows_of = |window: &[usize]| window.iter().map(|&page| self.pages[page].rows).sum::<u64>();
         let (mut start, mut rest) = (0, order.as_slice());
@@ -139,7 +139,12 @@ impl Cursor {
             (start, rest) = (start + rows_of(window), &rest[window.len()..]);
         };
         let memory: u64 = numbers.iter().map(|&page| self.dataset.memory_of(page)).sum();
-        let _charge = self.dataset.counters().charge(memory + rows_of(numbers) * size_of::<(u32, u32)>() as u64)?;
+        let charge = || self.dataset.counters().charge(memory + rows_of(numbers) * size_of::<(u32, u32)>() as u64);
+        let _charge = charge().or_else(|_| {
+            // Prefetched pages may have taken the room that a smaller window left.
+            reader = None;
+            charge()
+        })?;
         let mut reader = reader.unwrap_or_else(|| PageReader::new(self.dataset.clone(), rest.to_vec()));
         let pages = reader.by_ref().take(numbers.len()).collect::<Result<Vec<_>>>()?;
         let rows =

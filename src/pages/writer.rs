@@ -100,6 +100,11 @@ impl DatasetWriter {
                     self.group_starts.push(row);
                 }
             }
+            // Counted page by page, since the wait for the next buffer can be interrupted.
+            let added = &page.entries[held_entries as usize..];
+            let widest = added.iter().map(|entry| entry.index).max();
+            self.record.columns = self.record.columns.max(widest.map_or(0, |index| u64::from(index) + 1));
+            self.record.entries += added.len() as u64;
             self.record.rows += (end - start) as u64;
             self.open = Some(page);
             if full_at.is_some() {
@@ -107,9 +112,6 @@ impl DatasetWriter {
             }
             start = end;
         }
-        self.record.entries += rows.entries.len() as u64;
-        let widest = rows.entries.iter().map(|entry| entry.index).max();
-        self.record.columns = self.record.columns.max(widest.map_or(0, |index| u64::from(index) + 1));
         Ok(())
     }
 
