@@ -9,6 +9,8 @@ mod blob_write;
 mod buffer;
 pub(crate) mod codec;
 mod dir;
+#[cfg(test)]
+mod fault_tests;
 pub(crate) mod format;
 pub(crate) mod fs;
 mod index;

@@ -1,0 +1,10 @@
+//! What a run promises about kills, reopens and damage, checked on real files and processes.
+
+mod checkpoints;
+mod kills;
+mod model;
+mod plain_sled;
+mod readers;
+mod recovery;
+mod support;
+mod trainer;
