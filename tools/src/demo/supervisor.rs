@@ -1,0 +1,80 @@
+//! Starts trainers, and kills them.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use lastgood::Run;
+
+use super::trainer::{COMMIT_EVERY, STEPS};
+
+const KILLS: u64 = 6;
+const SIGKILL: i32 = 9;
+/// How far a trainer may get past its target before it waits, so that not even the fastest one finishes.
+const LEASH: u64 = COMMIT_EVERY;
+
+/// What one kill cost.
+#[derive(Clone, Copy)]
+pub struct Kill {
+    /// The last step that the trainer took.
+    pub step: u64,
+    /// The newest checkpoint that survived.
+    pub checkpoint: u64,
+}
+
+/// A random step in each of several stretches of the training, after the first checkpoint is durable.
+pub fn kill_targets() -> impl Iterator<Item = u64> {
+    let first = 2 * COMMIT_EVERY;
+    let stretch = (STEPS - first) / KILLS;
+    (0..KILLS).map(move |kill| first + kill * stretch + fastrand::u64(..stretch - LEASH))
+}
+
+/// Runs a trainer to its end.
+pub fn finish(run: &Path) -> Result<()> {
+    let status = command(run)?.stdout(Stdio::null()).status().context("cannot start the trainer")?;
+    ensure!(status.success(), "the trainer failed ({status})");
+    Ok(())
+}
+
+/// Runs a trainer, and sends it SIGKILL a random moment after it has taken step `target`.
+pub fn kill_near(run: &Path, target: u64) -> Result<Kill> {
+    let mut command = command(run)?;
+    command.arg(format!("--hold-at={}", target + LEASH)).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut trainer = Trainer(command.spawn().context("cannot start the trainer")?);
+    let output = BufReader::new(trainer.0.stdout.take().context("the trainer has no output")?);
+    let mut steps = output.lines().map_while(Result::ok).filter_map(|line| line.parse::<u64>().ok());
+    let reached = steps.find(|&step| step >= target);
+    if reached.is_some() {
+        std::thread::sleep(Duration::from_micros(fastrand::u64(..2_000)));
+        trainer.0.kill().context("cannot kill the trainer")?;
+    }
+    let status = trainer.0.wait()?;
+    ensure!(reached.is_some() && status.signal() == Some(SIGKILL), "the trainer ended before its kill ({status})");
+    let checkpoint = Run::open_readonly(run)?.steps()?.pop().context("no checkpoint survived the kill")?;
+    Ok(Kill { step: steps.last().unwrap_or(target), checkpoint })
+}
+
+fn command(run: &Path) -> Result<Command> {
+    let program = std::env::current_exe().context("cannot find this program, to start it as the trainer")?;
+    let mut command = Command::new(&program);
+    // As a Python console script, this process's executable is the interpreter.
+    if !program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"lastgood")) {
+        command.args(["-m", "lastgood"]);
+    }
+    // An absolute path cannot be taken for an option.
+    command.args(["demo", "--trainer"]).arg(std::path::absolute(run)?);
+    Ok(command)
+}
+
+/// A child that does not outlive an error.
+struct Trainer(Child);
+
+impl Drop for Trainer {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
