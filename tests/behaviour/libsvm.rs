@@ -9,7 +9,9 @@ use lastgood::{Error, Result};
 
 use crate::support::{fresh, layout, refused};
 
-fn import(text: &str, settings: &Import<'_>) -> Result<(Dataset, Vec<Vec<(u32, f32)>>)> {
+type Row = Vec<(u32, f32)>;
+
+fn import(text: &str, settings: &Import<'_>) -> Result<(Dataset, Vec<Row>)> {
     let (folder, run) = fresh();
     let path = folder.path().join("data.txt");
     std::fs::write(&path, text).unwrap();
