@@ -102,6 +102,10 @@ impl<'a> Import<'a> {
         if self.index_base != IndexBase::Auto {
             return Ok(u32::from(self.index_base == IndexBase::One));
         }
+        if !path.metadata().doing("read", path)?.is_file() {
+            let detail = "index base auto reads its input twice, so it needs a regular file; give base 0 or 1".into();
+            return Err(Error::Input { path: path.into(), line: None, detail });
+        }
         let has_zero = Cell::new(false);
         let scanned = self.read_libsvm(path, 0, |rows| {
             has_zero.set(rows.entries.iter().any(|entry| entry.index == 0));
