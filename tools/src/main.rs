@@ -1,1 +1,7 @@
-fn main() {}
+//! The `lastgood` program.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    lastgood_cli::main(std::env::args_os()).into()
+}

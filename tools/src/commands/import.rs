@@ -1,0 +1,105 @@
+//! `lastgood import`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use lastgood::exchange::{Import, ImportReport, IndexBase};
+use lastgood::pages::{Layout, PageFormat};
+use lastgood::{Error, Run};
+
+use super::Outcome;
+use crate::output::progress::Progress;
+use crate::output::{self, json, text};
+use crate::vacancy::Vacancy;
+
+/// Import a LIBSVM file as a data set
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lastgood import runs/mushrooms agaricus.txt --name train --index-base auto")]
+pub struct Args {
+    /// The run's folder; a missing or empty one becomes a new run
+    run: PathBuf,
+    /// The LIBSVM file
+    file: PathBuf,
+    /// The data set's name; one of that name is replaced [default: the file's name without its extension]
+    #[arg(long)]
+    name: Option<String>,
+    /// The number that the file gives to its first column
+    #[arg(long, value_name = "BASE", default_value = "0")]
+    index_base: Base,
+    /// Read each row's label as a list, such as 1,3
+    #[arg(long)]
+    multilabel: bool,
+    /// The size at which a page closes, at most 256MiB
+    #[arg(long, value_name = "SIZE", default_value = "32MiB")]
+    page_size: ByteSize,
+    /// How many shards share the pages
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..=256))]
+    shards: u16,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Base {
+    /// Keep the indices as they are written
+    #[value(name = "0")]
+    Zero,
+    /// Subtract one from each index
+    #[value(name = "1")]
+    One,
+    /// 1 if no index in the file is 0, else 0
+    Auto,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    let stem = || args.file.file_stem().map(|stem| stem.to_string_lossy().into_owned());
+    let name = args.name.clone().or_else(stem).context("the file has no name to give the data set; pass --name")?;
+    let vacancy = Vacancy::note(&args.run)?;
+    let (imported, ours) = match Run::open(&args.run) {
+        Ok(run) => (import(&run, &name, &args), true),
+        // After any other refusal, what the folder holds is someone else's.
+        Err(error) => (Err(error.clone()), matches!(error, Error::DiskFull { .. })),
+    };
+    if imported.is_err()
+        && ours
+        && let Some(Err(error)) = vacancy.map(Vacancy::restore)
+    {
+        output::note("warning", format_args!("{error:#}"));
+    }
+    report(&imported?, args.json)?;
+    Ok(Outcome::Fine)
+}
+
+fn import(run: &Run, name: &str, args: &Args) -> lastgood::Result<ImportReport> {
+    let layout = Layout::new().page_bytes(args.page_size.as_u64()).shards(vec![PageFormat::Raw; args.shards.into()]);
+    let base = match args.index_base {
+        Base::Zero => IndexBase::Zero,
+        Base::One => IndexBase::One,
+        Base::Auto => IndexBase::Auto,
+    };
+    let report = {
+        let progress = Progress::new("importing");
+        let advance = |done, total| progress.set(done, total);
+        let import = Import::new().layout(layout).index_base(base).multilabel(args.multilabel).progress(&advance);
+        run.import_dataset(name, &args.file, &import)?
+    };
+    output::warnings(run);
+    run.close().map(|()| report)
+}
+
+fn report(ImportReport { dataset, index_base, .. }: &ImportReport, as_json: bool) -> Result<bool> {
+    if as_json {
+        let mut document = json::dataset(dataset);
+        document["index_base"] = (*index_base).into();
+        return json::print(&document);
+    }
+    output::print(format_args!(
+        "Imported {}: {} rows, {} columns, {} entries, index base {index_base}.",
+        text::escape(dataset.name()),
+        dataset.rows(),
+        dataset.columns(),
+        dataset.entries()
+    ))
+}

@@ -1,0 +1,55 @@
+//! One module for each command, with its arguments and its handler.
+
+mod events;
+mod import;
+mod ls;
+mod scalars;
+mod show;
+mod verify;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+/// How long `--follow` waits before it looks again.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Train a small model, kill it, resume it, and compare it with an uninterrupted run
+    #[command(after_help = "Example:\n  lastgood demo runs/first --data agaricus.txt.train")]
+    Demo(crate::demo::Args),
+    Ls(ls::Args),
+    Show(show::Args),
+    Scalars(scalars::Args),
+    Events(events::Args),
+    Verify(verify::Args),
+    Import(import::Args),
+}
+
+/// How a command ended, if not with an error.
+pub enum Outcome {
+    Fine,
+    /// It found damage or a difference.
+    Finding,
+}
+
+impl Outcome {
+    fn fine_if(fine: bool) -> Self {
+        if fine { Outcome::Fine } else { Outcome::Finding }
+    }
+}
+
+impl Command {
+    pub fn run(self) -> Result<Outcome> {
+        match self {
+            Command::Demo(args) => crate::demo::run(args).map(Outcome::fine_if),
+            Command::Ls(args) => ls::run(args),
+            Command::Show(args) => show::run(args),
+            Command::Scalars(args) => scalars::run(args),
+            Command::Events(args) => events::run(args),
+            Command::Verify(args) => verify::run(args),
+            Command::Import(args) => import::run(args),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The `lastgood` command, as a library, so that other launchers can run it too.
+
+mod commands;
+mod demo;
+mod output;
+mod vacancy;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+
+use commands::{Command, Outcome};
+
+const FINE: u8 = 0;
+const FINDING: u8 = 1;
+const ERROR: u8 = 2;
+
+/// Inspect, verify and debug training runs
+#[derive(Parser)]
+#[command(name = "lastgood", bin_name = "lastgood", version, max_term_width = 100)]
+#[command(after_help = "Exit status: 0 for fine, 1 for a finding (such as damage), 2 for an error.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Runs a command line, which starts with the program's name, and returns the exit status:
+/// 0 for fine, 1 for a finding and 2 for an error.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(message) => {
+            let _ = message.print();
+            return if message.use_stderr() { ERROR } else { FINE };
+        }
+    };
+    match cli.command.run() {
+        Ok(Outcome::Fine) => FINE,
+        Ok(Outcome::Finding) => FINDING,
+        Err(error) => {
+            output::note("error", format_args!("{error:#}"));
+            ERROR
+        }
+    }
+}

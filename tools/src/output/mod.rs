@@ -1,0 +1,36 @@
+//! What every command prints with.
+
+pub mod json;
+pub mod plot;
+pub mod progress;
+pub mod table;
+pub mod text;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use lastgood::Run;
+
+/// Prints a line to standard output, and says whether anyone still reads it.
+///
+/// A closed pipe is no error, so that `verify | head` keeps the exit status of its finding.
+pub fn print(line: impl Display) -> Result<bool> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match writeln!(out, "{line}").and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        other => other.map(|()| true).context("cannot write the output"),
+    }
+}
+
+/// Prints a labelled message to standard error.
+pub fn note(label: &str, message: impl Display) {
+    let _ = writeln!(io::stderr(), "{label}: {}", text::escape(message));
+}
+
+/// Passes on the warnings that the run has gathered.
+pub fn warnings(run: &Run) {
+    for warning in run.take_warnings() {
+        note("warning", warning);
+    }
+}
