@@ -4,7 +4,9 @@
 //! buffers and page pools to [`Group::Host`], so a limit there bounds the store too.
 
 mod counters;
+mod process;
 mod stored;
 
 pub(crate) use counters::Charge;
 pub use counters::{Counter, Counters, Group, Usage};
+pub(crate) use process::resident_bytes;

@@ -37,6 +37,10 @@ pub struct CheckpointInfo {
     pub time: SystemTime,
     /// The size of its state's tensors, before deduplication.
     pub bytes: u64,
+    /// The committing process's resident memory.
+    pub host_memory: u64,
+    /// The accelerator memory that the process said it held.
+    pub device_memory: u64,
 }
 
 impl CheckpointInfo {
@@ -46,6 +50,8 @@ impl CheckpointInfo {
             attempt,
             time: time_from_ms(record.time_ms.to_native()),
             bytes: record.bytes.to_native(),
+            host_memory: record.host_memory.to_native(),
+            device_memory: record.device_memory.to_native(),
         }
     }
 }

@@ -9,7 +9,7 @@ use rkyv::util::AlignedVec;
 use super::staging::Staging;
 use super::{Core, Run};
 use crate::error::IoContext;
-use crate::memory::Counters;
+use crate::memory::{Counters, resident_bytes};
 use crate::session::{Captured, StateTensor};
 use crate::storage::tables::CHECKPOINTS;
 use crate::storage::wait::Watched;
@@ -40,6 +40,8 @@ struct Capture {
     sessions: Captured,
     counters: Vec<records::Counter>,
     skeleton: AlignedVec,
+    host_memory: u64,
+    device_memory: u64,
 }
 
 impl Run {
@@ -101,7 +103,15 @@ impl Core {
         let attempt = self.history.note_commit();
         Ok((
             turn,
-            Capture { step, attempt, sessions: self.sessions.capture(), counters: self.counters.records(), skeleton },
+            Capture {
+                step,
+                attempt,
+                sessions: self.sessions.capture(),
+                counters: self.counters.records(),
+                skeleton,
+                host_memory: resident_bytes(),
+                device_memory: state.device_memory,
+            },
         ))
     }
 
@@ -114,13 +124,20 @@ impl Core {
     }
 
     fn write(&self, capture: Capture, tensors: &[StateTensor<'_>]) -> Result<()> {
-        let Capture { step, attempt, mut sessions, counters, skeleton } = capture;
+        let Capture { step, attempt, mut sessions, counters, skeleton, host_memory, device_memory } = capture;
         let mut batch = Batch::default();
         let skeleton = self.sessions.stage_commit(&mut sessions, tensors, &skeleton, &mut batch)?;
         Counters::stage(&counters, &mut batch);
         let bytes = tensors.iter().map(|tensor| tensor.source.size()).sum();
-        let checkpoint =
-            records::Checkpoint { time_ms: now_ms(), bytes, skeleton, sessions: sessions.records(), counters };
+        let checkpoint = records::Checkpoint {
+            time_ms: now_ms(),
+            bytes,
+            host_memory,
+            device_memory,
+            skeleton,
+            sessions: sessions.records(),
+            counters,
+        };
         batch.put(CHECKPOINTS, &(attempt, step), &checkpoint);
         batch.summarise(move |summary| {
             (summary.step, summary.checkpoint, summary.unfinished) = (summary.step.max(step), Some(step), true);

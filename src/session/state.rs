@@ -12,6 +12,7 @@ use crate::{DType, Error, Result, TensorView, Value};
 pub struct State<'a> {
     pub(crate) tensors: Vec<StateTensor<'a>>,
     pub(crate) values: Vec<(Value, Value)>,
+    pub(crate) device_memory: u64,
 }
 
 pub(crate) struct StateTensor<'a> {
@@ -50,6 +51,13 @@ impl<'a> State<'a> {
     #[must_use]
     pub fn set(mut self, key: impl Into<Value>, value: impl Into<Value>) -> Self {
         self.values.push((key.into(), value.into()));
+        self
+    }
+
+    /// Notes how much accelerator memory the process holds, which only the caller's framework knows.
+    #[must_use]
+    pub fn device_memory(mut self, bytes: u64) -> Self {
+        self.device_memory = bytes;
         self
     }
 

@@ -203,6 +203,9 @@ stored! {
         pub time_ms: u64,
         /// The size of the state's tensors.
         pub bytes: u64,
+        /// What the process held in main memory and on accelerators.
+        pub host_memory: u64,
+        pub device_memory: u64,
         /// An archived `Vec<Node>`: the state's values, as a map.
         pub skeleton: Blob,
         /// The base first.

@@ -24,6 +24,15 @@ struct Cli {
     command: Command,
 }
 
+/// What this process's executable needs before the command's own arguments to run it again.
+static RELAUNCH: std::sync::OnceLock<&[&str]> = std::sync::OnceLock::new();
+
+/// As [`main`], inside an interpreter that runs the command when it is given `relaunch`.
+pub fn main_hosted(relaunch: &'static [&'static str], args: impl IntoIterator<Item = OsString>) -> u8 {
+    let _ = RELAUNCH.set(relaunch);
+    main(args)
+}
+
 /// Runs a command line, which starts with the program's name, and returns the exit status:
 /// 0 for fine, 1 for a finding and 2 for an error.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {

@@ -87,9 +87,10 @@ impl Report {
                 "config": json::value(&attempt.config),
             })
         });
-        let checkpoints = (self.checkpoints.iter()).map(
-            |it| json!({ "step": it.step, "attempt": it.attempt, "time": json::time(it.time), "bytes": it.bytes }),
-        );
+        let checkpoints = (self.checkpoints.iter()).map(|it| {
+            json!({ "step": it.step, "attempt": it.attempt, "time": json::time(it.time), "bytes": it.bytes,
+"host_memory": it.host_memory, "device_memory": it.device_memory })
+        });
         let sessions = self.sessions.iter().map(|(id, space)| {
             let total = space.total();
             json!({ "id": id, "variables": total.entries, "bytes": total.bytes, "stashed": space.stash().len() })
@@ -160,9 +161,17 @@ impl Report {
     }
 
     fn checkpoint_table(&self) -> Table {
-        let rows = (self.checkpoints.iter())
-            .map(|it| [it.step.to_string(), it.attempt.to_string(), text::time(it.time), text::bytes(it.bytes)]);
-        Table::new(&[">STEP", ">ATTEMPT", "COMMITTED", ">SIZE"], rows)
+        let rows = (self.checkpoints.iter()).map(|it| {
+            [
+                it.step.to_string(),
+                it.attempt.to_string(),
+                text::time(it.time),
+                text::bytes(it.bytes),
+                text::bytes(it.host_memory),
+                text::bytes(it.device_memory),
+            ]
+        });
+        Table::new(&[">STEP", ">ATTEMPT", "COMMITTED", ">SIZE", ">HOST MEMORY", ">DEVICE MEMORY"], rows)
     }
 
     fn session_table(&self) -> Table {

@@ -60,10 +60,7 @@ pub fn kill_near(run: &Path, target: u64) -> Result<Kill> {
 fn command(run: &Path) -> Result<Command> {
     let program = std::env::current_exe().context("cannot find this program, to start it as the trainer")?;
     let mut command = Command::new(&program);
-    // As a Python console script, this process's executable is the interpreter.
-    if !program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"lastgood")) {
-        command.args(["-m", "lastgood"]);
-    }
+    command.args(crate::RELAUNCH.get().copied().unwrap_or_default());
     // An absolute path cannot be taken for an option.
     command.args(["demo", "--trainer"]).arg(std::path::absolute(run)?);
     Ok(command)

@@ -1,0 +1,295 @@
+"""Opening a run, and the calls of a training loop."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Mapping, MutableMapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, NamedTuple, SupportsFloat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native, _signals, _state
+from ._counters import Counters
+from ._errors import UsageError, warn, whole
+from ._sessions import Sessions
+
+_writers: weakref.WeakValueDictionary[str, Run] = weakref.WeakValueDictionary()
+
+
+class Difference(NamedTuple):
+    """A value that a repeated step did not log again."""
+
+    step: int
+    name: str
+    before: float
+    now: float
+
+
+class Attempt(NamedTuple):
+    """One stretch of training. `repeated` counts the earlier attempt's values that it logged again, bit for bit."""
+
+    id: int
+    resumed_from: int | None
+    config: Any
+    repeated: int
+    difference: Difference | None
+
+
+class PendingCommit:
+    """A commit that is being written. Dropping this does not cancel it."""
+
+    def __init__(self, pending: _native.Pending) -> None:
+        self._pending = pending
+
+    def done(self) -> bool:
+        """Return whether it has succeeded or failed."""
+        return self._pending.done()
+
+    def wait(self) -> None:
+        """Return once it is durable, or raise its failure."""
+        self._pending.wait()
+
+
+def open(
+    path: str | os.PathLike[str],
+    *,
+    readonly: bool = False,
+    config: Any = None,
+    handle_signals: bool = False,
+) -> Run:
+    """Open the run in the folder `path`. For a writer, a missing or empty folder becomes a new run.
+
+    Opening a run for writing again in one process, as a notebook does, closes the old writer.
+
+    Args:
+        readonly: follow the run without writing in it, even while it is being trained.
+        config: the job's settings, such as `vars(args)`. A change from the last attempt draws a warning.
+        handle_signals: let SIGTERM and SIGUSR1 set `stop_requested` instead of ending the process.
+    """
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise UsageError(f"a run's path must be a str or a Path, not {path!r}")
+    if handle_signals:
+        _signals.check_thread()
+    path = os.path.expanduser(path)
+    stored_config = None if config is None else _state.encode_config(config)
+    if not readonly and (old := _writers.get(os.path.realpath(path))):
+        old.close()
+    run = Run(_native.Run(path, readonly=readonly, config=stored_config), handle_signals)
+    if not readonly:
+        _writers[os.path.realpath(path)] = run
+    run._warn()
+    return run
+
+
+class Run:
+    """A training run, from `lastgood.open`. It closes at the end of a `with` block, or at a normal exit.
+
+    Calls that take `attempt` read the timeline as it stood when that attempt ended.
+    """
+
+    def __init__(self, native: _native.Run, handle_signals: bool) -> None:
+        self._native = native
+        self._stop = threading.Event()
+        if handle_signals:
+            _signals.listen(self._stop)
+        self._finalizer = weakref.finalize(self, _close_unattended, native, self._stop)
+
+    @property
+    def path(self) -> Path:
+        """The run's folder."""
+        return self._native.path
+
+    @property
+    def stop_requested(self) -> bool:
+        """Whether the loop should commit and stop: set by SIGTERM or SIGUSR1 under `handle_signals=True`."""
+        return self._stop.is_set()
+
+    @property
+    def config(self) -> Any:
+        """The config of the last attempt."""
+        attempts = self.attempts()
+        return attempts[-1].config if attempts else None
+
+    @property
+    def sessions(self) -> Sessions:
+        """The sessions and the base space."""
+        return Sessions(self._native.sessions())
+
+    @property
+    def counters(self) -> Counters:
+        """The memory counters."""
+        return Counters(self._native)
+
+    def commit(self, step: int, state: Mapping[Any, Any]) -> None:
+        """Store `state` and the random generators as the checkpoint of `step`, and return once it is durable.
+
+        Committing the newest step again replaces it. An earlier step needs a `resume` first.
+        """
+        self._commit(step, state, background=False)
+
+    def commit_async(self, step: int, state: Mapping[Any, Any]) -> PendingCommit:
+        """As `commit`, but return once the state has been copied.
+
+        It first waits for the previous commit, so there is at most one copy. A failure is raised by
+        the result's `wait`, or else by the next commit or by `close`.
+        """
+        pending = self._commit(step, state, background=True)
+        assert pending is not None
+        return PendingCommit(pending)
+
+    def resume(self, state: MutableMapping[Any, Any], step: int | str | None = None, *, strict: bool = True) -> int:
+        """Restore `state` in place, with the random generators, and return the step; 0 for a new run.
+
+        Later steps leave the timeline. Without `step`, it takes the newest whole checkpoint. If the
+        keys or shapes differ, it raises `MismatchError` before it changes anything; with
+        `strict=False` it restores what fits, and warns of the rest.
+        """
+        _check_state(state, MutableMapping)
+        notes: list[str] = []
+
+        def restore(checkpoint: _native.Checkpoint) -> None:
+            notes[:] = _state.restore(checkpoint, state, strict=strict, generators=True)
+
+        done = self._native.resume(step, restore)
+        self._warn(*notes)
+        return done or 0
+
+    def load(
+        self,
+        step: int | str | None = None,
+        *,
+        into: MutableMapping[Any, Any] | None = None,
+        strict: bool = True,
+        attempt: int | None = None,
+    ) -> Any:
+        """Return a checkpoint as plain containers and CPU tensors, or restore it `into` live objects.
+
+        `into` may hold only some of the state's keys. The timeline and the global random generators
+        stay as they are.
+        """
+        checkpoint = self._native.load(step, _attempt(attempt))
+        if into is None:
+            return _state.load(checkpoint)
+        _check_state(into, MutableMapping)
+        self._warn(*_state.restore(checkpoint, into, strict=strict, generators=False))
+        return into
+
+    def steps(self, *, attempt: int | None = None) -> list[int]:
+        """List the steps of the timeline's checkpoints, ascending."""
+        return self._native.steps(_attempt(attempt))
+
+    def log(self, step: int, values: Mapping[str, SupportsFloat], *, gauge: bool = False) -> None:
+        """Log numbers, or tensors of one element, for a step. They are durable within a second.
+
+        After a resume, repeated steps are compared with their old values. Pass `gauge=True` for
+        timings and the like, which need not repeat.
+        """
+        if type(values) is not dict or not _FLOAT.issuperset(map(type, values.values())):
+            values = _numbers(values)
+        try:
+            messages = self._native.log(step, values, gauge)  # type: ignore[arg-type]
+        except (TypeError, OverflowError, UnicodeError):
+            whole(step, "a step")
+            raise UsageError(f"the names of scalars must be strings, and these are {list(values)!r}") from None
+        if messages:
+            warn(messages)
+
+    def scalars(self, name: str, *, attempt: int | None = None) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Return a scalar's steps, ascending and each once, and its values."""
+        steps, values = self._native.scalars(name, _attempt(attempt))
+        return np.frombuffer(steps, np.int64), np.frombuffer(values, np.float64)
+
+    def scalar_names(self, *, attempt: int | None = None) -> list[str]:
+        """List the names of the timeline's scalars."""
+        return self._native.scalar_names(_attempt(attempt))
+
+    def attempts(self) -> list[Attempt]:
+        """List the attempts. Each resume starts one."""
+        return [
+            Attempt(id, resumed_from, _state.decode_config(config), repeated, difference and Difference(*difference))
+            for id, resumed_from, config, repeated, difference in self._native.attempts()
+        ]
+
+    def flush(self) -> None:
+        """Make what was logged durable now, without a checkpoint."""
+        self._native.flush()
+
+    def close(self) -> None:
+        """Wait for a commit under way, and release the run. Closing twice does nothing."""
+        self._close(finished=True)
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self._close(finished=error is None or (isinstance(error, SystemExit) and not error.code))
+
+    def __repr__(self) -> str:
+        return f"<lastgood.Run {str(self.path)!r}>"
+
+    def _commit(self, step: int, state: Mapping[Any, Any], background: bool) -> _native.Pending | None:
+        step = whole(step, "a step")
+        _check_state(state, Mapping)
+        captured = _state.capture(state)
+        pending = self._native.commit(step, captured.tensors, captured.values, _device_memory(), background)
+        self._warn()
+        return pending
+
+    def _close(self, finished: bool) -> None:
+        try:
+            self._native.close(finished)
+        finally:
+            _signals.forget(self._stop)
+        self._finalizer.detach()
+        self._warn()
+
+    def _warn(self, *messages: str) -> None:
+        warn([*self._native.take_warnings(), *messages])
+
+
+_FLOAT = frozenset([float])
+
+
+def _close_unattended(native: _native.Run, stop: threading.Event) -> None:
+    # The interpreter sets `last_value` when an exception ends a script.
+    crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    try:
+        native.close(not crashed)
+    finally:
+        _signals.forget(stop)
+
+
+def _check_state(state: object, kind: type) -> None:
+    if not isinstance(state, kind):
+        raise UsageError(f'the state must be a dict, such as {{"model": model}}, not a {type(state).__name__}')
+
+
+def _attempt(attempt: int | None) -> int | None:
+    return None if attempt is None else whole(attempt, "an attempt", most=2**32 - 1)
+
+
+def _numbers(values: Mapping[str, Any]) -> dict[str, float]:
+    if not isinstance(values, Mapping):
+        raise UsageError(f'log takes a step and a dict, such as {{"loss": loss}}, not a {type(values).__name__}')
+    numbers = {}
+    for name, value in values.items():
+        try:
+            # `item` also takes a tensor that needs a gradient, without torch's warning.
+            number = value.item() if hasattr(value, "item") else value
+            numbers[name] = number.__float__()
+        except (AttributeError, OverflowError, RuntimeError, TypeError, ValueError):
+            raise UsageError(f"cannot log {name!r}: it is a {type(value).__name__} that is not one number") from None
+    return numbers
+
+
+def _device_memory() -> int:
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return 0
+    return sum(torch.cuda.memory_reserved(device) for device in range(torch.cuda.device_count()))

@@ -1,0 +1,60 @@
+//! Checkpoints and their tensors.
+
+use lastgood::tensor::Source;
+use pyo3::prelude::*;
+
+use crate::call::blocking;
+use crate::memory::Region;
+use crate::value::{Pairs, to_pairs};
+
+#[pyclass(frozen, module = "lastgood._native")]
+pub struct Checkpoint(pub lastgood::Checkpoint);
+
+#[pymethods]
+impl Checkpoint {
+    #[getter]
+    fn step(&self) -> u64 {
+        self.0.step()
+    }
+
+    fn values<'py>(&self, py: Python<'py>) -> PyResult<Pairs<'py>> {
+        to_pairs(py, self.0.values())
+    }
+
+    fn tensors(&self) -> Vec<(&str, Tensor)> {
+        self.0.tensors().map(|(name, tensor)| (name, Tensor(tensor.clone()))).collect()
+    }
+}
+
+#[pyclass(frozen, module = "lastgood._native")]
+pub struct Tensor(pub lastgood::Tensor);
+
+#[pymethods]
+impl Tensor {
+    #[getter]
+    fn dtype(&self) -> &'static str {
+        self.0.dtype().name()
+    }
+
+    #[getter]
+    fn shape(&self) -> Vec<usize> {
+        self.0.shape().to_vec()
+    }
+
+    #[getter]
+    fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read_range(&self, py: Python<'_>, offset: u64, out: Region) -> PyResult<()> {
+        blocking(py, || self.0.read(offset, out.bytes_mut()))
+    }
+
+    #[staticmethod]
+    fn read_many(py: Python<'_>, jobs: Vec<(Py<Tensor>, Region)>) -> PyResult<()> {
+        Region::check_disjoint(jobs.iter().map(|(_, region)| *region))?;
+        blocking(py, || {
+            lastgood::Tensor::read_many(jobs.iter().map(|(tensor, region)| (&tensor.get().0, region.bytes_mut())))
+        })
+    }
+}

@@ -1,0 +1,33 @@
+//! `lastgood._native`: the library as the Python package uses it. `_native.pyi` describes it.
+//!
+//! It is private to the package, which checks arguments and converts tensors.
+
+mod call;
+mod checkpoint;
+mod counters;
+mod memory;
+mod run;
+mod session;
+mod value;
+
+use pyo3::prelude::*;
+
+/// Runs the `lastgood` command, and returns its exit status.
+#[pyfunction]
+fn main(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| lastgood_cli::main_hosted(&["-m", "lastgood"], args))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_class::<run::Run>()?;
+    module.add_class::<run::Pending>()?;
+    module.add_class::<checkpoint::Checkpoint>()?;
+    module.add_class::<checkpoint::Tensor>()?;
+    module.add_class::<session::Sessions>()?;
+    module.add_class::<session::Session>()?;
+    module.add_class::<session::Space>()?;
+    module.add_class::<counters::Counters>()
+}

@@ -1,0 +1,173 @@
+//! The run itself: commits, resumes and scalars.
+
+use std::path::PathBuf;
+
+use lastgood::{Options, PendingCommit, State, Timeline, Which};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::{PyByteArray, PyDict};
+
+use crate::call::{blocking, cause_of, hold, invalid, raise};
+use crate::checkpoint::Checkpoint;
+use crate::counters::Counters;
+use crate::memory::{Fetched, Region, array, dtype};
+use crate::session::Sessions;
+use crate::value::{Pairs, from_node, to_node};
+
+#[pyclass(frozen, module = "lastgood._native")]
+pub struct Run(pub lastgood::Run);
+
+#[derive(FromPyObject)]
+enum Data {
+    InPlace(Region),
+    Fetched(Py<PyAny>, u64),
+}
+
+#[pymethods]
+impl Run {
+    #[new]
+    #[pyo3(signature = (path, *, readonly, config))]
+    fn new(py: Python<'_>, path: PathBuf, readonly: bool, config: Option<Bound<'_, PyAny>>) -> PyResult<Self> {
+        let mut options = Options::new();
+        if let Some(config) = config {
+            options = options.config(from_node(&config)?);
+        }
+        blocking(py, || if readonly { lastgood::Run::open_readonly(path) } else { options.open(path) }).map(Run)
+    }
+
+    #[getter]
+    fn path(&self) -> PathBuf {
+        self.0.path().to_owned()
+    }
+
+    fn commit(
+        &self,
+        py: Python<'_>,
+        step: u64,
+        tensors: Vec<(String, String, Vec<usize>, Data)>,
+        values: Pairs<'_>,
+        device_memory: u64,
+        background: bool,
+    ) -> PyResult<Option<Pending>> {
+        let raised = Mutex::new(None);
+        let values =
+            values.iter().map(|(key, value)| Ok((from_node(key)?, from_node(value)?))).collect::<PyResult<Vec<_>>>()?;
+        let dtypes = tensors.iter().map(|(_, name, ..)| dtype(name)).collect::<PyResult<Vec<_>>>()?;
+        let outcome = blocking(py, || {
+            let mut state = State::new().device_memory(device_memory);
+            for ((name, _, shape, data), dtype) in tensors.into_iter().zip(dtypes) {
+                state = match data {
+                    Data::InPlace(region) => state.put_source(name, dtype, &shape, region.bytes()),
+                    Data::Fetched(fetch, size) => {
+                        state.put_source(name, dtype, &shape, Fetched { fetch, size, raised: &raised })
+                    }
+                };
+            }
+            let state = values.into_iter().fold(state, |state, (key, value)| state.set(key, value));
+            match background {
+                true => self.0.commit_async(step, state).map(|pending| Some(Pending(pending))),
+                false => self.0.commit(step, state).map(|()| None),
+            }
+        });
+        raised.into_inner().map_or(outcome, Err)
+    }
+
+    fn resume(&self, py: Python<'_>, step: Option<Bound<'_, PyAny>>, restore: Py<PyAny>) -> PyResult<Option<u64>> {
+        let which = which(step)?;
+        let restore = |checkpoint: &lastgood::Checkpoint| {
+            Python::attach(|py| {
+                let restored = restore.call1(py, (Checkpoint(checkpoint.clone()),));
+                restored.map(drop).map_err(|exception| cause_of(py, &exception).unwrap_or_else(|| hold(exception)))
+            })
+        };
+        Ok(blocking(py, || self.0.resume_with(which, restore))?.map(|checkpoint| checkpoint.step()))
+    }
+
+    fn load(&self, py: Python<'_>, step: Option<Bound<'_, PyAny>>, attempt: Option<u32>) -> PyResult<Checkpoint> {
+        let which = which(step)?;
+        blocking(py, || self.timeline(attempt)?.load(which)).map(Checkpoint)
+    }
+
+    fn steps(&self, py: Python<'_>, attempt: Option<u32>) -> PyResult<Vec<u64>> {
+        let checkpoints = blocking(py, || self.timeline(attempt)?.checkpoints())?;
+        Ok(checkpoints.iter().map(|checkpoint| checkpoint.step).collect())
+    }
+
+    /// Keeps the GIL: this only appends to memory, and giving the GIL up can cost milliseconds.
+    fn log(&self, step: u64, values: &Bound<'_, PyDict>, gauge: bool) -> PyResult<Vec<String>> {
+        let values = values.iter().map(|(name, value)| Ok((name.extract::<PyBackedStr>()?, value.extract::<f64>()?)));
+        let values = values.collect::<PyResult<Vec<_>>>()?;
+        if gauge { self.0.log_gauges(step, values) } else { self.0.log(step, values) }.map_err(raise)?;
+        Ok(self.take_warnings())
+    }
+
+    fn scalars<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        attempt: Option<u32>,
+    ) -> PyResult<(Bound<'py, PyByteArray>, Bound<'py, PyByteArray>)> {
+        let series = blocking(py, || self.timeline(attempt)?.scalars(name))?;
+        Ok((array(py, &series.steps), array(py, &series.values)))
+    }
+
+    fn scalar_names(&self, py: Python<'_>, attempt: Option<u32>) -> PyResult<Vec<String>> {
+        blocking(py, || self.timeline(attempt)?.scalar_names())
+    }
+
+    fn attempts<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let attempts = blocking(py, || self.0.attempts())?.into_iter().map(|attempt| {
+            let difference = attempt.difference.map(|found| (found.step, found.name, found.before, found.now));
+            let fields =
+                (attempt.id, attempt.resumed_from, to_node(py, &attempt.config)?, attempt.repeated, difference);
+            Ok(fields.into_pyobject(py)?.into_any())
+        });
+        attempts.collect()
+    }
+
+    fn sessions(&self) -> Sessions {
+        Sessions(self.0.sessions().clone())
+    }
+
+    fn counters(&self, py: Python<'_>) -> PyResult<Counters> {
+        blocking(py, || self.0.counters()).map(Counters)
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
+        self.0.take_warnings().iter().map(ToString::to_string).collect()
+    }
+
+    fn flush(&self, py: Python<'_>) -> PyResult<()> {
+        blocking(py, || self.0.flush())
+    }
+
+    fn close(&self, py: Python<'_>, finished: bool) -> PyResult<()> {
+        blocking(py, || if finished { self.0.close() } else { self.0.abort() })
+    }
+}
+
+impl Run {
+    pub fn timeline(&self, attempt: Option<u32>) -> lastgood::Result<Timeline<'_>> {
+        attempt.map_or(Ok(self.0.timeline()), |attempt| self.0.timeline_of(attempt))
+    }
+}
+
+pub fn which(step: Option<Bound<'_, PyAny>>) -> PyResult<Which> {
+    let Some(step) = step else { return Ok(Which::Newest) };
+    step.extract().map(Which::Step).map_err(|_| invalid(format!("{step:?} is not a step")))
+}
+
+#[pyclass(frozen, module = "lastgood._native")]
+pub struct Pending(PendingCommit);
+
+#[pymethods]
+impl Pending {
+    fn done(&self) -> bool {
+        self.0.is_done()
+    }
+
+    fn wait(&self, py: Python<'_>) -> PyResult<()> {
+        blocking(py, || self.0.wait())
+    }
+}

@@ -1,0 +1,182 @@
+"""The run's handle: opening, logging, signals, sessions, counters and forks."""
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+
+import numpy as np
+import pytest
+
+import lastgood
+
+
+def script(source, *args):
+    command = [sys.executable, "-c", "import sys, lastgood, numpy as np\n" + textwrap.dedent(source), *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def show(path):
+    command = [sys.executable, "-m", "lastgood", "show", str(path), "--json"]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def test_numpy_users_never_import_torch(tmp_path):
+    source = """
+        with lastgood.open(sys.argv[1]) as run:
+            run.commit(1, {"w": np.ones(3)})
+            run.resume({"w": np.zeros(3)})
+            print(run.load()["w"].sum(), "torch" in sys.modules)
+    """
+    assert script(source, tmp_path).stdout == "3.0 False\n"
+
+
+def test_a_normal_exit_waits_for_the_commit_and_an_exception_marks_a_crash(tmp_path):
+    source = "run = lastgood.open(sys.argv[1]); run.commit_async(7, {'w': np.arange(5_000_000)})"
+    assert script(source, tmp_path / "a").returncode == 0
+    assert script(source + "; 1 / 0", tmp_path / "b").returncode == 1
+    shown = [show(tmp_path / name) for name in "ab"]
+    assert [(run["status"], run["checkpoint"]) for run in shown] == [("finished", 7), ("crashed", 7)]
+    assert shown[0]["checkpoints"][0]["host_memory"] > 40_000_000
+
+
+def test_a_hundred_asynchronous_commits_hold_one_copy(tmp_path):
+    source = """
+        peak = lambda: int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) / 1024
+        w = np.random.default_rng(0).random(8 << 20)
+        with lastgood.open(sys.argv[1]) as run:
+            before = peak()
+            for step in range(1, 101):
+                w[0] = step
+                run.commit_async(step, {"w": w})
+            print(peak() - before)
+            assert [run.load(step)["w"][0] for step in (1, 50, 100)] == [1, 50, 100]
+    """
+    result = script(source, tmp_path)
+    assert result.returncode == 0, result.stderr
+    # One copy of 64 MiB, the write buffers and sled, and not a second copy.
+    assert float(result.stdout) < 2 * 64
+
+
+def test_ctrl_c_ends_a_wait_and_other_threads_run_during_a_commit(tmp_path):
+    entered, release = threading.Event(), threading.Event()
+
+    def stall(offset, region):
+        entered.set()
+        release.wait(60)
+
+    with lastgood.open(tmp_path) as run:
+        stalled = [("w", "uint8", [8], (stall, 8))]
+        committer = threading.Thread(target=run._native.commit, args=(1, stalled, [], 0, False))
+        committer.start()
+        entered.wait()
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            run.commit(2, {})
+        release.set()
+        committer.join()
+        assert run.steps() == [1]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+def test_a_signal_sets_the_flag_until_the_run_closes(tmp_path, number):
+    before = signal.getsignal(number)
+    with lastgood.open(tmp_path, handle_signals=True) as run:
+        assert not run.stop_requested
+        signal.raise_signal(number)
+        assert run.stop_requested
+    assert signal.getsignal(number) == before
+
+
+def test_opening_again_closes_the_old_writer_and_another_process_is_refused(tmp_path):
+    old = lastgood.open(tmp_path)
+    old.commit_async(1, {"n": 1})
+    with lastgood.open(tmp_path) as run:
+        assert run.steps() == [1]
+        with pytest.raises(lastgood.ClosedError):
+            old.log(2, {"loss": 1.0})
+        refused = script("lastgood.open(sys.argv[1])", tmp_path).stderr
+        assert "LockedError" in refused and f"process {os.getpid()}" in refused
+
+
+def test_a_changed_config_is_named(tmp_path):
+    lastgood.open(tmp_path, config={"lr": 0.1, "seed": 1}).close()
+    lastgood.open(tmp_path, config={"seed": 1, "lr": 0.1}).close()
+    with pytest.warns(lastgood.RunWarning, match=r"lr: 0.1 -> 0.2$") as caught:
+        run = lastgood.open(tmp_path, config={"lr": 0.2, "seed": 1})
+    assert caught[0].filename == __file__
+    assert [attempt.config["lr"] for attempt in run.attempts()] == [0.1, 0.2]
+    run.close()
+
+
+def test_log_takes_any_single_number_and_refuses_the_rest_whole(tmp_path):
+    with lastgood.open(tmp_path) as run:
+        run.log(np.int64(1), {"a": 1, "b": np.float32(0.5), "c": np.ones(1), "d": True})
+        for step, values in [(2, {"a": 1.0, "b": "1"}), (2, {"a": np.ones(2)}), (-1, {"a": 1.0}), (1.5, {"a": 1.0})]:
+            with pytest.raises(lastgood.UsageError):
+                run.log(step, values)
+        with pytest.raises(lastgood.UsageError, match="strings"):
+            run.log(2, {"a": 1.0, 3: 1.0})
+        assert [run.scalars(name)[1].tolist() for name in run.scalar_names()] == [[1], [0.5], [1], [1]]
+        with pytest.raises(lastgood.NotFoundError, match="a, b, c, d") as caught:
+            run.scalars("loss")
+        assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_a_session_keeps_the_committed_state_while_training_goes_on(tmp_path):
+    w = np.ones(4)
+    with lastgood.open(tmp_path) as run:
+        run.commit_async(1, {"model": {"w": w}})
+        session = run.sessions.start()
+        w += 1
+        run.commit(2, {"model": {"w": w}})
+        assert session.get("model/w").tolist() == [1] * 4
+        assert session.state_dict("model")["w"].tolist() == [1] * 4
+        assert run.sessions.base.get("model/w").tolist() == [2] * 4
+        session.put((4, 1), np.int16([3]), name="x")
+        session.store(1, "m", np.float32([7]))
+        snapshot = session.snapshot()
+        run.commit(3, {})
+    with lastgood.open(tmp_path) as run:
+        with run.sessions.resume(session.id) as again:
+            assert (again.get("x").dtype, again.extract(1, "m").tolist(), again.extract(2, "m")) == ("int16", [7], None)
+        assert run.sessions.live() == []
+        assert run.sessions.snapshot(snapshot).get((4, 1)).tolist() == [3]
+
+
+def test_counters_refuse_past_the_limit_and_return_with_the_checkpoint(tmp_path):
+    with lastgood.open(tmp_path) as run:
+        run.counters.set_limit(0, 100)
+        run.counters.reserve(0, "device", 60)
+        run.commit(1, {})
+        with pytest.raises(lastgood.MemoryLimitError, match="device 0"):
+            run.counters.reserve(0, "device", 41)
+        run.counters.reserve(0, "device", 40)
+        run.resume({})
+        assert run.counters.usage(0) == (60, 100, 100)
+
+
+def test_a_forked_child_cannot_disturb_the_run(tmp_path):
+    source = """
+        import os
+        with lastgood.open(sys.argv[1]) as run:
+            run.commit_async(1, {"w": np.arange(1 << 20)})
+            if os.fork() == 0:
+                try:
+                    run.log(2, {"loss": 1.0})
+                except lastgood.ClosedError:
+                    sys.exit(3)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+            run.commit(2, {"w": np.arange(1 << 20)})
+            print(run.steps(), run.scalar_names())
+    """
+    assert script(source, tmp_path).stdout == "3\n[1, 2] []\n"
+
+
+def test_the_command_runs_the_demo_from_the_package(tmp_path):
+    demo = subprocess.run([sys.executable, "-m", "lastgood", "demo", tmp_path / "run"], capture_output=True, text=True)
+    assert (demo.returncode, "Identical after" in demo.stdout) == (0, True)
