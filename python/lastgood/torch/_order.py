@@ -1,0 +1,82 @@
+"""Which samples make each batch, and its seed. Checkpoints depend on every constant here."""
+
+import hashlib
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Indices are computed about this many at a time, so that small batches share NumPy's cost per call.
+_BLOCK = 2048
+
+
+class Task(NamedTuple):
+    """One batch to load. `start` counts the samples before it in its epoch."""
+
+    epoch: int
+    start: int
+    indices: list[int]
+    seeds: tuple[int, ...]
+
+
+class Order(NamedTuple):
+    """The endless sequence of batches over `length` samples."""
+
+    length: int
+    batch_size: int
+    seed: int
+    shuffle: bool
+    drop_last: bool
+
+    def exhausted(self, start: int) -> bool:
+        """Return whether an epoch has no batch left after `start` samples."""
+        return self.length - start < (self.batch_size if self.drop_last else 1)
+
+    def tasks(self, epoch: int, start: int) -> Iterator[Task]:
+        """Yield every batch from this point on."""
+        size = self.batch_size
+        while True:
+            if self.exhausted(start):
+                epoch, start = epoch + 1, 0
+            block = np.arange(start, min(start + max(_BLOCK // size, 1) * size, self.length), dtype=np.uint64)
+            if self.shuffle:
+                block = _permute(block, self.length, _words(b"order", self.seed, epoch))
+            for offset in range(0, len(block), size):
+                if self.exhausted(start):
+                    break
+                indices = block[offset : offset + size].tolist()
+                yield Task(epoch, start, indices, _words(b"batch", self.seed, epoch, start))
+                start += len(indices)
+
+
+def _words(purpose: bytes, *numbers: int) -> tuple[int, ...]:
+    message = struct.pack(f"<{len(numbers)}Q", *numbers)
+    return struct.unpack("<8Q", hashlib.blake2b(message, person=purpose).digest())
+
+
+def _permute(places: NDArray[np.uint64], length: int, keys: tuple[int, ...]) -> NDArray[np.uint64]:
+    """Map places below `length` one to one onto indices below `length`."""
+    # Narrower halves mix too slowly to shuffle a tiny dataset evenly.
+    bits = max((length - 1).bit_length(), 6)
+    indices = _feistel(places, bits, keys)
+    # Following an index's cycle until it is back in range keeps the map one to one.
+    outside = np.flatnonzero(indices >= np.uint64(length))
+    while len(outside):
+        indices[outside] = _feistel(indices[outside], bits, keys)
+        outside = outside[indices[outside] >= np.uint64(length)]
+    return indices
+
+
+def _feistel(values: NDArray[np.uint64], bits: int, keys: tuple[int, ...]) -> NDArray[np.uint64]:
+    left_bits, right_bits = bits - bits // 2, bits // 2
+    left, right = values >> np.uint64(right_bits), values & np.uint64((1 << right_bits) - 1)
+    for key in keys:
+        # SplitMix64's multipliers; the top bits of the product are the best mixed.
+        mixed = (right + np.uint64(key)) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        left, right = right, left ^ (mixed >> np.uint64(64 - left_bits))
+        left_bits, right_bits = right_bits, left_bits
+    joined: NDArray[np.uint64] = (left << np.uint64(right_bits)) | right
+    return joined
