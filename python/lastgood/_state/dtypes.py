@@ -1,0 +1,43 @@
+"""Dtypes as nodes."""
+
+from typing import Any
+
+import numpy as np
+
+from .kinds import Node
+
+
+def encode_numpy(dtype: np.dtype[Any]) -> Node:
+    if dtype.subdtype:
+        return [encode_numpy(dtype.subdtype[0]), list(dtype.subdtype[1])]
+    if dtype.names is None or dtype.fields is None:
+        if np.dtype(dtype.str) != dtype:
+            raise TypeError(f"of the dtype {dtype}, which is not one of NumPy's own")
+        # `long` and `long long` are distinct types with one `str`.
+        return dtype.char if dtype.char in "qQ" and dtype.isnative else dtype.str
+    fields: list[Any] = [(name, *dtype.fields[name], None) for name in dtype.names]
+    layout = [[field[0], encode_numpy(field[1]), field[2], field[3] and str(field[3])] for field in fields]
+    return [layout, dtype.itemsize, dtype.isalignedstruct]
+
+
+def decode_numpy(node: Node) -> np.dtype[Any]:
+    spec: Any = node
+    if isinstance(node, list) and len(node) == 2:
+        spec = decode_numpy(node[0]), tuple(node[1])
+    elif isinstance(node, list):
+        spec = {key: [field[i] for field in node[0]] for i, key in enumerate(("names", "formats", "offsets", "titles"))}
+        spec.update(formats=[decode_numpy(inner) for inner in spec["formats"]], itemsize=node[1], aligned=node[2])
+    dtype: np.dtype[Any] = np.dtype(spec)
+    if dtype.hasobject:
+        raise ValueError("stored bytes cannot be Python objects")
+    return dtype
+
+
+def decode_torch(name: str) -> Any:
+    import torch
+
+    # `getattr` would import a submodule of that name.
+    dtype = vars(torch).get(name)
+    if not isinstance(dtype, torch.dtype):
+        raise ValueError(f"torch {torch.__version__} has no dtype {name!r}")
+    return dtype

@@ -1,0 +1,99 @@
+"""Random generators, the user's and the global ones. Their states hold bytes rather than arrays."""
+
+import random
+from typing import Any
+
+import numpy as np
+
+from .kinds import is_torch, loaded_torch
+
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+def kind_of(value: Any) -> str | None:
+    """Name a generator's kind. A state fits any generator of the same kind."""
+    if type(value) is random.Random:
+        return "random.Random"
+    if type(value) is np.random.Generator:
+        return f"numpy.Generator {type(value.bit_generator).__name__}"
+    if type(value) is np.random.RandomState:
+        return f"numpy.RandomState {value.get_state(legacy=False)['bit_generator']}"
+    return f"torch.Generator {value.device.type}" if is_torch(value, "Generator") else None
+
+
+def is_known(kind: str) -> bool:
+    return not kind.startswith("numpy") or kind.split()[1] in _BIT_GENERATORS
+
+
+def create(kind: str) -> Any:
+    family, _, variety = kind.partition(" ")
+    if family == "random.Random":
+        return random.Random()
+    if family == "torch.Generator":
+        import torch
+
+        return torch.Generator(variety)
+    bits = {name: getattr(np.random, name) for name in _BIT_GENERATORS}[variety]()
+    return {"numpy.Generator": np.random.Generator, "numpy.RandomState": np.random.RandomState}[family](bits)
+
+
+def get_state(generator: Any) -> Any:
+    if generator is random or isinstance(generator, random.Random):
+        version, words, gauss = generator.getstate()
+        return [version, np.array(words, "<u4").tobytes(), gauss]
+    if isinstance(generator, np.random.Generator):
+        return _pack(generator.bit_generator.state)
+    if generator is np.random or isinstance(generator, np.random.RandomState):
+        return _pack(generator.get_state(legacy=False))
+    return bytes(generator.get_state().tolist())
+
+
+def set_state(generator: Any, state: Any) -> None:
+    if generator is random or isinstance(generator, random.Random):
+        generator.setstate((state[0], tuple(np.frombuffer(state[1], "<u4").tolist()), state[2]))
+    elif isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = _unpack(state)
+    elif generator is np.random or isinstance(generator, np.random.RandomState):
+        generator.set_state(_unpack(state))
+    else:
+        generator.set_state(_byte_tensor(state))
+
+
+def get_global() -> dict[str, Any]:
+    states = {"python": get_state(random), "numpy": get_state(np.random)}
+    if torch := loaded_torch():
+        states["torch"] = get_state(torch.default_generator)
+        if torch.cuda.is_initialized():
+            states["cuda"] = [get_state(generator) for generator in torch.cuda.default_generators]
+    return states
+
+
+def set_global(states: dict[str, Any]) -> None:
+    set_state(random, states["python"])
+    numpy: Any = np.random
+    if (bits := states["numpy"]["bit_generator"]) != type(numpy.get_bit_generator()).__name__:
+        numpy.set_bit_generator(create(f"numpy.Generator {bits}").bit_generator)
+    set_state(numpy, states["numpy"])
+    if (torch := loaded_torch()) and "torch" in states:
+        set_state(torch.default_generator, states["torch"])
+        if "cuda" in states and torch.cuda.is_available():
+            # Until CUDA starts, a pending `manual_seed` would be applied after these states.
+            torch.cuda.init()
+            for generator, state in zip(torch.cuda.default_generators, states["cuda"], strict=False):
+                set_state(generator, state)
+
+
+def _byte_tensor(data: bytes) -> Any:
+    return loaded_torch().frombuffer(bytearray(data), dtype=loaded_torch().uint8)
+
+
+def _pack(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: _pack(value) for key, value in state.items()}
+    return [state.itemsize, state.tobytes()] if isinstance(state, np.ndarray) else state
+
+
+def _unpack(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: _unpack(value) for key, value in state.items()}
+    return np.frombuffer(state[1], f"<u{state[0]:d}") if isinstance(state, list) else state

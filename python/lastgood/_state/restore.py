@@ -1,0 +1,61 @@
+"""Restoring in place: plan and check everything, then read, then hand the values over."""
+
+from __future__ import annotations
+
+from collections.abc import MutableMapping
+from typing import Any
+
+from .. import _native
+from .._errors import DamageError, Error, MismatchError, UsageError
+from . import kinds
+from .decode import Decoder, decoding, top_level
+from .generators import set_global
+from .plan import Plan
+
+_MOST_LISTED = 20
+
+
+def restore(
+    checkpoint: _native.Checkpoint, state: MutableMapping[Any, Any], *, strict: bool, generators: bool
+) -> list[str]:
+    """Restore a checkpoint into `state`, and return warnings.
+
+    Without `generators`, the global generators stay as they are and `state` may lack keys.
+    """
+    decoder = Decoder(checkpoint, device="cuda")
+    plan = Plan(decoder)
+    with decoding(checkpoint):
+        nodes, global_node = top_level(checkpoint, decoder)
+        if not generators:
+            nodes = {key: node for key, node in nodes.items() if key in state}
+        values = plan.entries(state, nodes, ())
+        global_states = decoder.value(global_node) if generators else None
+    if strict and plan.problems:
+        raise MismatchError(
+            f"the checkpoint of step {checkpoint.step} does not fit the state, so nothing was restored:"
+            f"{_listing(plan.problems)}\nPass strict=False to restore what fits."
+        )
+    decoder.reads.run()
+    for path, action in plan.actions:
+        try:
+            action()
+        except DamageError:
+            raise
+        except Exception as error:
+            raise (type(error) if isinstance(error, Error) else UsageError)(
+                f"restoring {kinds.where(path)} from step {checkpoint.step} failed, and the state is "
+                f"partly restored: {type(error).__name__}: {error}"
+            ) from error
+    for key, value in values.items():
+        if state[key] is not value:
+            state[key] = value
+    if global_states:
+        set_global(global_states)
+    if plan.problems:
+        plan.notes.append(f"step {checkpoint.step} was restored in part. Skipped:{_listing(plan.problems)}")
+    return plan.notes
+
+
+def _listing(problems: list[str]) -> str:
+    more = [f"and {len(problems) - _MOST_LISTED} more"] if len(problems) > _MOST_LISTED else []
+    return "".join(f"\n  {line}" for line in problems[:_MOST_LISTED] + more)
