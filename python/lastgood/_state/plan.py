@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import MismatchError
 from . import generators, kinds, memory, modules, optimizers
 from .decode import Decoder, Stored, contents, tag_of
 from .kinds import Node, Path
@@ -162,6 +163,12 @@ class Plan:
             return self._module(live, node, path)
         if kinds.is_torch(live, "optim.Optimizer"):
             return self._optimizer(live, node, path)
+        # An object of this package can refuse a state before anything has changed.
+        if any(kind.__module__.startswith("lastgood.") and "_check_state" in vars(kind) for kind in type(live).__mro__):
+            try:
+                live._check_state(self._decoder.value(node))
+            except MismatchError as error:
+                return self._problem(path, str(error))
         value = self._loose(live.state_dict(), contents(node), path)
         self.actions.append((path, lambda: live.load_state_dict(value)))
         return live
