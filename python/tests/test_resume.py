@@ -1,0 +1,140 @@
+"""Real jobs, really killed, must end with the bits of a job that was left alone."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import lastgood
+
+pytest.importorskip("torch")
+
+TRAINER = Path(__file__).with_name("resume_trainer.py")
+DIGITS = Path(__file__).parents[2] / "examples" / "digits.py"
+
+
+class Job:
+    """A script in a process group of its own."""
+
+    def __init__(self, errors, *command):
+        self.errors = errors
+        with errors.open("w") as stderr:
+            self.process = subprocess.Popen(
+                [sys.executable, *map(str, command)],
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                text=True,
+                start_new_session=True,
+            )
+
+    def line(self, prefix):
+        for line in self.process.stdout:
+            if line.startswith(prefix):
+                return line.removeprefix(prefix).strip()
+        pytest.fail(f"the job ended without printing {prefix!r}:\n{self.errors.read_text()}")
+
+    def kill(self):
+        # Its workers are left running: they must not keep the next start out of the run.
+        self.process.kill()
+        assert self.process.wait() == -signal.SIGKILL
+
+    def finish(self):
+        assert self.process.wait(120) == 0, self.errors.read_text()
+        return [line for line in self.errors.read_text().splitlines() if "RunWarning" in line]
+
+
+@pytest.fixture
+def start(tmp_path):
+    jobs = []
+
+    def start(*command):
+        jobs.append(Job(tmp_path / f"stderr-{len(jobs)}", *command))
+        return jobs[-1]
+
+    yield start
+    for job in jobs:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(job.process.pid, signal.SIGKILL)
+        job.process.wait()
+        job.process.stdout.close()
+
+
+def history(path):
+    with lastgood.open(path, readonly=True) as run:
+        return {name: list(zip(*(a.tolist() for a in run.scalars(name)), strict=True)) for name in run.scalar_names()}
+
+
+def test_a_job_ends_the_same_wherever_it_is_killed(start, tmp_path):
+    calm, killed = tmp_path / "calm", tmp_path / "killed"
+    reference = start(TRAINER, calm)
+
+    # Each start dies in a batch, and leaves a checkpoint of a step. An epoch is 12 batches, and a step is 2.
+    kills = [
+        (7, 2),  # mid-epoch, with half a gradient accumulated
+        (12, 4),  # on the last batch, and for the second time in this epoch
+        (15, 6),  # with the checkpoint on the boundary between two epochs
+    ]
+    committed = 0
+    for batch, step in kills:
+        job = start(TRAINER, killed, "--wait-at", batch)
+        assert job.line("resumed") == str(committed)
+        job.line("waiting")
+        job.kill()
+        committed = step
+
+    # The workers get the signal too, and step 11 still needs its second batch from them.
+    job = start(TRAINER, killed, "--wait-at", 21)
+    assert job.line("resumed") == str(committed)
+    job.line("waiting")
+    os.killpg(job.process.pid, signal.SIGTERM)
+    assert job.finish() == []
+
+    job = start(TRAINER, killed)
+    assert job.line("resumed") == "11"
+    assert job.line("weights:") == reference.line("weights:")
+    assert job.finish() == reference.finish() == []
+    expected = history(calm)
+    assert [step for step, _ in expected["loss"]] == list(range(1, 21))
+    assert history(killed) == expected
+    with lastgood.open(killed, readonly=True) as run:
+        assert [attempt.difference for attempt in run.attempts()] == [None] * 5
+        assert [attempt.repeated for attempt in run.attempts()] == [0, 3, 3, 3, 0]
+
+
+def test_a_loop_that_forgets_its_loader_is_warned_once(start, tmp_path):
+    path = tmp_path / "run"
+    job = start(TRAINER, path, "--forget-loader", "--wait-at", 7)
+    job.line("waiting")
+    job.kill()
+    before = dict(history(path)["loss"])[3]
+
+    (warning,) = start(TRAINER, path, "--forget-loader").finish()
+    now = dict(history(path)["loss"])[3]
+    assert now != before
+    for part in ("step 3", "loss", str(before), str(now), "data loader", TRAINER.name):
+        assert part in warning
+    with lastgood.open(path, readonly=True) as run:
+        assert run.attempts()[-1].difference == (3, "loss", before, now)
+
+
+def test_the_digits_example_survives_kills(start, tmp_path):
+    pytest.importorskip("sklearn")
+    calm, killed = tmp_path / "calm", tmp_path / "killed"
+    reference = start(DIGITS, calm, "--steps", 1000)
+    for _ in range(2):
+        job = start(DIGITS, killed, "--steps", 1000)
+        # The second commit has waited for the first, and is itself under way.
+        job.line("step")
+        job.line("step")
+        job.kill()
+
+    job = start(DIGITS, killed, "--steps", 1000)
+    assert 200 <= int(job.line("resumed from step")) < 1000
+    assert float(job.line("held-out accuracy:").rstrip("%")) > 85
+    assert job.line("weights:") == reference.line("weights:")
+    assert job.finish() == reference.finish() == []
+    assert history(killed) == history(calm)
