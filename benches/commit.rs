@@ -48,7 +48,9 @@ fn main() -> Result<()> {
             seconds(|| {
                 let run = Run::open_readonly(&path)?;
                 let checkpoint = run.load(Which::Newest)?;
-                Ok(Tensor::read_many(checkpoint.tensors().map(|(_, tensor)| tensor).zip(copy.chunks_mut(TENSOR_BYTES)))?)
+                Ok(Tensor::read_many(
+                    checkpoint.tensors().map(|(_, tensor)| tensor).zip(copy.chunks_mut(TENSOR_BYTES)),
+                )?)
             })
         };
         times[3].push(load().and_then(|_| load())?);
@@ -63,10 +65,16 @@ fn main() -> Result<()> {
     let ratio = commit / write;
     println!("1 GB in {TENSORS} tensors, median of {ROUNDS} interleaved rounds");
     println!("plain write + fsync  {write:.3} s");
-    println!("commit               {commit:.3} s  ratio {ratio:.2}, at most {MAX_RATIO}: {}", verdict(ratio <= MAX_RATIO));
+    println!(
+        "commit               {commit:.3} s  ratio {ratio:.2}, at most {MAX_RATIO}: {}",
+        verdict(ratio <= MAX_RATIO)
+    );
     println!("plain read, warm     {read:.3} s");
     println!("open and load, warm  {load:.3} s  ratio {:.2}", load / read);
-    println!("extra memory         {extra_mib:.0} MiB, at most {MAX_EXTRA_MIB}: {}", verdict(extra_mib <= MAX_EXTRA_MIB));
+    println!(
+        "extra memory         {extra_mib:.0} MiB, at most {MAX_EXTRA_MIB}: {}",
+        verdict(extra_mib <= MAX_EXTRA_MIB)
+    );
     Ok(())
 }
 

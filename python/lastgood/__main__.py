@@ -9,7 +9,7 @@ from . import _native
 def main() -> None:
     # Python's own handler only sets a flag, which the command would never look at.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    sys.exit(_native.main(["lastgood", *sys.argv[1:]]))
+    sys.exit(_native.main([sys.executable, "-m", "lastgood"], ["lastgood", *sys.argv[1:]]))
 
 
 if __name__ == "__main__":

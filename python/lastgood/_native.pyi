@@ -24,7 +24,7 @@ _Variable: TypeAlias = str | tuple[int, int]
 
 VERSION: str
 
-def main(args: Sequence[str]) -> int: ...
+def main(relaunch: Sequence[str], args: Sequence[str]) -> int: ...
 
 @final
 class Tensor:

@@ -193,7 +193,7 @@ class Run:
         if type(values) is not dict or not _FLOAT.issuperset(map(type, values.values())):
             values = _numbers(values)
         try:
-            messages = self._native.log(step, values, gauge)  # type: ignore[arg-type]
+            messages = self._native.log(step, values, gauge)
         except (TypeError, OverflowError, UnicodeError):
             whole(step, "a step")
             raise UsageError(f"the names of scalars must be strings, and these are {list(values)!r}") from None

@@ -10,12 +10,14 @@ mod run;
 mod session;
 mod value;
 
+use std::ffi::OsString;
+
 use pyo3::prelude::*;
 
 /// Runs the `lastgood` command, and returns its exit status.
 #[pyfunction]
-fn main(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
-    py.detach(|| lastgood_cli::main_hosted(&["-m", "lastgood"], args))
+fn main(py: Python<'_>, relaunch: Vec<OsString>, args: Vec<OsString>) -> u8 {
+    py.detach(|| lastgood_cli::main_hosted(relaunch, args))
 }
 
 #[pymodule]

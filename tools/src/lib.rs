@@ -24,11 +24,11 @@ struct Cli {
     command: Command,
 }
 
-/// What this process's executable needs before the command's own arguments to run it again.
-static RELAUNCH: std::sync::OnceLock<&[&str]> = std::sync::OnceLock::new();
+/// The program and the first arguments that run the command again, if not this executable alone.
+static RELAUNCH: std::sync::OnceLock<Vec<OsString>> = std::sync::OnceLock::new();
 
-/// As [`main`], inside an interpreter that runs the command when it is given `relaunch`.
-pub fn main_hosted(relaunch: &'static [&'static str], args: impl IntoIterator<Item = OsString>) -> u8 {
+/// As [`main`], inside an interpreter. The command line `relaunch` starts the command again.
+pub fn main_hosted(relaunch: Vec<OsString>, args: impl IntoIterator<Item = OsString>) -> u8 {
     let _ = RELAUNCH.set(relaunch);
     main(args)
 }

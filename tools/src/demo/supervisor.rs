@@ -58,9 +58,12 @@ pub fn kill_near(run: &Path, target: u64) -> Result<Kill> {
 }
 
 fn command(run: &Path) -> Result<Command> {
-    let program = std::env::current_exe().context("cannot find this program, to start it as the trainer")?;
-    let mut command = Command::new(&program);
-    command.args(crate::RELAUNCH.get().copied().unwrap_or_default());
+    let (program, first_args) = match crate::RELAUNCH.get().and_then(|relaunch| relaunch.split_first()) {
+        Some((program, args)) => (program.into(), args),
+        None => (std::env::current_exe().context("cannot find this program, to start it as the trainer")?, &[][..]),
+    };
+    let mut command = Command::new(program);
+    command.args(first_args);
     // An absolute path cannot be taken for an option.
     command.args(["demo", "--trainer"]).arg(std::path::absolute(run)?);
     Ok(command)
