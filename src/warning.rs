@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::Error;
-use crate::debugger::Difference;
+use crate::debugger::{Difference, Hit, Watchpoint};
 
 /// Something that a user should hear of. [`Run::take_warnings`](crate::Run::take_warnings) returns them.
 #[derive(Clone, Debug)]
@@ -26,6 +26,13 @@ pub enum Warning {
     },
     /// A step that was repeated after a resume logged another value.
     NotRepeated(Difference),
+    /// A watchpoint was hit for the first time in this process.
+    Hit {
+        /// The watchpoint.
+        watchpoint: Watchpoint,
+        /// The hit.
+        hit: Hit,
+    },
     /// An import replaced a data set with other data.
     DatasetReplaced {
         /// The data set.
@@ -44,6 +51,11 @@ impl fmt::Display for Warning {
                 f,
                 "the resumed run did not repeat itself: {difference}. Is something missing from the state, such as \
                  the data loader? If the value is a timing or the like, log it as a gauge"
+            ),
+            Warning::Hit { watchpoint, hit } => write!(
+                f,
+                "watchpoint {} ({watchpoint}) was hit by {} at step {}; `lastgood replay` shows the last good checkpoint",
+                hit.watchpoint, hit.name, hit.step
             ),
             Warning::DatasetReplaced { name } => {
                 write!(f, "data set {name} now holds other data; cursors saved on the old data will refuse it")

@@ -155,7 +155,13 @@ impl Run {
 
 pub fn which(step: Option<Bound<'_, PyAny>>) -> PyResult<Which> {
     let Some(step) = step else { return Ok(Which::Newest) };
-    step.extract().map(Which::Step).map_err(|_| invalid(format!("{step:?} is not a step")))
+    match step.extract::<String>().as_deref() {
+        Ok("good") => Ok(Which::Good),
+        _ => step
+            .extract()
+            .map(Which::Step)
+            .map_err(|_| invalid(format!("{step:?} is not a step; give a number or 'good'"))),
+    }
 }
 
 #[pyclass(frozen, module = "lastgood._native")]

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::Body;
 use crate::storage::records;
-use crate::{Error, Result, Value};
+use crate::{Error, Result};
 
 /// One of the debugger's eight streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -102,32 +103,4 @@ pub struct Event {
     pub rank: u32,
     /// What it says.
     pub body: Body,
-}
-
-/// What an event says.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Body {
-    /// Plain data of the caller's choosing.
-    Value(Value),
-}
-
-impl From<Value> for Body {
-    fn from(value: Value) -> Self {
-        Body::Value(value)
-    }
-}
-
-impl Body {
-    pub(super) fn to_record(&self) -> Result<records::Body> {
-        match self {
-            Body::Value(value) => value.to_nodes().map(records::Body::Value),
-        }
-    }
-
-    pub(super) fn from_record(record: records::Body) -> Option<Self> {
-        match record {
-            records::Body::Value(nodes) => Value::from_nodes(nodes).map(Body::Value),
-        }
-    }
 }

@@ -145,6 +145,17 @@ impl History {
         })
     }
 
+    /// Stores a recorded tensor's bytes. They are durable with the event that names them.
+    pub(super) fn keep_values(&self, step: u64, bytes: &[u8]) -> Result<records::Blob> {
+        let mut chunks = Vec::new();
+        for part in bytes.chunks(MAX_WAITING_BYTES) {
+            let mut batch = Batch::default();
+            chunks.extend(batch.attach(records::PackContent::Values, part).chunks);
+            self.append(step, part.len(), |log| log.batch.extend(batch))?;
+        }
+        Ok(records::Blob { len: bytes.len() as u64, chunks })
+    }
+
     pub(super) fn clean(&self, kind: StreamKind, lane: u32) -> Result<Position> {
         self.store.check_writable()?;
         let mut log = self.log.lock();

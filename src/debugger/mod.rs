@@ -1,21 +1,50 @@
-//! A run's history: its scalars and the debugger's eight streams.
+//! A run's history and the debugger: scalars, the eight streams, watchpoints and replay.
 
 mod attempts;
+mod body;
+mod condition;
+mod control;
 mod event;
+mod health;
 mod history;
+mod inbox;
+mod judge;
+mod record;
+mod recorder;
+mod recording;
+mod recordings;
+mod remote;
 mod repeat;
+mod replay;
 mod scalar_log;
 mod scalars;
+mod session;
+mod stepper;
+mod stored;
 mod stream;
 mod stream_log;
+mod trainer;
+mod watchpoint;
 
 pub use attempts::Attempt;
-pub use event::{Body, Event, Position, StreamKind};
+pub use body::{Body, Device, Graph, GraphNode};
+pub use condition::Condition;
+pub use control::{Command, Metadata, Phase};
+pub use event::{Event, Position, StreamKind};
+pub use record::{ErrorCode, Hit, TensorRecord};
+pub use recording::Recording;
+pub use recordings::Recordings;
 pub use repeat::Difference;
+pub use replay::{FoldedHit, Replay};
 pub use scalars::Series;
+pub use session::Debugger;
 pub use stream::Stream;
+pub use watchpoint::{OnHit, Watchpoint};
 
 pub(crate) use attempts::Spans;
+pub(crate) use health::Health;
 pub(crate) use history::{Flusher, History};
 pub(crate) use repeat::Expected;
+pub(crate) use replay::replay;
 pub(crate) use scalars::{has_scalar, scalar_names, series};
+pub(crate) use trainer::Trainer;

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::Spans;
+use super::health::Streak;
 use crate::Result;
 use crate::storage::View;
 use crate::storage::records::ArchivedScalarBlock;
@@ -41,6 +42,21 @@ pub(crate) fn has_scalar(view: View<'_>, spans: &Spans, name: &str) -> Result<bo
         }
     }
     Ok(false)
+}
+
+/// How a scalar ends. Its blocks are read backwards, only as far as its last finite value.
+pub(super) fn non_finite_tail(view: View<'_>, spans: &Spans, name: &str) -> Result<Streak> {
+    let mut tail = std::collections::BTreeMap::new();
+    for row in view.range(SCALARS, (name.to_owned(), 0, 0, 0)..=(name.to_owned(), 0, u32::MAX, u64::MAX)).rev() {
+        let ((_, _, attempt, _), block) = row?;
+        let own: Vec<_> = points(&block).filter(|(step, _)| !block.gauge && spans.contains(attempt, *step)).collect();
+        if own.into_iter().rev().any(|(step, value)| tail.entry(step).or_insert(value).is_finite()) || block.gauge {
+            break;
+        }
+    }
+    let mut streak = Streak::default();
+    tail.into_iter().for_each(|(step, value)| streak.note(step, value.is_finite(), value.is_nan()));
+    Ok(streak)
 }
 
 /// A scalar's values within `steps`.

@@ -1,9 +1,10 @@
 //! Reads and writes one stream.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Body, Event, History, Position, StreamKind};
+use super::{Body, Event, History, Position, Spans, StreamKind};
 use crate::storage::records::{self, Events};
 use crate::storage::wait::check_interrupt;
 use crate::storage::{Store, View};
@@ -43,7 +44,7 @@ impl Stream {
 
     /// Appends an event, and returns its position. It reaches the journal within a second.
     pub fn put(&self, step: u64, body: impl Into<Body>) -> Result<Position> {
-        self.history.put(self.kind, self.rank, step, body.into().to_record()?)
+        self.history.put(self.kind, self.rank, step, body.into().into_record()?)
     }
 
     /// Opens the next epoch, and returns its start. [`Stream::read`] still reads the old ones.
@@ -92,41 +93,20 @@ impl Stream {
     }
 
     /// Up to `limit` events from `from` on, through old epochs too. It never waits.
-    pub fn read(&self, mut from: Position, limit: usize) -> Result<Vec<Event>> {
-        let tail = self.tail()?;
-        if from > tail {
-            return Err(Error::PastTail { position: from, tail });
-        }
-        let mut events = Vec::new();
-        while events.len() < limit {
-            let Some((start, block)) = self.block_from(from)? else { break };
-            let positions = (start.sequence..).map(|sequence| Position { sequence, ..start });
-            let wanted =
-                positions.zip(block_events(self.store(), block.events)?).filter(|(position, _)| *position >= from);
-            for (position, records::Event { step, attempt, rank, body }) in wanted.take(limit - events.len()) {
-                let body = Body::from_record(body).ok_or_else(|| self.store().malformed("an event makes no sense"))?;
-                events.push(Event { position, step, attempt, rank, body });
-            }
-            from = Position { sequence: start.sequence + u64::from(block.count), ..start };
-        }
-        Ok(events)
+    pub fn read(&self, from: Position, limit: usize) -> Result<Vec<Event>> {
+        self.walk(None, from, 0..=u64::MAX)?.take(limit).collect()
     }
 
-    /// The first block that holds an event at or after `from`, and where that block starts.
-    fn block_from(&self, from: Position) -> Result<Option<(Position, records::EventBlock)>> {
-        let (lane, table) = (self.lane(), || self.kind.table());
-        self.store().read(|view| {
-            let key = (lane, from.epoch, from.sequence);
-            let before = view.range(table(), (lane, from.epoch, 0)..key).next_back();
-            for row in before.into_iter().chain(view.range(table(), key..=(lane, u64::MAX, u64::MAX))) {
-                let ((_, epoch, sequence), block) = row?;
-                let end = Position { epoch, sequence: sequence + u64::from(block.count.to_native()) };
-                if block.count > 0 && end > from {
-                    return Ok(Some((Position { epoch, sequence }, block.owned())));
-                }
-            }
-            Ok(None)
-        })
+    /// The events from `from` up to the present tail that are on a timeline and within `steps`.
+    pub(super) fn scan(&self, spans: Spans, from: Position, steps: RangeInclusive<u64>) -> Result<Scan> {
+        self.walk(Some(spans), from, steps)
+    }
+
+    fn walk(&self, spans: Option<Spans>, from: Position, steps: RangeInclusive<u64>) -> Result<Scan> {
+        match self.tail()? {
+            tail if from > tail => Err(Error::PastTail { position: from, tail }),
+            tail => Ok(Scan { stream: self.clone(), spans, steps, from, tail, block: Vec::new().into_iter() }),
+        }
     }
 
     fn lane(&self) -> u32 {
@@ -135,6 +115,71 @@ impl Stream {
 
     fn store(&self) -> &Store {
         &self.history.store
+    }
+}
+
+/// A walk over a stream that holds one block at a time.
+pub(super) struct Scan {
+    stream: Stream,
+    spans: Option<Spans>,
+    steps: RangeInclusive<u64>,
+    /// Where the next block is looked for.
+    from: Position,
+    tail: Position,
+    block: std::vec::IntoIter<(Position, records::Event)>,
+}
+
+impl Scan {
+    /// Loads the next block that may hold a wanted event. Returns false if there is none.
+    fn advance(&mut self) -> Result<bool> {
+        check_interrupt()?;
+        let (lane, table, from) = (self.stream.lane(), || self.stream.kind.table(), self.from);
+        let found = self.stream.store().read(|view| {
+            let key = (lane, from.epoch, from.sequence);
+            let before = view.range(table(), (lane, from.epoch, 0)..key).next_back();
+            for row in before.into_iter().chain(view.range(table(), key..=(lane, u64::MAX, u64::MAX))) {
+                let ((_, epoch, sequence), block) = row?;
+                let end = Position { epoch, sequence: sequence + u64::from(block.count.to_native()) };
+                if block.count > 0
+                    && end > from
+                    && block.min_step <= *self.steps.end()
+                    && block.max_step >= *self.steps.start()
+                {
+                    return Ok(Some((Position { epoch, sequence }, end, block.owned().events)));
+                }
+            }
+            Ok(None)
+        })?;
+        let Some((start, end, events)) = found else { return Ok(false) };
+        let positions = (start.sequence..).map(|sequence| Position { sequence, ..start });
+        let wanted = positions.zip(block_events(self.stream.store(), events)?).filter(|(position, event)| {
+            (from..self.tail).contains(position)
+                && self.steps.contains(&event.step)
+                && self.spans.as_ref().is_none_or(|spans| spans.contains(event.attempt, event.step))
+        });
+        (self.block, self.from) = (wanted.collect::<Vec<_>>().into_iter(), end);
+        Ok(true)
+    }
+}
+
+impl Iterator for Scan {
+    type Item = Result<Event>;
+
+    fn next(&mut self) -> Option<Result<Event>> {
+        loop {
+            if let Some((position, records::Event { step, attempt, rank, body })) = self.block.next() {
+                let body = Body::from_record(body, step, rank)
+                    .ok_or_else(|| self.stream.store().malformed("an event makes no sense"));
+                return Some(body.map(|body| Event { position, step, attempt, rank, body }));
+            }
+            match (self.from < self.tail).then(|| self.advance())? {
+                Ok(true) => {}
+                ended => {
+                    self.from = self.tail;
+                    return ended.err().map(Err);
+                }
+            }
+        }
     }
 }
 

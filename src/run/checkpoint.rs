@@ -17,6 +17,8 @@ pub enum Which {
     Newest,
     /// The one of this step.
     Step(u64),
+    /// The last good one: see [`Timeline::last_good`](super::Timeline::last_good).
+    Good,
 }
 
 impl From<u64> for Which {

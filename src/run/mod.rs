@@ -3,6 +3,7 @@
 mod checkpoint;
 mod commit;
 mod datasets;
+mod debugging;
 mod history;
 mod open;
 mod resume;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::debugger::{Flusher, History};
+use crate::debugger::{Flusher, Health, History, Trainer};
 use crate::memory::Counters;
 use crate::session::Sessions;
 use crate::storage::{Batch, Store};
@@ -46,6 +47,8 @@ struct Core {
     counters: Counters,
     sessions: Sessions,
     history: Arc<History>,
+    trainer: Trainer,
+    health: Mutex<Health>,
     warnings: Warnings,
     flusher: Mutex<Option<Flusher>>,
     staging: Mutex<Option<staging::Staging>>,
@@ -107,6 +110,7 @@ impl Run {
         }
         core.store.close();
         core.sessions.clear();
+        core.trainer.reset();
         *core.staging.lock() = None;
         outcome
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Core, Run};
-use crate::debugger::{Flusher, History};
+use crate::debugger::{Flusher, History, Trainer};
 use crate::memory::Counters;
 use crate::session::Sessions;
 use crate::storage::{Batch, RunDir, Store};
@@ -97,9 +97,12 @@ impl Run {
         let (store, warnings) = (Arc::new(store), Warnings::default());
         // A reader's buffers are in another process than the one that the stored limits are for.
         let counters = if store.is_writer() { Counters::load(&store)? } else { Counters::default() };
+        let history = History::open(store.clone(), warnings.clone())?;
         let core = Core {
             sessions: Sessions::open(store.clone(), counters.clone())?,
-            history: History::open(store.clone(), warnings.clone())?,
+            trainer: Trainer::new(history.clone(), counters.clone(), warnings.clone())?,
+            health: Mutex::default(),
+            history,
             store,
             counters,
             warnings,

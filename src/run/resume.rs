@@ -1,6 +1,6 @@
 //! Rewinds a run to a checkpoint.
 
-use super::timeline::{checkpoints, choose};
+use super::timeline::checkpoints;
 use super::{Checkpoint, CheckpointInfo, Core, Run, Which};
 use crate::debugger::Expected;
 use crate::memory::Counters;
@@ -34,7 +34,10 @@ impl Run {
         core.take_failure()?;
         core.store.flush()?;
         let all = core.store.read(|view| checkpoints(view, None))?;
-        let candidates = if which == Which::Newest { all } else { vec![choose(&all, which)?] };
+        // A script that always asks for the last good step must be able to start, too.
+        let starts = all.is_empty() && !matches!(which, Which::Step(_));
+        let candidates =
+            if starts || which == Which::Newest { all } else { vec![self.timeline().choose(&all, which)?] };
         if candidates.is_empty() {
             return core.rewind_to_start().map(|()| None);
         }
@@ -92,7 +95,9 @@ impl Core {
         batch.summarise(move |summary| {
             (summary.step, summary.checkpoint, summary.unfinished) = (step, checkpoint, true)
         });
-        self.history.begin_attempt(Some((step, expected)), None, batch)
+        self.history.begin_attempt(Some((step, expected)), None, batch)?;
+        self.trainer.reset();
+        Ok(())
     }
 
     fn check_state(&self, checkpoint: &Checkpoint) -> Result<()> {

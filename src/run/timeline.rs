@@ -12,8 +12,8 @@ use crate::{Error, Result};
 /// A history in which each step appears once: the run's own, or that of an abandoned attempt.
 #[derive(Clone, Copy)]
 pub struct Timeline<'a> {
-    core: &'a Core,
-    attempt: Option<u32>,
+    pub(super) core: &'a Core,
+    pub(super) attempt: Option<u32>,
 }
 
 impl Run {
@@ -63,7 +63,19 @@ impl Timeline<'_> {
 
     /// Reads one of its checkpoints.
     pub fn load(&self, which: impl Into<Which>) -> Result<Checkpoint> {
-        Checkpoint::read(self.core, choose(&self.checkpoints()?, which.into())?)
+        Checkpoint::read(self.core, self.choose(&self.checkpoints()?, which.into())?)
+    }
+
+    pub(super) fn choose(&self, checkpoints: &[CheckpointInfo], which: Which) -> Result<CheckpointInfo> {
+        let (step, wanted) = match which {
+            Which::Newest => (checkpoints.last().map(|checkpoint| checkpoint.step), "to load".into()),
+            Which::Step(step) => (Some(step), format!("at step {step}")),
+            Which::Good => (self.last_good_of(checkpoints)?, "from before the run went wrong".into()),
+        };
+        let found = checkpoints.iter().find(|checkpoint| Some(checkpoint.step) == step);
+        found
+            .copied()
+            .ok_or_else(|| Error::unknown("checkpoint", wanted, checkpoints.iter().map(|checkpoint| checkpoint.step)))
     }
 
     /// The names of its scalars, sorted.
@@ -109,14 +121,4 @@ pub(super) fn checkpoints(view: View<'_>, attempt: Option<u32>) -> Result<Vec<Ch
         }
     }
     Ok(by_step.into_values().collect())
-}
-
-pub(super) fn choose(checkpoints: &[CheckpointInfo], which: Which) -> Result<CheckpointInfo> {
-    let (found, wanted) = match which {
-        Which::Newest => (checkpoints.last(), "to load".into()),
-        Which::Step(step) => (checkpoints.iter().find(|checkpoint| checkpoint.step == step), format!("at step {step}")),
-    };
-    found
-        .copied()
-        .ok_or_else(|| Error::unknown("checkpoint", wanted, checkpoints.iter().map(|checkpoint| checkpoint.step)))
 }

@@ -19,3 +19,4 @@ pub use tensor::Tensor;
 
 pub(crate) use commit::Captured;
 pub(crate) use state::StateTensor;
+pub(crate) use tensor::tensor_record;

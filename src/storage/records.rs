@@ -329,5 +329,61 @@ stored! {
     /// What an event says.
     pub enum Body {
         Value(Vec<Node>),
+        Command(Command),
+        Reply { to: u64, outcome: Result<Option<u64>, String> },
+        Metadata { phase: u8, node: Option<String>, backend: String, recheck: bool, pid: u32, protocol: u32 },
+        /// Each node is a name, a type and its inputs.
+        Graph { name: String, nodes: Vec<(String, String, Vec<String>)> },
+        Tensors(Vec<Recorded>),
+        Batch(Vec<Node>),
+        Watchpoint { id: u64, watchpoint: Option<Watchpoint> },
+        Hit { name: String, slot: u32, watchpoint: u64, value: Option<f64>, error: u8 },
+        Recheck,
+        Device { server: String, device_id: u32, backend: String, graphs: Vec<String>, steps: u64, unordered: bool },
+    }
+
+    /// An order to the trainer; also the content of a file in `inbox/`.
+    pub enum Command {
+        Run(i64),
+        RunTo(String),
+        Pause,
+        Terminate,
+        Detach,
+        Watch(Watchpoint),
+        Update(u64, Watchpoint),
+        Unwatch(Option<u64>),
+        Recheck,
+        Reset(u64),
+    }
+
+    /// A watchpoint, with its condition as text. On a hit it warns (0), stops (1) or pauses (2).
+    pub struct Watchpoint {
+        pub condition: String,
+        pub nodes: Vec<String>,
+        pub on_hit: u8,
+    }
+
+    /// A recorded tensor.
+    pub struct Recorded {
+        pub name: String,
+        pub slot: u32,
+        pub op: String,
+        pub dtype: String,
+        pub shape: Vec<u64>,
+        /// NaN, +inf, -inf, zero, negative and positive.
+        pub counts: [u64; 6],
+        /// Min, max, mean and the mean of the magnitudes.
+        pub moments: [f64; 4],
+        pub hash: Hash,
+        pub overflowed: bool,
+        pub values: Option<Blob>,
+        pub measured: Vec<Measured>,
+    }
+
+    /// An update ratio (0), a count of changed elements (1) or a percentage within bounds (2), or an error code.
+    pub struct Measured {
+        pub kind: u8,
+        pub parameters: [f64; 2],
+        pub outcome: Result<f64, u8>,
     }
 }

@@ -68,7 +68,7 @@ fn plain_sled_and_rkyv_read_the_records_in_place() {
     let value = first("streams/data");
     let block = rkyv::access::<ArchivedEventBlock, Error>(&value).unwrap();
     let ArchivedEvents::Inline(events) = &block.events else { panic!("the events are not inline") };
-    let ArchivedBody::Value(nodes) = &events[0].body;
+    let ArchivedBody::Value(nodes) = &events[0].body else { panic!("the event is not a value") };
     assert_eq!(events[0].step, 1);
     assert!(matches!(&nodes[0], ArchivedNode::Text(text) if text == "hello"));
 }

@@ -1,0 +1,89 @@
+//! Finds the step at which a run went wrong.
+
+use std::collections::HashMap;
+
+use super::scalars::{non_finite_tail, scalar_names};
+use super::{Body, Position, Recordings, StreamKind, TensorRecord};
+use crate::Result;
+
+/// Since when a name has been non-finite, from its values in step order.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Streak {
+    /// The first and the last step of the non-finite values at the end.
+    span: Option<(u64, u64)>,
+    /// A name that was only ever infinite, such as an attention mask, has not turned bad.
+    counts: bool,
+}
+
+impl Streak {
+    pub fn note(&mut self, step: u64, finite: bool, has_nan: bool) {
+        self.counts |= finite || has_nan;
+        match &mut self.span {
+            Some((_, last)) if !finite => *last = step,
+            None if !finite => self.span = Some((step, step)),
+            // One bad value among a step's several makes the step bad.
+            Some((_, last)) if *last == step => {}
+            span => *span = None,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.span.is_some()
+    }
+
+    /// The step from which it has stayed non-finite.
+    pub fn since(&self) -> Option<u64> {
+        self.span.filter(|_| self.counts).map(|(first, _)| first)
+    }
+}
+
+/// Follows a timeline, and reads only what is new each time it is asked.
+#[derive(Default)]
+pub(crate) struct Health {
+    attempt: Option<u32>,
+    read: HashMap<(StreamKind, u32), Position>,
+    tensors: HashMap<(u32, u32, String), Streak>,
+    /// For each rank, the step of its first hit.
+    first_hits: HashMap<u32, u64>,
+}
+
+impl Health {
+    /// The first step with a live hit, or from which some name has stayed non-finite.
+    pub fn first_bad_step(&mut self, recordings: &Recordings) -> Result<Option<u64>> {
+        let spans = recordings.spans()?;
+        let attempt = spans.0.last().map(|(attempt, _)| *attempt);
+        if attempt != self.attempt {
+            *self = Health { attempt, ..Health::default() };
+        }
+        for kind in [StreamKind::Tensor, StreamKind::WatchpointHit] {
+            for rank in recordings.stream(kind).ranks()? {
+                let from = self.read.get(&(kind, rank)).copied().unwrap_or_default();
+                for event in recordings.stream(kind).rank(rank).scan(spans.clone(), from, 0..=u64::MAX)? {
+                    let event = event?;
+                    self.read.insert((kind, rank), event.position.next());
+                    match event.body {
+                        Body::Tensors(records) => records.iter().for_each(|record| self.note(record)),
+                        Body::Hit(hit) if hit.is_evidence() => _ = self.first_hits.entry(rank).or_insert(hit.step),
+                        Body::Recheck if self.first_hits.get(&rank) == Some(&event.step) => {
+                            self.first_hits.remove(&rank);
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+        let scalars = recordings.history.store.read(|view| {
+            scalar_names(view)?.iter().map(|name| non_finite_tail(view, &spans, name)).collect::<Result<Vec<_>>>()
+        })?;
+        let streaks = self.tensors.values().chain(&scalars).filter_map(Streak::since);
+        Ok(streaks.chain(self.first_hits.values().copied()).min())
+    }
+
+    fn note(&mut self, record: &TensorRecord) {
+        self.tensors.entry(record.identity()).or_default().note(
+            record.step,
+            record.stats.is_finite(),
+            record.stats.nan > 0,
+        );
+    }
+}

@@ -1,0 +1,179 @@
+//! Reads what was recorded along a timeline.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::stream::Scan;
+use super::watchpoint::Watchpoints;
+use super::{Body, Device, Graph, History, Hit, Position, Spans, Stream, StreamKind, TensorRecord};
+use crate::session::tensor_record;
+use crate::{Error, Result, Tensor, Value};
+
+/// The recorded tensors, graphs and hits of a timeline.
+#[derive(Clone)]
+pub struct Recordings {
+    pub(super) history: Arc<History>,
+    pub(super) attempt: Option<u32>,
+}
+
+impl Recordings {
+    pub(crate) fn new(history: Arc<History>, attempt: Option<u32>) -> Self {
+        Recordings { history, attempt }
+    }
+
+    /// The steps at which tensors were recorded, ascending.
+    pub fn steps(&self) -> Result<Vec<u64>> {
+        let steps = self.tensors(0..=u64::MAX)?.map(|record| Ok(record?.step));
+        Ok(steps.collect::<Result<BTreeSet<u64>>>()?.into_iter().collect())
+    }
+
+    /// The tensors of some steps: by step, then rank, then in call order. It holds one block for each rank.
+    pub fn tensors(&self, steps: RangeInclusive<u64>) -> Result<impl Iterator<Item = Result<TensorRecord>> + use<>> {
+        let mut ranks: Vec<_> = self.scans(StreamKind::Tensor, steps)?.into_iter().map(Iterator::peekable).collect();
+        let events = std::iter::from_fn(move || {
+            let next_steps = ranks
+                .iter_mut()
+                .enumerate()
+                .filter_map(|(index, rank)| Some((rank.peek()?.as_ref().map_or(0, |event| event.step), index)));
+            let (_, index) = next_steps.min()?;
+            ranks[index].next()
+        });
+        Ok(events.flat_map(|event| {
+            let (records, error) = match event.map(|event| event.body) {
+                Ok(Body::Tensors(records)) => (records, None),
+                other => (Vec::new(), other.err()),
+            };
+            records.into_iter().map(Ok).chain(error.map(Err))
+        }))
+    }
+
+    /// The tensors of one step. An error lists the steps that have any.
+    pub fn at(&self, step: u64) -> Result<Vec<TensorRecord>> {
+        let records = self.tensors(step..=step)?.collect::<Result<Vec<_>>>()?;
+        if records.is_empty() { Err(Error::unknown("recorded step", step, self.steps()?)) } else { Ok(records) }
+    }
+
+    /// A tensor's last record at or before `step`.
+    pub fn latest(&self, name: &str, slot: u32, rank: u32, step: u64) -> Result<Option<TensorRecord>> {
+        let mut end = step.min(self.last_step()?);
+        // It is nearly always close by, so the search widens backwards.
+        for width in (0..u64::BITS).step_by(3).map(|bits| 1 << bits).chain([u64::MAX]) {
+            let (start, mut found) = (end.saturating_sub(width - 1), None);
+            for record in self.tensors(start..=end)? {
+                found = Some(record?)
+                    .filter(|record| (record.name.as_str(), record.slot, record.rank) == (name, slot, rank))
+                    .or(found);
+            }
+            match start.checked_sub(1) {
+                Some(before) if found.is_none() => end = before,
+                _ => return Ok(found),
+            }
+        }
+        Ok(None)
+    }
+
+    /// A record's values, if they were kept.
+    pub fn values(&self, record: &TensorRecord) -> Result<Option<Tensor>> {
+        let tensor = record.values.clone().map(|blob| {
+            let label = format!("recorded tensor {} of step {}", record.name, record.step);
+            Tensor::from_record(&self.history.store, tensor_record(record.dtype, &record.shape, blob), label)
+        });
+        tensor.transpose()
+    }
+
+    /// What the trainer noted of a step's data: one value for each of its batches.
+    pub fn batches(&self, step: u64, rank: u32) -> Result<Vec<Value>> {
+        let events =
+            self.stream(StreamKind::Tensor).rank(rank).scan(self.spans()?, Position::default(), step..=step)?;
+        events
+            .filter_map(|event| {
+                event.map(|event| if let Body::Batch(batch) = event.body { Some(batch) } else { None }).transpose()
+            })
+            .collect()
+    }
+
+    /// The hits that the live trainer recorded within `steps`, by step, rank and execution order.
+    pub fn hits(&self, steps: RangeInclusive<u64>) -> Result<Vec<Hit>> {
+        let mut by_step = BTreeMap::<_, Vec<Hit>>::new();
+        for event in self.scans(StreamKind::WatchpointHit, steps)?.into_iter().flatten() {
+            let event = event?;
+            let hits = by_step.entry((event.step, event.rank)).or_default();
+            match event.body {
+                Body::Hit(hit) => hits.push(hit),
+                Body::Recheck => hits.clear(),
+                _ => {}
+            }
+        }
+        Ok(by_step.into_values().flatten().collect())
+    }
+
+    /// The step of the first live hit that is evidence of a fault.
+    pub(crate) fn first_hit_step(&self) -> Result<Option<u64>> {
+        let mut first: Option<u64> = None;
+        for event in self.scans(StreamKind::WatchpointHit, 0..=u64::MAX)?.into_iter().flatten() {
+            let super::Event { step, body: Body::Hit(hit), .. } = event? else { continue };
+            // A recheck may have withdrawn it.
+            if hit.is_evidence()
+                && first.is_none_or(|first| step < first)
+                && self.hits(step..=step)?.iter().any(Hit::is_evidence)
+            {
+                first = Some(step);
+            }
+        }
+        Ok(first)
+    }
+
+    /// Each rank's graphs; of several with one name, the last.
+    pub fn graphs(&self) -> Result<Vec<(u32, Graph)>> {
+        let mut graphs = BTreeMap::new();
+        for event in self.scans(StreamKind::Graph, 0..=u64::MAX)?.into_iter().flatten() {
+            if let super::Event { rank, body: Body::Graph(graph), .. } = event? {
+                graphs.insert((rank, graph.name.clone()), (rank, graph));
+            }
+        }
+        Ok(graphs.into_values().collect())
+    }
+
+    /// Each rank's device.
+    pub fn devices(&self) -> Result<BTreeMap<u32, Device>> {
+        let mut devices = BTreeMap::new();
+        for event in self.scans(StreamKind::Device, 0..=u64::MAX)?.into_iter().flatten() {
+            if let super::Event { rank, body: Body::Device(device), .. } = event? {
+                devices.insert(rank, device);
+            }
+        }
+        Ok(devices)
+    }
+
+    /// The run's watchpoints, by id.
+    pub fn watchpoints(&self) -> Result<BTreeMap<u64, super::Watchpoint>> {
+        Ok(Watchpoints::read(&self.stream(StreamKind::Watchpoint))?.set)
+    }
+
+    pub(super) fn stream(&self, kind: StreamKind) -> Stream {
+        Stream::new(self.history.clone(), kind)
+    }
+
+    pub(super) fn spans(&self) -> Result<Spans> {
+        self.history.store.read(|view| Spans::read(view, self.attempt))
+    }
+
+    /// No tensor of any attempt has a later step than this.
+    fn last_step(&self) -> Result<u64> {
+        self.history.store.flush()?;
+        let table = || StreamKind::Tensor.table();
+        self.history
+            .store
+            .read(|view| view.range(table(), ..).try_fold(0, |last, row| Ok(row?.1.max_step.to_native().max(last))))
+    }
+
+    fn scans(&self, kind: StreamKind, steps: RangeInclusive<u64>) -> Result<Vec<Scan>> {
+        let (stream, spans) = (self.stream(kind), self.spans()?);
+        stream
+            .ranks()?
+            .into_iter()
+            .map(|rank| stream.rank(rank).scan(spans.clone(), Position::default(), steps.clone()))
+            .collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! A debugger's side of a live trainer: commands go through `inbox/`, and answers come in the streams.
+
+use std::time::{Duration, Instant};
+
+use super::control::PROTOCOL;
+use super::{Body, Command, Metadata, Phase, Position, Recordings, StreamKind, inbox};
+use crate::storage::WriterLock;
+use crate::storage::wait::check_interrupt;
+use crate::{Error, Result};
+
+const POLL: Duration = Duration::from_millis(10);
+/// How long a writer may take to record its first tensor, before it counts as one that never will.
+const FIRST_RECORD_TIMEOUT: Duration = Duration::from_secs(25);
+
+pub(super) fn metadata(recordings: &Recordings) -> Result<Metadata> {
+    let dir = recordings.history.store.dir();
+    let (holder, queued) = (WriterLock::holder(dir), !inbox::is_empty(dir));
+    let stream = recordings.stream(StreamKind::Metadata);
+    let tail = stream.tail()?;
+    let last = stream.read(Position { sequence: tail.sequence.saturating_sub(1), ..tail }, 1)?.pop();
+    let Some(Body::Metadata(mut metadata)) = last.map(|event| event.body) else { return Ok(Metadata::default()) };
+    metadata.phase = match metadata.phase {
+        _ if holder.is_none_or(|pid| pid != 0 && pid != metadata.pid) => Phase::Pending,
+        _ if metadata.protocol != PROTOCOL => Phase::Mismatch,
+        Phase::Waiting if queued => Phase::Sending,
+        phase => phase,
+    };
+    Ok(metadata)
+}
+
+/// Sends a command, and waits for the trainer to take it.
+pub(super) fn send(recordings: &Recordings, command: Command) -> Result<Option<u64>> {
+    let (dir, replies) = (recordings.history.store.dir(), recordings.stream(StreamKind::Data));
+    let gone = || Error::Invalid(format!("no trainer is writing {}", dir.root.display()));
+    let pid = WriterLock::holder(dir).ok_or_else(gone)?;
+    let started = Instant::now();
+    loop {
+        match metadata(recordings)?.phase {
+            Phase::Mismatch => {
+                return Err(Error::Invalid(
+                    "the trainer runs another version of lastgood; use that version here".into(),
+                ));
+            }
+            Phase::Pending | Phase::ReceiveGraph
+                if command == Command::Pause && started.elapsed() < FIRST_RECORD_TIMEOUT =>
+            {
+                WriterLock::holder(dir).ok_or_else(gone)?;
+            }
+            Phase::Pending if command != Command::Terminate => {
+                return Err(Error::Invalid(
+                    "the trainer records no tensors, so it cannot be steered; record or watch some".into(),
+                ));
+            }
+            _ => break,
+        }
+        check_interrupt()?;
+        std::thread::sleep(POLL);
+    }
+    let mut from = replies.tail()?;
+    let (started, number) = (Instant::now(), inbox::send(dir, pid, command)?);
+    loop {
+        // Asked first, so that the last reply of a trainer that has just left is not missed.
+        let alive = WriterLock::holder(dir) == Some(pid);
+        for event in replies.read(from, usize::MAX)? {
+            from = event.position.next();
+            match event.body {
+                Body::Reply { to, outcome } if to == number => return outcome.map_err(Error::Invalid),
+                _ => {}
+            }
+        }
+        if !alive {
+            return Err(gone());
+        }
+        if started.elapsed() > FIRST_RECORD_TIMEOUT && metadata(recordings)?.phase == Phase::Pending {
+            return Err(Error::Invalid(
+                "the command is queued, but the trainer has not looked; its loop must read stop_requested".into(),
+            ));
+        }
+        check_interrupt()?;
+        std::thread::sleep(POLL);
+    }
+}
+
+/// Waits until the trainer waits or is gone.
+pub(super) fn wait(recordings: &Recordings) -> Result<Metadata> {
+    loop {
+        let metadata = metadata(recordings)?;
+        if !matches!(metadata.phase, Phase::Running | Phase::Sending | Phase::ReceiveGraph) {
+            return Ok(metadata);
+        }
+        check_interrupt()?;
+        std::thread::sleep(POLL);
+    }
+}

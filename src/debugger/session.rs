@@ -1,0 +1,84 @@
+//! [`Debugger`]: the same commands on a live trainer and on recorded history.
+
+use std::collections::BTreeMap;
+
+use super::stepper::Stepper;
+use super::{Command, Hit, Metadata, Phase, Recordings, TensorRecord, Watchpoint, remote};
+use crate::memory::Counters;
+use crate::{Error, Result};
+
+/// Steers a live trainer, or steps through a run's history without changing it.
+pub struct Debugger {
+    recordings: Recordings,
+    /// `None` for a live trainer, which keeps this state itself.
+    replay: Option<Box<Stepper>>,
+}
+
+impl Debugger {
+    pub(crate) fn live(recordings: Recordings) -> Self {
+        Debugger { recordings, replay: None }
+    }
+
+    pub(crate) fn replay(recordings: Recordings, counters: Counters) -> Result<Self> {
+        Ok(Debugger { replay: Some(Box::new(Stepper::new(recordings.clone(), counters)?)), recordings })
+    }
+
+    /// Gives a command, and returns the id of the watchpoint that it set, if any.
+    ///
+    /// A replay has carried it out on return. A live trainer has taken it: see [`Debugger::wait`].
+    pub fn send(&mut self, command: Command) -> Result<Option<u64>> {
+        match &mut self.replay {
+            Some(replay) => replay.obey(&command),
+            None => remote::send(&self.recordings, command),
+        }
+    }
+
+    /// Where it stands now.
+    pub fn metadata(&self) -> Result<Metadata> {
+        self.replay.as_ref().map_or_else(|| remote::metadata(&self.recordings), |replay| Ok(replay.metadata.clone()))
+    }
+
+    /// Waits until the trainer has stopped running, or is gone.
+    pub fn wait(&self) -> Result<Metadata> {
+        if self.replay.is_some() { self.metadata() } else { remote::wait(&self.recordings) }
+    }
+
+    /// The hits of the current step, in execution order and then by watchpoint.
+    pub fn hits(&self) -> Result<Vec<Hit>> {
+        let step = self.metadata()?.step;
+        self.replay.as_ref().map_or_else(|| self.recordings.hits(step..=step), |replay| Ok(replay.hits.clone()))
+    }
+
+    /// The watchpoints, by id. Those set on a replay are its own, and are not stored.
+    pub fn watchpoints(&self) -> Result<BTreeMap<u64, Watchpoint>> {
+        self.replay.as_ref().map_or_else(|| self.recordings.watchpoints(), |replay| Ok(replay.watchpoints.set.clone()))
+    }
+
+    /// A tensor at the current step, or with `earlier`, at the recorded step before. It must be waiting.
+    pub fn view(&self, name: &str, slot: u32, rank: u32, earlier: bool) -> Result<TensorRecord> {
+        let Metadata { phase, step, .. } = self.metadata()?;
+        if phase != Phase::Waiting {
+            return Err(Error::Invalid(format!(
+                "the state is {phase}, and viewing needs it to be waiting; pause first"
+            )));
+        }
+        if earlier {
+            let found =
+                step.checked_sub(1).map(|before| self.recordings.latest(name, slot, rank, before)).transpose()?;
+            return found
+                .flatten()
+                .ok_or_else(|| Error::Invalid(format!("{name} was not recorded before step {step}")));
+        }
+        let records = self.recordings.at(step)?;
+        let found =
+            records.iter().rfind(|record| (record.name.as_str(), record.slot, record.rank) == (name, slot, rank));
+        found.cloned().ok_or_else(|| {
+            Error::unknown("tensor", format!("{name} at step {step}"), records.iter().map(|record| &record.name))
+        })
+    }
+
+    /// The history that it works on, which also has the values of what it views.
+    pub fn recordings(&self) -> &Recordings {
+        &self.recordings
+    }
+}

@@ -1,0 +1,167 @@
+//! Events to and from their records.
+
+use super::judge::Measure;
+use super::{
+    Body, Command, Device, ErrorCode, Graph, GraphNode, Hit, Metadata, OnHit, Phase, TensorRecord, Watchpoint,
+};
+use crate::storage::records as stored;
+use crate::tensor::Stats;
+use crate::{Result, Value};
+
+const ON_HIT: [OnHit; 3] = [OnHit::Warn, OnHit::Stop, OnHit::Pause];
+
+impl Body {
+    pub(super) fn into_record(self) -> Result<stored::Body> {
+        Ok(match self {
+            Body::Value(value) => stored::Body::Value(value.to_nodes()?),
+            Body::Command(command) => stored::Body::Command(command.into_record()),
+            Body::Reply { to, outcome } => stored::Body::Reply { to, outcome },
+            Body::Metadata(Metadata { phase, step: _, node, backend, recheck, pid, protocol }) => {
+                stored::Body::Metadata { phase: phase as u8, node, backend, recheck, pid, protocol }
+            }
+            Body::Graph(Graph { name, nodes }) => stored::Body::Graph {
+                name,
+                nodes: nodes.into_iter().map(|node| (node.name, node.op, node.inputs)).collect(),
+            },
+            Body::Tensors(tensors) => stored::Body::Tensors(tensors.into_iter().map(tensor_record).collect()),
+            Body::Batch(value) => stored::Body::Batch(value.to_nodes()?),
+            Body::Watchpoint { id, watchpoint } => {
+                stored::Body::Watchpoint { id, watchpoint: watchpoint.map(watchpoint_record) }
+            }
+            Body::Hit(Hit { name, slot, watchpoint, value, error, .. }) => {
+                stored::Body::Hit { name, slot, watchpoint, value, error: error.0 }
+            }
+            Body::Recheck => stored::Body::Recheck,
+            Body::Device(Device { server, device_id, backend, graphs, steps, unordered }) => {
+                stored::Body::Device { server, device_id, backend, graphs, steps, unordered }
+            }
+        })
+    }
+
+    /// `None` if the record makes no sense.
+    pub(super) fn from_record(record: stored::Body, step: u64, rank: u32) -> Option<Self> {
+        Some(match record {
+            stored::Body::Value(nodes) => Body::Value(Value::from_nodes(nodes)?),
+            stored::Body::Command(command) => Body::Command(Command::from_record(command)?),
+            stored::Body::Reply { to, outcome } => Body::Reply { to, outcome },
+            stored::Body::Metadata { phase, node, backend, recheck, pid, protocol } => Body::Metadata(Metadata {
+                phase: *Phase::ALL.get(usize::from(phase))?,
+                step,
+                node,
+                backend,
+                recheck,
+                pid,
+                protocol,
+            }),
+            stored::Body::Graph { name, nodes } => Body::Graph(Graph {
+                name,
+                nodes: nodes.into_iter().map(|(name, op, inputs)| GraphNode { name, op, inputs }).collect(),
+            }),
+            stored::Body::Tensors(tensors) => {
+                Body::Tensors(tensors.into_iter().map(|record| tensor(record, step, rank)).collect::<Option<_>>()?)
+            }
+            stored::Body::Batch(nodes) => Body::Batch(Value::from_nodes(nodes)?),
+            stored::Body::Watchpoint { id, watchpoint: None } => Body::Watchpoint { id, watchpoint: None },
+            stored::Body::Watchpoint { id, watchpoint: Some(record) } => {
+                Body::Watchpoint { id, watchpoint: Some(watchpoint(record)?) }
+            }
+            stored::Body::Hit { name, slot, watchpoint, value, error } => {
+                Body::Hit(Hit { step, rank, name, slot, watchpoint, value, error: ErrorCode(error) })
+            }
+            stored::Body::Recheck => Body::Recheck,
+            stored::Body::Device { server, device_id, backend, graphs, steps, unordered } => {
+                Body::Device(Device { server, device_id, backend, graphs, steps, unordered })
+            }
+        })
+    }
+}
+
+impl Command {
+    pub(super) fn into_record(self) -> stored::Command {
+        match self {
+            Command::Run(steps) => stored::Command::Run(steps),
+            Command::RunTo(node) => stored::Command::RunTo(node),
+            Command::Pause => stored::Command::Pause,
+            Command::Terminate => stored::Command::Terminate,
+            Command::Detach => stored::Command::Detach,
+            Command::Watch(new) => stored::Command::Watch(watchpoint_record(new)),
+            Command::Update(id, new) => stored::Command::Update(id, watchpoint_record(new)),
+            Command::Unwatch(id) => stored::Command::Unwatch(id),
+            Command::Recheck => stored::Command::Recheck,
+            Command::Reset(step) => stored::Command::Reset(step),
+        }
+    }
+
+    pub(super) fn from_record(record: stored::Command) -> Option<Self> {
+        Some(match record {
+            stored::Command::Run(steps) => Command::Run(steps),
+            stored::Command::RunTo(node) => Command::RunTo(node),
+            stored::Command::Pause => Command::Pause,
+            stored::Command::Terminate => Command::Terminate,
+            stored::Command::Detach => Command::Detach,
+            stored::Command::Watch(new) => Command::Watch(watchpoint(new)?),
+            stored::Command::Update(id, new) => Command::Update(id, watchpoint(new)?),
+            stored::Command::Unwatch(id) => Command::Unwatch(id),
+            stored::Command::Recheck => Command::Recheck,
+            stored::Command::Reset(step) => Command::Reset(step),
+        })
+    }
+}
+
+fn watchpoint_record(Watchpoint { condition, nodes, on_hit }: Watchpoint) -> stored::Watchpoint {
+    stored::Watchpoint { condition: condition.to_string(), nodes, on_hit: on_hit as u8 }
+}
+
+fn watchpoint(stored::Watchpoint { condition, nodes, on_hit }: stored::Watchpoint) -> Option<Watchpoint> {
+    Some(Watchpoint { condition: condition.parse().ok()?, nodes, on_hit: *ON_HIT.get(usize::from(on_hit))? })
+}
+
+fn tensor_record(record: TensorRecord) -> stored::Recorded {
+    let Stats { nan, pos_inf, neg_inf, zero, negative, positive, min, max, mean, abs_mean, .. } = record.stats;
+    let measured = record.measured.into_iter().map(|(measure, outcome)| {
+        let (kind, parameters) = match measure {
+            Measure::UpdateRatio => (0, [0.0; 2]),
+            Measure::Changed { rtol, atol } => (1, [rtol, atol]),
+            Measure::PercentWithin { start, end } => (2, [start, end]),
+        };
+        stored::Measured { kind, parameters, outcome: outcome.map_err(|code| code.0) }
+    });
+    stored::Recorded {
+        name: record.name,
+        slot: record.slot,
+        op: record.op,
+        dtype: record.dtype.name().into(),
+        shape: record.shape.iter().map(|&len| len as u64).collect(),
+        counts: [nan, pos_inf, neg_inf, zero, negative, positive],
+        moments: [min, max, mean, abs_mean],
+        hash: record.hash.to_le_bytes(),
+        overflowed: record.overflowed,
+        values: record.values,
+        measured: measured.collect(),
+    }
+}
+
+fn tensor(record: stored::Recorded, step: u64, rank: u32) -> Option<TensorRecord> {
+    let ([nan, pos_inf, neg_inf, zero, negative, positive], [min, max, mean, abs_mean]) =
+        (record.counts, record.moments);
+    let count = record.counts.into_iter().try_fold(0, u64::checked_add)?;
+    let measured = record.measured.into_iter().map(|stored::Measured { kind, parameters: [a, b], outcome }| {
+        let measures =
+            [Measure::UpdateRatio, Measure::Changed { rtol: a, atol: b }, Measure::PercentWithin { start: a, end: b }];
+        Some((*measures.get(usize::from(kind))?, outcome.map_err(ErrorCode)))
+    });
+    Some(TensorRecord {
+        step,
+        rank,
+        name: record.name,
+        slot: record.slot,
+        op: record.op,
+        dtype: record.dtype.parse().ok()?,
+        shape: record.shape.iter().map(|&len| len as usize).collect(),
+        stats: Stats { count, nan, pos_inf, neg_inf, zero, negative, positive, min, max, mean, abs_mean },
+        hash: u128::from_le_bytes(record.hash),
+        overflowed: record.overflowed,
+        values: record.values,
+        measured: measured.collect::<Option<_>>()?,
+    })
+}

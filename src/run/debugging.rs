@@ -1,0 +1,96 @@
+//! Recording, watchpoints, replay and the debugger, as a run offers them.
+
+use super::{Run, Timeline};
+use crate::Result;
+use crate::debugger::{
+    self, Body, Command, Debugger, Device, Graph, Health, Recording, Recordings, Replay, StreamKind, Watchpoint,
+};
+
+impl Run {
+    /// Records each tensor's statistics and hash, in order, and judges it against the watchpoints.
+    ///
+    /// A new step first ends the one before, as [`Run::end_step`] does.
+    pub fn record<'a>(&self, step: u64, tensors: impl IntoIterator<Item = Recording<'a>>) -> Result<()> {
+        self.core.trainer.record(step, tensors.into_iter())
+    }
+
+    /// Says that the step's tensors are all recorded. This is where a debugger or a hit pauses the trainer.
+    pub fn end_step(&self) -> Result<()> {
+        self.core.trainer.end_step()
+    }
+
+    /// Notes which data a step trains on, so that a replay can name the batch.
+    pub fn record_batch(&self, step: u64, batch: crate::Value) -> Result<()> {
+        self.stream(StreamKind::Tensor).put(step, Body::Batch(batch)).map(drop)
+    }
+
+    /// Records a rank's graph, and the device that it runs on.
+    pub fn record_graph(&self, rank: u32, graph: Graph, device: Device) -> Result<()> {
+        self.core.trainer.describe(rank, graph, device)
+    }
+
+    /// Sets a watchpoint, and returns its id. It stays set, through resumes too, until it is deleted.
+    pub fn watch(&self, watchpoint: Watchpoint) -> Result<u64> {
+        Ok(self.core.trainer.change_watchpoints(&Command::Watch(watchpoint))?.unwrap_or_default())
+    }
+
+    /// Deletes one watchpoint, or all.
+    pub fn unwatch(&self, id: Option<u64>) -> Result<()> {
+        self.core.trainer.change_watchpoints(&Command::Unwatch(id)).map(drop)
+    }
+
+    /// Whether a debugger, a hit or [`Run::request_stop`] has asked the loop to stop.
+    pub fn stop_requested(&self) -> bool {
+        self.core.trainer.stop_requested()
+    }
+
+    /// Sets [`Run::stop_requested`], and releases a paused trainer. It takes no lock.
+    pub fn request_stop(&self) {
+        self.core.trainer.request_stop();
+    }
+
+    /// A debugger for the trainer that is writing this run. Use it on a reader.
+    pub fn live_debugger(&self) -> Debugger {
+        Debugger::live(self.timeline().recordings())
+    }
+}
+
+impl Timeline<'_> {
+    /// Its recorded tensors, graphs and hits.
+    pub fn recordings(&self) -> Recordings {
+        Recordings::new(self.core.history.clone(), self.attempt)
+    }
+
+    /// A debugger that steps through it from step 0.
+    pub fn debugger(&self) -> Result<Debugger> {
+        Debugger::replay(self.recordings(), self.core.counters.clone())
+    }
+
+    /// Judges its tensors against watchpoints, which need not have been set in training.
+    /// With none, it looks for NaNs and infinities in the tensors and the scalars.
+    pub fn replay(&self, watchpoints: &[Watchpoint]) -> Result<Replay> {
+        let mut replay = debugger::replay(&self.recordings(), self.core.counters.clone(), watchpoints)?;
+        let live = self.recordings().first_hit_step()?;
+        replay.first_bad_step = replay.first_bad_step.into_iter().chain(live).min();
+        replay.last_good = last_before(&self.checkpoints()?, replay.first_bad_step);
+        Ok(replay)
+    }
+
+    /// The newest checkpoint before the first live hit, and before any logged or recorded name
+    /// turned non-finite and stayed so.
+    pub fn last_good(&self) -> Result<Option<u64>> {
+        self.last_good_of(&self.checkpoints()?)
+    }
+
+    pub(super) fn last_good_of(&self, checkpoints: &[super::CheckpointInfo]) -> Result<Option<u64>> {
+        let first_bad = match self.attempt {
+            None => self.core.health.lock().first_bad_step(&self.recordings()),
+            Some(_) => Health::default().first_bad_step(&self.recordings()),
+        };
+        Ok(last_before(checkpoints, first_bad?))
+    }
+}
+
+fn last_before(checkpoints: &[super::CheckpointInfo], bad: Option<u64>) -> Option<u64> {
+    checkpoints.iter().map(|checkpoint| checkpoint.step).rfind(|&step| bad.is_none_or(|bad| step < bad))
+}
