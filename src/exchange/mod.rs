@@ -3,5 +3,8 @@
 mod blocks;
 mod import;
 mod libsvm;
+mod mindspore;
+mod npy;
 
 pub use import::{Import, ImportReport, IndexBase};
+pub use mindspore::DumpReport;

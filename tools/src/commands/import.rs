@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use lastgood::exchange::{Import, ImportReport, IndexBase};
+use lastgood::exchange::{DumpReport, Import, ImportReport, IndexBase};
 use lastgood::pages::{Layout, PageFormat};
 use lastgood::{Error, Run};
 
@@ -13,13 +13,15 @@ use crate::output::progress::Progress;
 use crate::output::{self, json, text};
 use crate::vacancy::Vacancy;
 
-/// Import a LIBSVM file as a data set
+/// Import a LIBSVM file as a data set, or a MindSpore dump as recorded tensors
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  lastgood import runs/mushrooms agaricus.txt --name train --index-base auto")]
+#[command(
+    after_help = "Examples:\n  lastgood import runs/mushrooms agaricus.txt --name train --index-base auto\n  lastgood import runs/lenet dumps/lenet"
+)]
 pub struct Args {
     /// The run's folder; a missing or empty one becomes a new run
     run: PathBuf,
-    /// The LIBSVM file
+    /// The LIBSVM file, or the dump's folder (the one that holds rank_0)
     file: PathBuf,
     /// The data set's name; one of that name is replaced [default: the file's name without its extension]
     #[arg(long)]
@@ -54,11 +56,25 @@ enum Base {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
+    if args.file.is_dir() {
+        anyhow::ensure!(
+            args.name.is_none() && !args.multilabel,
+            "--name and --multilabel are for a LIBSVM file, not a folder"
+        );
+        report_dump(&into_run(&args, |run| import_dump(run, &args))?, args.json)?;
+        return Ok(Outcome::Fine);
+    }
     let stem = || args.file.file_stem().map(|stem| stem.to_string_lossy().into_owned());
     let name = args.name.clone().or_else(stem).context("the file has no name to give the data set; pass --name")?;
+    report(&into_run(&args, |run| import(run, &name, &args))?, args.json)?;
+    Ok(Outcome::Fine)
+}
+
+/// Imports into the run. A failure removes a run that was made for it.
+fn into_run<T>(args: &Args, import: impl FnOnce(&Run) -> lastgood::Result<T>) -> Result<T> {
     let vacancy = Vacancy::note(&args.run)?;
     let (imported, ours) = match Run::open(&args.run) {
-        Ok(run) => (import(&run, &name, &args), true),
+        Ok(run) => (import(&run), true),
         // After any other refusal, what the folder holds is someone else's.
         Err(error) => (Err(error.clone()), matches!(error, Error::DiskFull { .. })),
     };
@@ -68,8 +84,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     {
         output::note("warning", format_args!("{error:#}"));
     }
-    report(&imported?, args.json)?;
-    Ok(Outcome::Fine)
+    Ok(imported?)
 }
 
 fn import(run: &Run, name: &str, args: &Args) -> lastgood::Result<ImportReport> {
@@ -101,5 +116,33 @@ fn report(ImportReport { dataset, index_base, .. }: &ImportReport, as_json: bool
         dataset.rows(),
         dataset.columns(),
         dataset.entries()
+    ))
+}
+
+fn import_dump(run: &Run, args: &Args) -> lastgood::Result<DumpReport> {
+    let report = {
+        let progress = Progress::new("importing");
+        run.import_dump(&args.file, |done, total| progress.set(done, total))?
+    };
+    output::warnings(run);
+    run.close().map(|()| report)
+}
+
+fn report_dump(DumpReport { tensors, steps, ranks, unordered, .. }: &DumpReport, as_json: bool) -> Result<bool> {
+    if !unordered.is_empty() {
+        output::note(
+            "warning",
+            format_args!("ranks {unordered:?} have operators that no execution order lists; those go by timestamp"),
+        );
+    }
+    if as_json {
+        return json::print(
+            &serde_json::json!({"tensors": tensors, "steps": steps, "ranks": ranks, "unordered": unordered}),
+        );
+    }
+    output::print(format_args!(
+        "Imported the dump. Tensors: {tensors}, steps: {}, ranks: {}.",
+        steps.len(),
+        ranks.len()
     ))
 }

@@ -67,3 +67,23 @@ fn a_pipe_is_not_read_twice() {
     let output = import.write_stdin("1 0:1\n").output().unwrap();
     assert_has(&String::from_utf8_lossy(&output.stderr), &["needs a regular file"]);
 }
+
+#[test]
+fn a_folder_is_a_mindspore_dump() {
+    let dir = tempdir().unwrap();
+    let rank = dir.path().join("dump/rank_0");
+    fs::create_dir_all(rank.join(".dump_metadata")).unwrap();
+    fs::create_dir_all(rank.join("Net/0/4")).unwrap();
+    fs::write(rank.join(".dump_metadata/data_dump.json"), r#"{"common_dump_settings":{"net_name":"Net"}}"#).unwrap();
+    let header = b"{'descr': '<f4', 'fortran_order': False, 'shape': (), }\n";
+    let nan = [&b"\x93NUMPY\x01\0"[..], &[header.len() as u8, 0], header, &f32::NAN.to_le_bytes()].concat();
+    fs::write(rank.join("Net/0/4/Div.Div-op1.0.0.7.output.0.NCHW.npy"), nan).unwrap();
+
+    assert_has(&lastgood(dir.path(), "import run dump/rank_0", 2).1, &["no rank_<r> folder"]);
+    assert!(!dir.path().join("run").exists());
+    let (out, err) = lastgood(dir.path(), "import run dump", 0);
+    assert_eq!(out, "Imported the dump. Tensors: 1, steps: 1, ranks: 1.\n");
+    assert_has(&err, &["go by timestamp"]);
+    let replay = Run::open_readonly(dir.path().join("run")).unwrap().timeline().replay(&[]).unwrap();
+    assert_eq!((replay.hits[0].first.step, &*replay.hits[0].first.name), (5, "Div-op1"));
+}
