@@ -1,6 +1,12 @@
 //! A tensor's statistics and hash.
 
 use super::TensorView;
+use super::tally::Tally;
+use crate::storage::codec::hash;
+use crate::storage::threads;
+
+/// The bytes that are hashed and then tallied while they are in the cache. Stored hashes depend on it.
+const PIECE: usize = 128 << 10;
 
 /// What is known of a tensor without its values.
 ///
@@ -41,6 +47,10 @@ impl Stats {
         }
     }
 
+    pub(super) fn finite(&self) -> u64 {
+        self.zero + self.negative + self.positive
+    }
+
     /// Whether there is no NaN and no infinity.
     pub fn is_finite(&self) -> bool {
         self.nan == 0 && self.pos_inf == 0 && self.neg_inf == 0
@@ -49,23 +59,39 @@ impl Stats {
 
 impl TensorView<'_> {
     /// Its statistics and a hash of its bytes, from one pass over them.
+    ///
+    /// A large tensor is shared among threads. The result depends on neither their number nor the CPU.
     pub fn summarise(&self) -> (Stats, u128) {
-        let finite = || self.numbers().filter(|x| x.is_finite());
-        let count = |test: fn(f64) -> bool| self.numbers().filter(|x| test(*x)).count() as u64;
-        let n = finite().count().max(1) as f64;
-        let stats = Stats {
-            count: self.count() as u64,
-            nan: count(f64::is_nan),
-            pos_inf: count(|x| x == f64::INFINITY),
-            neg_inf: count(|x| x == f64::NEG_INFINITY),
-            zero: count(|x| x == 0.0),
-            negative: count(|x| x.is_finite() && x < 0.0),
-            positive: count(|x| x.is_finite() && x > 0.0),
-            min: finite().reduce(f64::min).unwrap_or(0.0),
-            max: finite().reduce(f64::max).unwrap_or(0.0),
-            mean: finite().sum::<f64>() / n,
-            abs_mean: finite().map(f64::abs).sum::<f64>() / n,
+        self.summarise_on(threads::for_bytes(self.bytes().len() as u64))
+    }
+
+    pub(super) fn summarise_on(&self, threads: usize) -> (Stats, u128) {
+        let summarise = |piece| (hash(piece), Tally::of(self.dtype(), piece));
+        let (hash, tally) = if self.bytes().len() <= PIECE {
+            summarise(self.bytes())
+        } else {
+            let mut parts = vec![Default::default(); self.bytes().len().div_ceil(PIECE)];
+            let jobs = parts.iter_mut().zip(self.bytes().chunks(PIECE));
+            let work = || {
+                threads::share(threads, jobs, |jobs| {
+                    jobs.for_each(|(part, piece)| *part = summarise(piece));
+                    Ok(())
+                })
+            };
+            // Only an interrupt could make it fail, and that is held back.
+            let _ = crate::interruptible(|| false, work);
+            let mut whole = Tally::default();
+            parts.iter().for_each(|(_, tally)| whole.add(tally));
+            (hash(&parts.iter().flat_map(|(hash, _)| *hash).collect::<Vec<u8>>()), whole)
         };
-        (stats, u128::from_le_bytes(crate::storage::codec::hash(self.bytes())))
+        let mut stats = tally.finish();
+        if !stats.abs_mean.is_finite() {
+            // The sum of huge float64s has overflowed, though their mean cannot.
+            let count = stats.finite() as f64;
+            let shares = || self.numbers().filter(|x| x.is_finite()).map(|x| x / count);
+            stats.mean = shares().sum::<f64>().clamp(stats.min, stats.max);
+            stats.abs_mean = shares().map(f64::abs).sum::<f64>().min(f64::MAX);
+        }
+        (stats, u128::from_le_bytes(hash))
     }
 }
