@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ._counters import Counters, Usage
+from ._debugger import FoldedHit, Hit, Recorded, Replay, Stats
 from ._errors import (
     ClosedError,
     DamageError,
@@ -38,16 +39,21 @@ __all__ = [
     "DamageError",
     "Difference",
     "Error",
+    "FoldedHit",
+    "Hit",
     "LockedError",
     "MemoryLimitError",
     "MismatchError",
     "NotFoundError",
     "PendingCommit",
+    "Recorded",
+    "Replay",
     "Run",
     "RunWarning",
     "Session",
     "Sessions",
     "Space",
+    "Stats",
     "UnavailableError",
     "UnsupportedValueError",
     "Usage",

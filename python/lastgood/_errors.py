@@ -65,6 +65,11 @@ def warn(messages: Iterable[str]) -> None:
         warnings.warn(message, RunWarning, stacklevel=level)
 
 
+def attempt_id(attempt: int | None) -> int | None:
+    """Check the `attempt` argument of a call that reads a timeline."""
+    return None if attempt is None else whole(attempt, "an attempt", most=2**32 - 1)
+
+
 def whole(value: SupportsIndex, what: str, least: int = 0, most: int = 2**63 - 1) -> int:
     """Return `value` as an int, or refuse it as `what`."""
     try:

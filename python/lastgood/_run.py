@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 import weakref
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, SupportsFloat
@@ -16,7 +15,9 @@ from numpy.typing import NDArray
 
 from . import _native, _signals, _state
 from ._counters import Counters
-from ._errors import UsageError, warn, whole
+from ._debugger import Debugging
+from ._errors import UsageError, attempt_id, warn, whole
+from ._progress import Progress
 from ._sessions import Sessions
 
 _writers: weakref.WeakValueDictionary[str, Run] = weakref.WeakValueDictionary()
@@ -87,15 +88,16 @@ def open(
     return run
 
 
-class Run:
+class Run(Debugging):
     """A training run, from `lastgood.open`. It closes at the end of a `with` block, or at a normal exit.
 
     Calls that take `attempt` read the timeline as it stood when that attempt ended.
     """
 
     def __init__(self, native: _native.Run, handle_signals: bool) -> None:
-        self._native = native
-        self._stop = threading.Event()
+        super().__init__(native)
+        self._progress = Progress()
+        self._stop = self._debugger.request_stop
         if handle_signals:
             _signals.listen(self._stop)
         self._finalizer = weakref.finalize(self, _close_unattended, native, self._stop)
@@ -107,8 +109,12 @@ class Run:
 
     @property
     def stop_requested(self) -> bool:
-        """Whether the loop should commit and stop: set by SIGTERM or SIGUSR1 under `handle_signals=True`."""
-        return self._stop.is_set()
+        """Whether the loop should commit and stop.
+
+        It is set by SIGTERM or SIGUSR1 under `handle_signals=True`, by a debugger's `terminate`, and by
+        a hit with `on_hit="stop"`.
+        """
+        return self._debugger.stop_requested()
 
     @property
     def config(self) -> Any:
@@ -157,6 +163,7 @@ class Run:
             notes[:] = _state.restore(checkpoint, state, strict=strict, generators=True)
 
         done = self._native.resume(step, restore)
+        self._progress.resumed(done, state)
         self._warn(*notes)
         return done or 0
 
@@ -173,7 +180,7 @@ class Run:
         `into` may hold only some of the state's keys. The timeline and the global random generators
         stay as they are.
         """
-        checkpoint = self._native.load(step, _attempt(attempt))
+        checkpoint = self._native.load(step, attempt_id(attempt))
         if into is None:
             return _state.load(checkpoint)
         _check_state(into, MutableMapping)
@@ -182,7 +189,7 @@ class Run:
 
     def steps(self, *, attempt: int | None = None) -> list[int]:
         """List the steps of the timeline's checkpoints, ascending."""
-        return self._native.steps(_attempt(attempt))
+        return self._native.steps(attempt_id(attempt))
 
     def log(self, step: int, values: Mapping[str, SupportsFloat], *, gauge: bool = False) -> None:
         """Log numbers, or tensors of one element, for a step. They are durable within a second.
@@ -197,17 +204,18 @@ class Run:
         except (TypeError, OverflowError, UnicodeError):
             whole(step, "a step")
             raise UsageError(f"the names of scalars must be strings, and these are {list(values)!r}") from None
+        self._progress.step = step
         if messages:
             warn(messages)
 
     def scalars(self, name: str, *, attempt: int | None = None) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Return a scalar's steps, ascending and each once, and its values."""
-        steps, values = self._native.scalars(name, _attempt(attempt))
+        steps, values = self._native.scalars(name, attempt_id(attempt))
         return np.frombuffer(steps, np.int64), np.frombuffer(values, np.float64)
 
     def scalar_names(self, *, attempt: int | None = None) -> list[str]:
         """List the names of the timeline's scalars."""
-        return self._native.scalar_names(_attempt(attempt))
+        return self._native.scalar_names(attempt_id(attempt))
 
     def attempts(self) -> list[Attempt]:
         """List the attempts. Each resume starts one."""
@@ -236,12 +244,14 @@ class Run:
     def _commit(self, step: int, state: Mapping[Any, Any], background: bool) -> _native.Pending | None:
         step = whole(step, "a step")
         _check_state(state, Mapping)
+        self._progress.committing(step, state)
         captured = _state.capture(state)
         pending = self._native.commit(step, captured.tensors, captured.values, _device_memory(), background)
         self._warn()
         return pending
 
     def _close(self, finished: bool) -> None:
+        self._progress.closing()
         try:
             self._native.close(finished)
         finally:
@@ -249,14 +259,11 @@ class Run:
         self._finalizer.detach()
         self._warn()
 
-    def _warn(self, *messages: str) -> None:
-        warn([*self._native.take_warnings(), *messages])
-
 
 _FLOAT = frozenset([float])
 
 
-def _close_unattended(native: _native.Run, stop: threading.Event) -> None:
+def _close_unattended(native: _native.Run, stop: Callable[[], None]) -> None:
     # The interpreter sets `last_value` when an exception ends a script.
     crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     try:
@@ -268,10 +275,6 @@ def _close_unattended(native: _native.Run, stop: threading.Event) -> None:
 def _check_state(state: object, kind: type) -> None:
     if not isinstance(state, kind):
         raise UsageError(f'the state must be a dict, such as {{"model": model}}, not a {type(state).__name__}')
-
-
-def _attempt(attempt: int | None) -> int | None:
-    return None if attempt is None else whole(attempt, "an attempt", most=2**32 - 1)
 
 
 def _numbers(values: Mapping[str, Any]) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -10,7 +11,7 @@ from ._errors import UsageError
 
 SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
 
-_flags: list[threading.Event] = []
+_listeners: list[Callable[[], None]] = []
 _previous: dict[signal.Signals, Any] = {}
 _owner = 0
 
@@ -20,21 +21,21 @@ def check_thread() -> None:
         raise UsageError("handle_signals=True needs the run to be opened on the main thread")
 
 
-def listen(flag: threading.Event) -> None:
-    """Set `flag` when either signal arrives."""
+def listen(listener: Callable[[], None]) -> None:
+    """Call `listener` when either signal arrives."""
     global _owner
     _owner = os.getpid()
-    _flags.append(flag)
+    _listeners.append(listener)
     for number in SIGNALS:
         if signal.getsignal(number) is not _handle:
             _previous[number] = signal.signal(number, _handle)
 
 
-def forget(flag: threading.Event) -> None:
-    """Stop setting `flag`, and put the old handlers back once no flag is left."""
-    if flag in _flags:
-        _flags.remove(flag)
-        if not _flags and threading.current_thread() is threading.main_thread():
+def forget(listener: Callable[[], None]) -> None:
+    """Stop calling `listener`, and put the old handlers back once none is left."""
+    if listener in _listeners:
+        _listeners.remove(listener)
+        if not _listeners and threading.current_thread() is threading.main_thread():
             _restore()
 
 
@@ -45,10 +46,9 @@ def _restore() -> None:
 
 
 def _handle(number: int, frame: FrameType | None) -> None:
-    if _flags and os.getpid() == _owner:
-        for flag in _flags:
-            if not flag.is_set():
-                flag.set()
+    if _listeners and os.getpid() == _owner:
+        for listener in _listeners:
+            listener()
     elif os.getpid() == _owner or number == signal.SIGTERM:
         # Nobody here reads a flag. A forked child must still end when its parent terminates it.
         _restore()

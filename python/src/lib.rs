@@ -5,6 +5,7 @@
 mod call;
 mod checkpoint;
 mod counters;
+mod debugger;
 mod memory;
 mod run;
 mod session;
@@ -26,6 +27,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_class::<run::Run>()?;
     module.add_class::<run::Pending>()?;
+    module.add_class::<debugger::Debugger>()?;
     module.add_class::<checkpoint::Checkpoint>()?;
     module.add_class::<checkpoint::Tensor>()?;
     module.add_class::<session::Sessions>()?;

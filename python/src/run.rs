@@ -11,6 +11,7 @@ use pyo3::types::{PyByteArray, PyDict};
 use crate::call::{blocking, cause_of, hold, invalid, raise};
 use crate::checkpoint::Checkpoint;
 use crate::counters::Counters;
+use crate::debugger::Debugger;
 use crate::memory::{Fetched, Region, array, dtype};
 use crate::session::Sessions;
 use crate::value::{Pairs, from_node, to_node};
@@ -128,6 +129,10 @@ impl Run {
 
     fn sessions(&self) -> Sessions {
         Sessions(self.0.sessions().clone())
+    }
+
+    fn debugger(this: Py<Self>) -> Debugger {
+        Debugger(this)
     }
 
     fn counters(&self, py: Python<'_>) -> PyResult<Counters> {

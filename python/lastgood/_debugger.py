@@ -1,0 +1,208 @@
+"""A run's calls for recording tensors, setting watchpoints and replaying."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+
+from . import _native, _state, _summary
+from ._errors import UsageError, attempt_id, warn, whole
+from ._state import kinds, memory
+
+if TYPE_CHECKING:
+    from ._native import _Entry
+
+OnHit = Literal["warn", "stop", "pause"]
+
+
+class Stats(NamedTuple):
+    """A tensor's statistics. The signs, extremes and means are over its finite elements."""
+
+    elements: int
+    nan: int
+    pos_inf: int
+    neg_inf: int
+    zero: int
+    negative: int
+    positive: int
+    min: float
+    max: float
+    mean: float
+    abs_mean: float
+
+
+class Recorded(NamedTuple):
+    """A tensor as it was recorded. `values` is None unless they were kept."""
+
+    step: int
+    op: str
+    dtype: str
+    shape: tuple[int, ...]
+    stats: Stats
+    hash: int
+    values: Any
+
+
+class Hit(NamedTuple):
+    """A watchpoint that fired, with what it measured; or one that could not be judged, with an `error` code."""
+
+    step: int
+    name: str
+    slot: int
+    rank: int
+    watchpoint: int
+    value: float | None
+    error: int
+
+
+class FoldedHit(NamedTuple):
+    """A watchpoint's first hit on a tensor, and its repeats. `lasting` means non-finite from then to the end."""
+
+    step: int
+    name: str
+    slot: int
+    rank: int
+    watchpoint: int
+    value: float | None
+    error: int
+    last_step: int
+    steps: int
+    lasting: bool
+
+
+class Replay(NamedTuple):
+    """What a replay found. `unmatched` lists the conditions that applied to nothing that was recorded."""
+
+    hits: list[FoldedHit]
+    first_bad_step: int | None
+    last_good: int | None
+    unmatched: list[str]
+
+
+class Debugging:
+    """The part of `Run` that serves the debugger."""
+
+    def __init__(self, native: _native.Run) -> None:
+        self._native = native
+        self._debugger = native.debugger()
+
+    def record(self, step: int, tensors: Mapping[str, Any], *, values: bool = False) -> None:
+        """Record the statistics and hash of arrays or tensors, in order, and judge them against the watchpoints.
+
+        With `values=True` their values are kept too. A new step first ends the one before.
+        """
+        if not isinstance(tensors, Mapping):
+            raise UsageError(f'record takes a step and a dict, such as {{"x": x}}, not a {type(tensors).__name__}')
+        self._record(whole(step, "a step"), [(_text(name, "a name"), 0, "", x) for name, x in tensors.items()], values)
+
+    def end_step(self) -> None:
+        """Say that the step's tensors are all recorded. This is where a debugger or a hit pauses the trainer."""
+        self._debugger.end_step()
+        self._warn()
+
+    @overload
+    def watch(self, condition: Literal["recommended"], *, on_hit: OnHit = "warn") -> list[int]: ...  # type: ignore[overload-overlap]
+    @overload
+    def watch(
+        self, condition: str, *, nodes: str | Iterable[str] = (), on_hit: OnHit = "warn", **parameters: float
+    ) -> int: ...
+    def watch(
+        self, condition: str, *, nodes: str | Iterable[str] = (), on_hit: OnHit = "warn", **parameters: float
+    ) -> int | list[int]:
+        """Set a watchpoint and return its id; for `"recommended"`, set that set and return a list.
+
+        It stays set through resumes, and setting it again adds none.
+
+        Args:
+            nodes: names, scopes or `op=TYPE`; by default, all that the condition applies to.
+            on_hit: whether a hit only warns, also sets `stop_requested`, or waits for `lastgood debug`.
+        """
+        names = [nodes] if isinstance(nodes, str) or not isinstance(nodes, Iterable) else list(nodes)
+        if condition == "recommended" and (names or parameters):
+            raise UsageError("the recommended watchpoints take no nodes and no parameters")
+        numbers = [(name, _number(name, value)) for name, value in parameters.items()]
+        names = [_text(name, "a node") for name in names]
+        ids = self._debugger.watch(_text(condition, "a condition"), numbers, names, _text(on_hit, "on_hit"))
+        return ids if condition == "recommended" else ids[0]
+
+    def unwatch(self, id: int | None = None) -> None:
+        """Delete a watchpoint, or all of them."""
+        self._debugger.unwatch(None if id is None else whole(id, "a watchpoint's id"))
+
+    def watchpoints(self) -> dict[int, str]:
+        """Return the watchpoints by id, written as `replay` takes them."""
+        return dict(self._debugger.watchpoints())
+
+    def hits(self, *, attempt: int | None = None) -> list[Hit]:
+        """List the hits that the trainer met, by step and in execution order."""
+        return [Hit(*row) for row in self._debugger.hits(attempt_id(attempt))]
+
+    def replay(self, *conditions: str, attempt: int | None = None) -> Replay:
+        """Judge what was recorded against conditions such as `"tensor_too_large:max_gt=100@encoder"`.
+
+        They need not have been set in training. With none, it looks for NaNs and infinities.
+        """
+        texts = [_text(condition, "a condition") for condition in conditions]
+        hits, first_bad_step, last_good, unmatched = self._debugger.replay(texts, attempt_id(attempt))
+        folded = [FoldedHit(*first, last_step, steps, lasting) for first, last_step, steps, lasting in hits]
+        return Replay(folded, first_bad_step, last_good, unmatched)
+
+    def last_good(self, *, attempt: int | None = None) -> int | None:
+        """Return the newest checkpoint before the first live hit and before any lasting NaN or infinity."""
+        return self._debugger.last_good(attempt_id(attempt))
+
+    def recorded(self, name: str, step: int | None = None, *, slot: int = 0, attempt: int | None = None) -> Recorded:
+        """Return a tensor's last record of `step`, or its newest of all."""
+        step = None if step is None else whole(step, "a step")
+        slot = whole(slot, "a slot", most=2**32 - 1)
+        at, op, dtype, shape, stats, hash, kept = self._debugger.recorded(
+            _text(name, "a name"), slot, step, attempt_id(attempt)
+        )
+        values = None if kept is None else _state.read_tensor(kept, as_torch=False)
+        return Recorded(at, op, dtype, tuple(shape), Stats(*stats), hash, values)
+
+    def batches(self, step: int, *, attempt: int | None = None) -> list[Any]:
+        """List the batches of a watched step, each with its `epoch`, `position` and `indices`."""
+        return [
+            _state.decode_config(node) for node in self._debugger.batches(whole(step, "a step"), attempt_id(attempt))
+        ]
+
+    def _record(self, step: int, tensors: Iterable[tuple[str, int, str, Any]], values: bool) -> None:
+        entries: list[_Entry] = []
+        owners = []
+        for name, slot, op, tensor in tensors:
+            if _stays_on_device(tensor):
+                data = (memory.Pieces(tensor).fetch, tensor.nbytes, *_summary.summarise(tensor))
+                entries.append((name, slot, op, kinds.dtype_name(tensor), list(tensor.shape), data))
+            else:
+                dense, owner = _state.dense(tensor, name)
+                entries.append((name, slot, op, *dense))
+                owners.append(owner)
+        self._debugger.record(step, entries, bool(values))
+        self._warn()
+
+    def _warn(self, *messages: str) -> None:
+        warn([*self._native.take_warnings(), *messages])
+
+
+def _stays_on_device(tensor: Any) -> bool:
+    if not kinds.is_torch(tensor) or not _is_remote(tensor) or kinds.obstacle(tensor):
+        return False
+    return bool(tensor.numel()) and kinds.dtype_name(tensor) in kinds.STORED_DTYPES
+
+
+def _is_remote(tensor: Any) -> bool:
+    return bool(tensor.is_cuda)
+
+
+def _text(value: object, what: str) -> str:
+    if not isinstance(value, str) or not value or value.encode(errors="replace").decode() != value:
+        raise UsageError(f"{what} must be a string of valid Unicode that is not empty, not {value!r}")
+    return value
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (OverflowError, TypeError, ValueError):
+        raise UsageError(f"{name} must be a number, not {value!r}") from None
