@@ -61,6 +61,12 @@ impl Timeline<'_> {
         store.read(|view| checkpoints(view, self.attempt))
     }
 
+    /// For each of its attempts, the last step that no later resume cut off. Later events are not part of it.
+    pub fn last_steps(&self) -> Result<BTreeMap<u32, u64>> {
+        self.core.store.flush()?;
+        Ok(self.core.store.read(|view| Spans::read(view, self.attempt))?.0.into_iter().collect())
+    }
+
     /// Reads one of its checkpoints.
     pub fn load(&self, which: impl Into<Which>) -> Result<Checkpoint> {
         Checkpoint::read(self.core, self.choose(&self.checkpoints()?, which.into())?)

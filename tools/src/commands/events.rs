@@ -1,14 +1,15 @@
 //! `lastgood events`
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use lastgood::Run;
-use lastgood::debugger::{Body, Event, Position, StreamKind};
+use lastgood::debugger::{Event, Position, StreamKind};
 
 use super::{FOLLOW_INTERVAL, Outcome};
-use crate::output::json::{self, Json, json};
+use crate::output::debugger::{body_json, body_text};
+use crate::output::json::json;
 use crate::output::{self, text};
 
 /// How many events are held at a time, so that a stream of any length can be listed.
@@ -107,18 +108,12 @@ fn read_new(
 }
 
 /// For each attempt in scope, its last step that no later resume cut off.
-fn last_steps(run: &Run, scope: Option<Scope>) -> Result<HashMap<u32, u64>> {
-    let (mut last_steps, mut last) = (HashMap::new(), u64::MAX);
-    for attempt in run.attempts()?.iter().rev() {
-        if matches!(scope, Some(Scope::Until(until)) if attempt.id > until) {
-            continue;
-        }
-        last_steps.insert(attempt.id, last);
-        if !matches!(scope, Some(Scope::All)) {
-            last = last.min(attempt.resumed_from.unwrap_or(last));
-        }
-    }
-    Ok(last_steps)
+fn last_steps(run: &Run, scope: Option<Scope>) -> Result<BTreeMap<u32, u64>> {
+    Ok(match scope {
+        None => run.timeline().last_steps()?,
+        Some(Scope::Until(attempt)) => run.timeline_of(attempt)?.last_steps()?,
+        Some(Scope::All) => run.attempts()?.iter().map(|attempt| (attempt.id, u64::MAX)).collect(),
+    })
 }
 
 /// An event, with the heading or the comma that goes before it. The widths are fixed, since later rows are unknown.
@@ -132,16 +127,6 @@ fn line(event: &Event, args: &Args, first: bool) -> String {
         return format!("{}{object}", if first || args.follow { "" } else { "," });
     }
     let heading = if first { "POSITION          STEP  ATTEMPT  RANK  BODY\n" } else { "" };
-    let body = match body {
-        Body::Value(value) => text::escape(value),
-        other => text::escape(format_args!("{other:?}")),
-    };
+    let body = text::escape(body_text(body));
     format!("{heading}{:<12}  {step:>8}  {attempt:>7}  {rank:>4}  {body}", position.to_string())
-}
-
-fn body_json(body: &Body) -> Json {
-    match body {
-        Body::Value(value) => json::value(value),
-        other => format!("{other:?}").into(),
-    }
 }

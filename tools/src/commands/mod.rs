@@ -1,10 +1,14 @@
 //! One module for each command, with its arguments and its handler.
 
+mod debug;
+mod diff;
 mod events;
 mod import;
 mod ls;
+mod replay;
 mod scalars;
 mod show;
+mod tensor;
 mod verify;
 
 use std::time::Duration;
@@ -23,6 +27,10 @@ pub enum Command {
     Show(show::Args),
     Scalars(scalars::Args),
     Events(events::Args),
+    Replay(replay::Args),
+    Debug(debug::Args),
+    Tensor(tensor::Args),
+    Diff(diff::Args),
     Verify(verify::Args),
     Import(import::Args),
 }
@@ -48,6 +56,10 @@ impl Command {
             Command::Show(args) => show::run(args),
             Command::Scalars(args) => scalars::run(args),
             Command::Events(args) => events::run(args),
+            Command::Replay(args) => replay::run(args),
+            Command::Debug(args) => debug::run(args),
+            Command::Tensor(args) => tensor::run(args),
+            Command::Diff(args) => diff::run(args),
             Command::Verify(args) => verify::run(args),
             Command::Import(args) => import::run(args),
         }

@@ -1,10 +1,11 @@
 //! `lastgood show`
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use lastgood::debugger::Attempt;
+use lastgood::debugger::{Attempt, Watchpoint};
 use lastgood::memory::{Counter, Usage};
 use lastgood::pages::Dataset;
 use lastgood::session::Space;
@@ -13,7 +14,7 @@ use lastgood::{CheckpointInfo, Error, Run, Summary, Value};
 use super::Outcome;
 use crate::output::json::{self, Json, json};
 use crate::output::table::Table;
-use crate::output::{self, text};
+use crate::output::{self, debugger, text};
 
 /// Show a run's status, attempts, checkpoints, sessions, counters and data sets
 #[derive(clap::Args)]
@@ -36,6 +37,8 @@ struct Report {
     config: Value,
     attempts: Vec<Attempt>,
     checkpoints: Vec<CheckpointInfo>,
+    last_good: Option<u64>,
+    watchpoints: BTreeMap<u64, Watchpoint>,
     sessions: Vec<(u64, Space)>,
     counters: Vec<(Counter, Usage)>,
     datasets: Vec<Dataset>,
@@ -64,6 +67,8 @@ impl Report {
             config: attempts.last().map(|attempt| attempt.config.clone()).unwrap_or_default(),
             attempts,
             checkpoints: run.timeline().checkpoints()?,
+            last_good: run.timeline().last_good()?,
+            watchpoints: run.timeline().recordings().watchpoints()?,
             summary: Summary::read(&path)?,
             sessions,
             counters: run.counters()?.all(),
@@ -103,6 +108,8 @@ impl Report {
         document["config"] = json::value(&self.config);
         document["attempts"] = attempts.collect();
         document["checkpoints"] = checkpoints.collect();
+        document["last_good"] = self.last_good.into();
+        document["watchpoints"] = debugger::watchpoints_json(&self.watchpoints);
         document["sessions"] = sessions.collect();
         document["counters"] = counters.collect();
         document["datasets"] = self.datasets.iter().map(json::dataset).collect();
@@ -115,6 +122,7 @@ impl Report {
             ("Config".into(), self.config_table()),
             (format!("Attempts ({})", self.attempts.len()), fit(self.attempt_table())),
             (format!("Checkpoints ({})", self.checkpoints.len()), fit(self.checkpoint_table())),
+            ("Watchpoints".into(), debugger::watchpoint_table(&self.watchpoints)),
             ("Sessions".into(), self.session_table()),
             ("Counters".into(), self.counter_table()),
             ("Data sets".into(), self.dataset_table()),
@@ -131,6 +139,7 @@ impl Report {
             ("Status", text::status(self.summary.status)),
             ("Step", self.summary.step.to_string()),
             ("Checkpoint", text::or_dash(self.summary.checkpoint)),
+            ("Last good", text::or_dash(self.last_good)),
             ("Updated", text::time(self.summary.updated)),
             ("On disk", text::bytes(self.disk_bytes)),
         ];

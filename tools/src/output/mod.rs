@@ -1,9 +1,11 @@
 //! What every command prints with.
 
+pub mod debugger;
 pub mod json;
 pub mod plot;
 pub mod progress;
 pub mod table;
+pub mod tensor;
 pub mod text;
 
 use std::fmt::Display;

@@ -1,8 +1,10 @@
 //! The commands, run as a user runs them.
 
+mod debugging;
 mod import;
 mod inspect;
 mod series;
+mod tensors;
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;

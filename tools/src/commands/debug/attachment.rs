@@ -1,0 +1,115 @@
+//! Sees to it that a live trainer runs on, however the debugger leaves.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use lastgood::Run;
+use lastgood::debugger::{Command, Debugger, Phase};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::output;
+
+const POLL: Duration = Duration::from_millis(10);
+/// A trainer in a long step finds the command later, so leaving need not wait for its answer.
+const DETACH_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Detaches when it is dropped, and on a signal.
+pub struct Attachment(Arc<Shared>);
+
+struct Shared {
+    run: PathBuf,
+    /// Set while Ctrl-C means pause. The first one clears it, so a second one leaves.
+    interruptible: AtomicBool,
+    leaving: AtomicBool,
+}
+
+impl Attachment {
+    pub fn new(run: PathBuf) -> Result<Self> {
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT]).context("cannot handle signals")?;
+        let shared = Arc::new(Shared { run, interruptible: false.into(), leaving: false.into() });
+        let attachment = Attachment(shared.clone());
+        thread::spawn(move || {
+            if let Some(signal) =
+                signals.forever().find(|&it| it != SIGINT || !shared.interruptible.swap(false, SeqCst))
+            {
+                shared.leaving.store(true, SeqCst);
+                // Lets a command that is just being sent get in before the detach.
+                thread::sleep(10 * POLL);
+                detach(&shared.run);
+                std::process::exit(128 + signal);
+            }
+        });
+        Ok(attachment)
+    }
+
+    /// Sends a command. After a run or a pause, it waits until the trainer waits or is gone.
+    pub fn send(&self, debugger: &mut Debugger, command: Command) -> Result<Option<u64>> {
+        let runs = matches!(command, Command::Run(_) | Command::RunTo(_));
+        let waits = runs || command == Command::Pause;
+        self.0.interruptible.store(runs, SeqCst);
+        let outcome = self.send_now(debugger, command).and_then(|id| {
+            if waits {
+                self.wait(debugger, runs)?;
+            }
+            Ok(id)
+        });
+        self.0.interruptible.store(false, SeqCst);
+        outcome
+    }
+
+    fn send_now(&self, debugger: &mut Debugger, command: Command) -> Result<Option<u64>> {
+        // The signal's thread is about to end the process, and a pause after its detach would strand the trainer.
+        while self.0.leaving.load(SeqCst) {
+            thread::park();
+        }
+        Ok(debugger.send(command)?)
+    }
+
+    fn wait(&self, debugger: &mut Debugger, mut may_pause: bool) -> Result<()> {
+        let busy = |debugger: &Debugger| -> Result<bool> {
+            Ok(matches!(debugger.metadata()?.phase, Phase::Running | Phase::Sending | Phase::ReceiveGraph))
+        };
+        while busy(debugger)? {
+            if may_pause && !self.0.interruptible.load(SeqCst) {
+                may_pause = false;
+                // It refuses if it has just stopped by itself.
+                if let Err(error) = self.send_now(debugger, Command::Pause)
+                    && busy(debugger)?
+                {
+                    return Err(error);
+                }
+            }
+            thread::sleep(POLL);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        detach(&self.0.run);
+    }
+}
+
+fn detach(run: &Path) {
+    let (run, (done, outcome)) = (run.to_owned(), mpsc::channel());
+    thread::spawn(move || {
+        done.send(Run::open_readonly(&run).and_then(|run| {
+            let mut debugger = run.live_debugger();
+            let steered = |it: &Debugger| it.metadata().map(|it| !matches!(it.phase, Phase::Pending | Phase::Mismatch));
+            match steered(&debugger)?.then(|| debugger.send(Command::Detach)) {
+                Some(Err(error)) if steered(&debugger)? => Err(error),
+                _ => Ok(()),
+            }
+        }))
+        .is_ok()
+    });
+    if let Ok(Err(error)) = outcome.recv_timeout(DETACH_PATIENCE) {
+        output::note("warning", format_args!("the trainer may still be waiting: {error}"));
+    }
+}
