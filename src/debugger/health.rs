@@ -17,6 +17,10 @@ pub(super) struct Streak {
 
 impl Streak {
     pub fn note(&mut self, step: u64, finite: bool, has_nan: bool) {
+        if has_nan && !self.counts {
+            // Masked scores are infinite by design, and turn bad only with their first NaN.
+            self.span = None;
+        }
         self.counts |= finite || has_nan;
         match &mut self.span {
             Some((_, last)) if !finite => *last = step,
@@ -27,8 +31,9 @@ impl Streak {
         }
     }
 
-    pub fn is_open(&self) -> bool {
-        self.span.is_some()
+    /// Whether it has been non-finite in the same way ever since `step`.
+    pub fn covers(&self, step: u64) -> bool {
+        self.span.is_some_and(|(first, _)| first <= step)
     }
 
     /// The step from which it has stayed non-finite.

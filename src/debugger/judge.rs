@@ -123,9 +123,10 @@ fn test(
         _ => {}
     }
     if !stats.is_finite() {
-        return Ok(Some(Err(ErrorCode(
-            u8::from(stats.nan > 0) * ErrorCode::NAN.0 + u8::from(infinite > 0) * ErrorCode::INFINITY.0,
-        ))));
+        let alone = condition.needs_previous() && measure(Measure::UpdateRatio)? == Err(ErrorCode::NO_PREVIOUS);
+        let causes =
+            [(stats.nan > 0, ErrorCode::NAN), (infinite > 0, ErrorCode::INFINITY), (alone, ErrorCode::NO_PREVIOUS)];
+        return Ok(Some(Err(ErrorCode(causes.iter().map(|(holds, code)| u8::from(*holds) * code.0).sum()))));
     }
     let Some((test, limit)) = condition.test() else {
         let (rtol, atol) = (parameter("rtol"), parameter("atol"));
@@ -165,6 +166,8 @@ pub(super) struct Previous<T>(std::collections::HashMap<(u32, u32, String), Seen
 struct Seen<T> {
     step: u64,
     last: T,
+    /// Whether it has ever come twice in a step.
+    repeats: bool,
     earlier: Option<T>,
 }
 
@@ -180,10 +183,19 @@ impl<T> Previous<T> {
         if seen.step < record.step { Some(&seen.last) } else { seen.earlier.as_ref() }
     }
 
-    /// With `repeats`, the step before is kept for the tensor's later records in this step.
-    pub fn note(&mut self, record: &TensorRecord, last: T, repeats: bool) {
-        let old = self.0.remove(&record.identity()).filter(|_| repeats);
+    pub fn forget(&mut self, record: &TensorRecord) {
+        if !self.0.is_empty() {
+            self.0.remove(&record.identity());
+        }
+    }
+
+    /// The step before is kept for the tensor's later records in this step if `repeats` is set, or
+    /// it has repeated before. Otherwise it is dropped before `last` is made, to hold only one copy.
+    pub fn note(&mut self, record: &TensorRecord, repeats: bool, last: impl FnOnce() -> Result<T>) -> Result<()> {
+        let old = self.0.remove(&record.identity()).filter(|old| repeats || old.repeats || old.step == record.step);
+        let repeats = old.is_some();
         let earlier = old.and_then(|old| if old.step < record.step { Some(old.last) } else { old.earlier });
-        self.0.insert(record.identity(), Seen { step: record.step, last, earlier });
+        self.0.insert(record.identity(), Seen { step: record.step, last: last()?, repeats, earlier });
+        Ok(())
     }
 }

@@ -39,10 +39,7 @@ impl Recorder {
         recording: Recording<'_>,
     ) -> Result<(TensorRecord, Vec<Hit>)> {
         let record = &recording.record;
-        let compared = watchpoints
-            .set
-            .values()
-            .any(|watchpoint| watchpoint.condition.needs_previous() && watchpoint.selects(record));
+        let compared = watchpoints.compare(record);
         let held = compared.then(|| self.previous.of(record)).flatten();
         let mut measured = Vec::new();
         let note = |outcome| {
@@ -68,13 +65,13 @@ impl Recorder {
         }
         let values = keep.then(|| history.keep_values(record.step, &recording.bytes()?)).transpose()?;
         if compared {
-            // The old copy goes first, so that there is only ever one.
-            self.previous.note(record, (record.clone(), None), false);
-            let copy = counters
-                .charge(recording.size())
-                .ok()
-                .map(|charge| recording.bytes().map(|bytes| (bytes.into_owned(), charge)));
-            self.previous.note(record, (record.clone(), copy.transpose()?), false);
+            self.previous.note(record, false, || {
+                let charge = counters.charge(recording.size()).ok();
+                let copy = charge.map(|charge| recording.bytes().map(|bytes| (bytes.into_owned(), charge)));
+                Ok((record.clone(), copy.transpose()?))
+            })?;
+        } else {
+            self.previous.forget(record);
         }
         Ok((TensorRecord { values, measured, ..recording.record }, hits))
     }

@@ -1,6 +1,6 @@
 //! Reads what was recorded along a timeline.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -56,21 +56,43 @@ impl Recordings {
 
     /// A tensor's last record at or before `step`.
     pub fn latest(&self, name: &str, slot: u32, rank: u32, step: u64) -> Result<Option<TensorRecord>> {
-        let mut end = step.min(self.last_step()?);
-        // It is nearly always close by, so the search widens backwards.
-        for width in (0..u64::BITS).step_by(3).map(|bits| 1 << bits).chain([u64::MAX]) {
-            let (start, mut found) = (end.saturating_sub(width - 1), None);
+        Ok(self.latest_of([(rank, slot, name.to_owned())].into(), step.min(self.last_step()?))?.pop())
+    }
+
+    /// The last record at or before `end` of each tensor that has one.
+    pub(super) fn latest_of(&self, mut wanted: HashSet<(u32, u32, String)>, mut end: u64) -> Result<Vec<TensorRecord>> {
+        let (mut found, mut width) = (HashMap::new(), 1u64);
+        // They are nearly always close by, so the search widens backwards.
+        while !wanted.is_empty() {
+            let start = end.saturating_sub(width - 1);
             for record in self.tensors(start..=end)? {
-                found = Some(record?)
-                    .filter(|record| (record.name.as_str(), record.slot, record.rank) == (name, slot, rank))
-                    .or(found);
+                let record = record?;
+                if let Some(identity) = wanted.get(&record.identity()) {
+                    found.insert(identity.clone(), record);
+                }
             }
-            match start.checked_sub(1) {
-                Some(before) if found.is_none() => end = before,
-                _ => return Ok(found),
-            }
+            wanted.retain(|identity| !found.contains_key(identity));
+            let Some(before) = start.checked_sub(1) else { break };
+            (end, width) = (before, width.saturating_mul(8));
         }
-        Ok(None)
+        Ok(found.into_values().collect())
+    }
+
+    /// The step of a rank's last record on the timeline. Only the end of its stream is read.
+    pub(super) fn reached(&self, rank: u32) -> Result<Option<u64>> {
+        let (stream, spans) = (self.stream(StreamKind::Tensor).rank(rank), self.spans()?);
+        let (tail, mut width) = (stream.tail()?, 1u64);
+        loop {
+            let from =
+                tail.sequence.checked_sub(width).map_or(Position::default(), |sequence| Position { sequence, ..tail });
+            let last = stream
+                .scan(spans.clone(), from, 0..=u64::MAX)?
+                .try_fold(None, |_, event| event.map(|event| Some(event.step)))?;
+            if last.is_some() || from == Position::default() {
+                return Ok(last);
+            }
+            width = width.saturating_mul(8);
+        }
     }
 
     /// A record's values, if they were kept.
@@ -105,7 +127,10 @@ impl Recordings {
                 _ => {}
             }
         }
-        Ok(by_step.into_values().flatten().collect())
+        // A step can be recorded twice, as step 0 is by a trainer that starts again.
+        let mut seen = HashSet::new();
+        let is_new = |hit: &Hit| seen.insert((hit.step, hit.rank, hit.name.clone(), hit.slot, hit.watchpoint));
+        Ok(by_step.into_values().flatten().filter(is_new).collect())
     }
 
     /// The step of the first live hit that is evidence of a fault.
@@ -135,13 +160,16 @@ impl Recordings {
         Ok(graphs.into_values().collect())
     }
 
-    /// Each rank's device.
+    /// Each rank's device, with the steps that it has recorded so far.
     pub fn devices(&self) -> Result<BTreeMap<u32, Device>> {
         let mut devices = BTreeMap::new();
         for event in self.scans(StreamKind::Device, 0..=u64::MAX)?.into_iter().flatten() {
             if let super::Event { rank, body: Body::Device(device), .. } = event? {
                 devices.insert(rank, device);
             }
+        }
+        for (&rank, device) in &mut devices {
+            device.steps = device.steps.max(self.reached(rank)?.unwrap_or(0));
         }
         Ok(devices)
     }

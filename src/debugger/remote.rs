@@ -32,7 +32,10 @@ pub(super) fn metadata(recordings: &Recordings) -> Result<Metadata> {
 pub(super) fn send(recordings: &Recordings, command: Command) -> Result<Option<u64>> {
     let (dir, replies) = (recordings.history.store.dir(), recordings.stream(StreamKind::Data));
     let gone = || Error::Invalid(format!("no trainer is writing {}", dir.root.display()));
-    let pid = WriterLock::holder(dir).ok_or_else(gone)?;
+    let Some(pid) = WriterLock::holder(dir) else {
+        // These two are allowed in every state, and with no trainer they have nothing left to do.
+        return if matches!(command, Command::Terminate | Command::Detach) { Ok(None) } else { Err(gone()) };
+    };
     let started = Instant::now();
     loop {
         match metadata(recordings)?.phase {

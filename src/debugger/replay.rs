@@ -64,18 +64,13 @@ impl Rejudge {
         Ok(Rejudge { recordings, counters, previous: Previous::default(), unordered })
     }
 
-    /// Judges one step on its own, after the recorded step `before`.
-    pub fn step(
-        &mut self,
-        watchpoints: &Watchpoints,
-        before: Option<u64>,
-        records: &[TensorRecord],
-    ) -> Result<Vec<Hit>> {
+    /// Judges one step's records on their own.
+    pub fn step(&mut self, watchpoints: &Watchpoints, records: &[TensorRecord]) -> Result<Vec<Hit>> {
         self.previous = Previous::default();
-        if let Some(before) = before.filter(|_| compares(watchpoints)) {
-            for record in self.recordings.tensors(before..=before)? {
-                let record = record?;
-                self.previous.note(&record, record.clone(), true);
+        if let Some(before) = records.first().and_then(|record| record.step.checked_sub(1)) {
+            let compared = records.iter().filter(|record| watchpoints.compare(record)).map(TensorRecord::identity);
+            for record in self.recordings.latest_of(compared.collect(), before)? {
+                self.previous.note(&record, true, || Ok(record.clone()))?;
             }
         }
         let mut hits = Vec::new();
@@ -88,16 +83,17 @@ impl Rejudge {
     }
 
     fn judge(&mut self, watchpoints: &Watchpoints, record: &TensorRecord) -> Result<Vec<Hit>> {
-        let compares = compares(watchpoints);
+        let compares = watchpoints.compare(record);
         let previous = compares.then(|| self.previous.of(record)).flatten();
         let mut hits = judge(watchpoints, record, previous, |measure| self.measure(measure, record, previous), drop)?;
-        for hit in
-            hits.iter_mut().filter(|hit| hit.error == ErrorCode::NO_PREVIOUS && self.unordered.contains(&hit.rank))
+        for hit in hits
+            .iter_mut()
+            .filter(|hit| hit.error.0 & ErrorCode::NO_PREVIOUS.0 != 0 && self.unordered.contains(&hit.rank))
         {
             hit.error.0 |= ErrorCode::NO_HISTORY.0;
         }
         if compares {
-            self.previous.note(record, record.clone(), true);
+            self.previous.note(record, true, || Ok(record.clone()))?;
         }
         Ok(hits)
     }
@@ -122,10 +118,6 @@ impl Rejudge {
     }
 }
 
-fn compares(watchpoints: &Watchpoints) -> bool {
-    watchpoints.set.values().any(|watchpoint| watchpoint.condition.needs_previous())
-}
-
 /// Folds hits as they come. Each has a number, which gives their order.
 #[derive(Default)]
 struct Folder {
@@ -145,7 +137,7 @@ impl Folder {
     fn add(&mut self, record: &TensorRecord, scalar: bool, hits: Vec<Hit>) {
         let trace = self.traces.entry((record.identity(), scalar)).or_default();
         trace.streak.note(record.step, record.stats.is_finite(), record.stats.nan > 0);
-        if !trace.streak.is_open() {
+        if trace.open.first().is_some_and(|(_, hit)| !trace.streak.covers(hit.first.step)) {
             std::mem::take(&mut trace.open).into_iter().for_each(|hit| fold(&mut trace.closed, hit));
         }
         for first in hits {

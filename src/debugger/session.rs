@@ -35,7 +35,15 @@ impl Debugger {
 
     /// Where it stands now.
     pub fn metadata(&self) -> Result<Metadata> {
-        self.replay.as_ref().map_or_else(|| remote::metadata(&self.recordings), |replay| Ok(replay.metadata.clone()))
+        if let Some(replay) = &self.replay {
+            return Ok(replay.metadata.clone());
+        }
+        let mut metadata = remote::metadata(&self.recordings)?;
+        // A trainer announces its changes of state, not each step that it runs.
+        if metadata.phase == Phase::Running {
+            metadata.step = self.recordings.reached(0)?.unwrap_or(metadata.step);
+        }
+        Ok(metadata)
     }
 
     /// Waits until the trainer has stopped running, or is gone.

@@ -52,7 +52,7 @@ impl Stepper {
             }
             Command::Terminate => self.metadata.phase = Phase::Pending,
             Command::Pause | Command::Detach => {}
-            Command::Recheck => self.judge(None, self.within)?,
+            Command::Recheck => _ = self.judge(None, self.within)?,
             Command::Reset(step) => {
                 let last = self.steps.last().copied().unwrap_or(0);
                 if *step > last {
@@ -84,18 +84,19 @@ impl Stepper {
                 (self.metadata.step, self.hits, self.within) = (next, Vec::new(), Some(0));
             }
             let known = self.hits.len();
-            self.judge(node, None)?;
+            let reached = self.judge(node, None)?;
+            self.metadata.node = node.filter(|_| reached).map(String::from);
             // Step 0 is checked on the way, and is not one of the steps that were asked for.
             left -= i64::from(self.metadata.step != 0);
-            if self.hits.len() > known || self.metadata.node.is_some() {
+            if self.hits.len() > known || reached {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Judges the current step up to the next record of `node`, or `until`, or its end.
-    fn judge(&mut self, node: Option<&str>, until: Option<usize>) -> Result<()> {
+    /// Judges the current step up to the next record of `node`, or `until`, or its end. Returns whether it reached `node`.
+    fn judge(&mut self, node: Option<&str>, until: Option<usize>) -> Result<bool> {
         let step = self.metadata.step;
         let records = self.rejudge.recordings.tensors(step..=step)?.collect::<Result<Vec<_>>>()?;
         let done = self.within.unwrap_or(0);
@@ -106,12 +107,8 @@ impl Stepper {
             .map(|index| done + index + 1);
         // At step 0 nothing has to run first, so a recheck there sees all of it.
         let end = reached.or(until.filter(|&until| until > 0)).unwrap_or(records.len()).min(records.len());
-        let before = self.steps[..self.steps.partition_point(|&other| other < step)].last().copied();
-        self.hits = self.rejudge.step(&self.watchpoints, before, &records[..end])?;
+        self.hits = self.rejudge.step(&self.watchpoints, &records[..end])?;
         (self.within, self.metadata.recheck) = ((end < records.len()).then_some(end), false);
-        if until.is_none() {
-            self.metadata.node = reached.and(node).map(String::from);
-        }
-        Ok(())
+        Ok(reached.is_some())
     }
 }

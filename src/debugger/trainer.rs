@@ -42,7 +42,6 @@ struct Live {
     halt: bool,
     /// Whether `metadata.step` has records and has not ended.
     in_step: bool,
-    step_before: Option<u64>,
     nodes: BTreeSet<String>,
     /// The watchpoints that have drawn their warning.
     warned: HashSet<u64>,
@@ -84,7 +83,7 @@ impl Trainer {
     /// Forgets the steps that a resume has cut off, or frees the memory of a closed run.
     pub fn reset(&self) {
         let live = &mut *self.live.lock();
-        (live.recorder, live.in_step, live.step_before) = (Recorder::default(), false, None);
+        (live.recorder, live.in_step) = (Recorder::default(), false);
     }
 
     /// Makes a command's changes to the watchpoints, and returns the id of the one that it set.
@@ -109,7 +108,6 @@ impl Trainer {
             self.finish_step(live)?;
         }
         if !live.in_step {
-            live.step_before = Some(live.metadata.step).filter(|&before| before < step);
             if step != live.metadata.step {
                 live.recorder.start_step();
             }
@@ -178,6 +176,9 @@ impl Trainer {
     /// Takes commands until one lets the trainer go on, or it is asked to stop.
     fn wait(&self, live: &mut Live) -> Result<()> {
         (live.halt, live.goal) = (false, None);
+        if self.stop.load(Relaxed) {
+            return Ok(());
+        }
         self.enter(live, Phase::Waiting)?;
         let mut outcome = self.recordings.history.store.flush();
         while outcome.is_ok() && live.metadata.phase == Phase::Waiting && !self.stop.load(Relaxed) {
@@ -260,11 +261,7 @@ impl Trainer {
     fn recheck(&self, live: &mut Live) -> Result<()> {
         let step = live.metadata.step;
         let records = self.recordings.at(step)?;
-        let hits = Rejudge::new(self.recordings.clone(), self.counters.clone())?.step(
-            &live.watchpoints,
-            live.step_before,
-            &records,
-        )?;
+        let hits = Rejudge::new(self.recordings.clone(), self.counters.clone())?.step(&live.watchpoints, &records)?;
         for rank in records.iter().map(|record| record.rank).collect::<BTreeSet<_>>() {
             self.stream(StreamKind::WatchpointHit).rank(rank).put(step, Body::Recheck)?;
         }

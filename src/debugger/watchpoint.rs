@@ -8,7 +8,7 @@ use super::condition::{RANGE, Target};
 use super::{Body, Condition, Position, Stream, TensorRecord};
 use crate::{Error, Result};
 
-const ACTIVATIONS: [&str; 22] = [
+const ACTIVATIONS: [&str; 23] = [
     "celu",
     "elu",
     "fastgelu",
@@ -25,6 +25,7 @@ const ACTIVATIONS: [&str; 22] = [
     "prelu",
     "relu",
     "relu6",
+    "reluv2",
     "selu",
     "sigmoid",
     "silu",
@@ -196,6 +197,11 @@ impl Watchpoints {
     pub fn id_for(&self, new: &Watchpoint) -> u64 {
         let same = self.set.iter().find(|(_, old)| old.condition == new.condition && old.nodes == new.nodes);
         same.map_or(self.last_id + 1, |(id, _)| *id)
+    }
+
+    /// Whether any of them compares this tensor with its earlier self.
+    pub fn compare(&self, record: &TensorRecord) -> bool {
+        self.set.values().any(|watchpoint| watchpoint.condition.needs_previous() && watchpoint.selects(record))
     }
 
     /// The one id, which must be set, or all ids.
