@@ -52,11 +52,8 @@ impl Tally {
             }};
         }
         match dtype {
-            DType::F32 => {
-                for block in bytes.as_chunks().0.chunks(BLOCK) {
-                    tally.add(&scan_f32(block));
-                }
-            }
+            // Copied like the others, because a scan in place measured several times slower.
+            DType::F32 => widen!(scan_f32, f32::from_le_bytes),
             DType::F64 => {
                 for block in bytes.as_chunks().0.chunks(BLOCK) {
                     tally.add(&scan_f64(block));
