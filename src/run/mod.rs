@@ -4,7 +4,9 @@ mod checkpoint;
 mod commit;
 mod datasets;
 mod debugging;
+mod diff;
 mod history;
+mod mismatch;
 mod open;
 mod resume;
 mod staging;
@@ -14,6 +16,8 @@ mod verify;
 
 pub use checkpoint::{Checkpoint, CheckpointInfo, Which};
 pub use commit::PendingCommit;
+pub use diff::{Diff, Divergence, Origin};
+pub use mismatch::Evidence;
 pub use open::Options;
 pub use summary::{Status, Summary};
 pub use timeline::Timeline;

@@ -1,0 +1,86 @@
+//! Decides whether two tensors or two numbers differ.
+
+use crate::debugger::{Recordings, TensorRecord};
+use crate::tensor::Source;
+use crate::{Result, Tensor, TensorView};
+
+/// Elements of each tensor that are in memory at a time.
+const WINDOW: u64 = 1 << 20;
+
+/// What shows that two things differ.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Evidence {
+    /// Their types and shapes, as text.
+    Layout([String; 2]),
+    /// The hashes of their bytes.
+    Hash,
+    /// The first pair of elements that differ, at this row-major index. A scalar has only index 0.
+    Values(u64, [f64; 2]),
+    /// The statistic of this name, as the values were not kept.
+    Statistic(&'static str, [f64; 2]),
+}
+
+/// Without a tolerance the bits must be equal, but any NaN is like any other.
+pub(super) fn numbers_differ([a, b]: [f64; 2], tolerance: Option<f64>) -> bool {
+    let same = a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+    !(same || tolerance.is_some_and(|tolerance| (a - b).abs() <= tolerance))
+}
+
+pub(super) fn of_records(
+    recordings: &[Recordings; 2],
+    [a, b]: [&TensorRecord; 2],
+    tolerance: Option<f64>,
+) -> Result<Option<Evidence>> {
+    if a.shape != b.shape || a.dtype != b.dtype && tolerance.is_none() {
+        return Ok(Some(Evidence::Layout([a, b].map(|it| format!("{} {:?}", it.dtype, it.shape)))));
+    }
+    if (a.dtype, a.hash) == (b.dtype, b.hash) {
+        return Ok(None);
+    }
+    if tolerance.is_none() {
+        return Ok(Some(Evidence::Hash));
+    }
+    if let (Some(a), Some(b)) = (recordings[0].values(a)?, recordings[1].values(b)?) {
+        return of_values([&a, &b], tolerance);
+    }
+    let (a, b) = (a.stats, b.stats);
+    let counts = [("nan", [a.nan, b.nan]), ("pos_inf", [a.pos_inf, b.pos_inf]), ("neg_inf", [a.neg_inf, b.neg_inf])];
+    let counts = counts.into_iter().filter(|(_, [a, b])| a != b).map(|(name, pair)| (name, pair.map(|n| n as f64)));
+    let measures = [
+        ("min", [a.min, b.min]),
+        ("max", [a.max, b.max]),
+        ("mean", [a.mean, b.mean]),
+        ("abs_mean", [a.abs_mean, b.abs_mean]),
+    ];
+    let mut differing = counts.chain(measures.into_iter().filter(|(_, pair)| numbers_differ(*pair, tolerance)));
+    Ok(differing.next().map(|(name, pair)| Evidence::Statistic(name, pair)))
+}
+
+pub(super) fn of_stored([a, b]: [&Tensor; 2], tolerance: Option<f64>) -> Result<Option<Evidence>> {
+    if a.shape() != b.shape() || a.dtype() != b.dtype() && tolerance.is_none() {
+        return Ok(Some(Evidence::Layout([a, b].map(|it| format!("{} {:?}", it.dtype(), it.shape())))));
+    }
+    match a.stored().zip(b.stored()).map(|((ours, _), (theirs, _))| ours.chunks == theirs.chunks) {
+        Some(true) if a.dtype() == b.dtype() => Ok(None),
+        Some(false) if tolerance.is_none() => Ok(Some(Evidence::Hash)),
+        _ => of_values([a, b], tolerance),
+    }
+}
+
+fn of_values([a, b]: [&Tensor; 2], tolerance: Option<f64>) -> Result<Option<Evidence>> {
+    let count = a.size() / a.dtype().size() as u64;
+    for start in (0..count).step_by(WINDOW as usize) {
+        let len = WINDOW.min(count - start) as usize;
+        let read = |tensor: &Tensor| -> Result<Vec<f64>> {
+            let mut bytes = vec![0; len * tensor.dtype().size()];
+            tensor.read(start * tensor.dtype().size() as u64, &mut bytes)?;
+            Ok(TensorView::from_bytes(tensor.dtype(), &[len], &bytes)?.numbers().collect())
+        };
+        let mut pairs = (start..).zip(read(a)?.into_iter().zip(read(b)?).map(<[f64; 2]>::from));
+        if let Some((index, pair)) = pairs.find(|(_, pair)| numbers_differ(*pair, tolerance)) {
+            return Ok(Some(Evidence::Values(index, pair)));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,198 @@
+//! A tensor's statistics, histogram, slice and change, as text and as JSON.
+
+use anyhow::{Context, Result, bail, ensure};
+use lastgood::debugger::{Recordings, TensorRecord};
+use lastgood::tensor::{Bin, Numbers, Slice, Stats};
+use lastgood::{DType, Tensor, TensorView};
+
+use super::json::{self, Json, json};
+use super::table::Table;
+use super::text;
+
+const BINS: u16 = 20;
+const BAR_WIDTH: u64 = 40;
+/// The most elements that a slice may have as text.
+const MAX_SHOWN: usize = 10_000;
+
+/// What to show of a tensor besides its statistics.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct ViewArgs {
+    /// Print these values: one item for each axis, at most two of them ranges, such as '[0, 1:3, :]'
+    #[arg(long, allow_hyphen_values = true)]
+    pub slice: Option<Slice>,
+    /// Draw a histogram of the finite values
+    #[arg(long)]
+    pub histogram: bool,
+    /// Show the change since the step before; a slice or histogram is then of the change
+    #[arg(long)]
+    pub compare: bool,
+    /// Count a change as 0 if it is at most this share, from 0 to 1, of the largest
+    #[arg(long, value_name = "T", requires = "compare", allow_hyphen_values = true)]
+    pub tolerance: Option<f64>,
+}
+
+/// One report in both forms.
+pub struct Viewed {
+    pub text: String,
+    pub json: Json,
+}
+
+/// Shows a recorded tensor. `previous` is what `--compare` compares it with.
+pub fn view(
+    recordings: &Recordings,
+    record: &TensorRecord,
+    previous: Option<&TensorRecord>,
+    options: &ViewArgs,
+) -> Result<Viewed> {
+    let title = format!("{} at step {} (slot {}, rank {})", record.name, record.step, record.slot, record.rank);
+    let mut viewed = Viewed::new(&title, record_json(record), record.dtype, &record.shape, &record.stats);
+    if options.slice.is_none() && !options.histogram && !options.compare {
+        return Ok(viewed);
+    }
+    let values = |record: &TensorRecord| {
+        recordings.values(record)?.with_context(|| {
+            format!(
+                "only the statistics of {} were kept at step {}; record it with `values=True` \
+                 (in Rust, `Recording::values`), or set a watchpoint that it trips",
+                record.name, record.step
+            )
+        })
+    };
+    let tensor = values(record)?;
+    let previous = previous.filter(|_| options.compare).map(|it| values(it).map(|values| (it.step, values)));
+    viewed.add_values(&tensor, &tensor.to_bytes()?, previous.transpose()?, options)?;
+    Ok(viewed)
+}
+
+/// Shows a checkpoint's tensor.
+pub fn view_stored(
+    name: &str,
+    step: u64,
+    tensor: &Tensor,
+    previous: Option<(u64, Tensor)>,
+    options: &ViewArgs,
+) -> Result<Viewed> {
+    let bytes = tensor.to_bytes()?;
+    let (stats, hash) = TensorView::from_bytes(tensor.dtype(), tensor.shape(), &bytes)?.summarise();
+    let mut document = stored_json(name, step, tensor);
+    document["hash"] = format!("{hash:032x}").into();
+    document["statistics"] = stats_json(&stats);
+    let title = format!("{name} in the checkpoint of step {step}");
+    let mut viewed = Viewed::new(&title, document, tensor.dtype(), tensor.shape(), &stats);
+    viewed.add_values(tensor, &bytes, previous, options)?;
+    Ok(viewed)
+}
+
+pub fn record_json(record: &TensorRecord) -> Json {
+    json!({
+        "name": record.name, "step": record.step, "source": "recording", "slot": record.slot, "rank": record.rank,
+        "op": record.op, "dtype": record.dtype.name(), "shape": record.shape, "has_values": record.has_values(),
+        "hash": format!("{:032x}", record.hash), "statistics": stats_json(&record.stats),
+    })
+}
+
+pub fn stored_json(name: &str, step: u64, tensor: &Tensor) -> Json {
+    json!({
+        "name": name, "step": step, "source": "checkpoint",
+        "dtype": tensor.dtype().name(), "shape": tensor.shape(), "has_values": true,
+    })
+}
+
+impl Viewed {
+    fn new(title: &str, json: Json, dtype: DType, shape: &[usize], stats: &Stats) -> Self {
+        Viewed { text: format!("{}: {dtype} {shape:?}\n{}", text::escape(title), stats_table(stats, dtype)), json }
+    }
+
+    fn add(&mut self, title: String, body: String, key: &str, json: Json) {
+        self.text += &format!("\n\n{title}\n{body}");
+        self.json[key] = json;
+    }
+
+    fn add_values(
+        &mut self,
+        tensor: &Tensor,
+        bytes: &[u8],
+        previous: Option<(u64, Tensor)>,
+        options: &ViewArgs,
+    ) -> Result<()> {
+        let mut view = TensorView::from_bytes(tensor.dtype(), tensor.shape(), bytes)?;
+        let change;
+        if options.compare {
+            let Some((step, old)) = previous else { bail!("no earlier step has this tensor; compare a later step") };
+            let tolerance = options.tolerance.unwrap_or(0.0);
+            change = view.compare(&TensorView::from_bytes(old.dtype(), old.shape(), &old.to_bytes()?)?, tolerance)?;
+            view = change.view()?;
+            let (stats, _) = view.summarise();
+            let json = json!({ "previous_step": step, "tolerance": tolerance, "statistics": stats_json(&stats) });
+            self.add(format!("Change since step {step}"), stats_table(&stats, DType::F64).to_string(), "change", json);
+        }
+        let of = if options.compare { " of the change" } else { "" };
+        if options.histogram {
+            let bins = view.histogram(BINS);
+            let json = bins.iter().map(|bin| json!({ "start": bin.start, "end": bin.end, "count": bin.count }));
+            self.add(format!("Histogram{of}"), bars(&bins), "histogram", json.collect());
+        }
+        if let Some(slice) = &options.slice {
+            let part = view.slice(slice)?;
+            let count = part.values.len();
+            ensure!(count <= MAX_SHOWN, "the slice {slice} has {count} elements; choose at most {MAX_SHOWN}");
+            let row = |row: &[f64]| row.iter().copied().map(json::float).collect::<Json>();
+            let values = match part.shape[..] {
+                [] => json::float(part.values[0]),
+                [_, width] => part.values.chunks(width.max(1)).map(row).collect(),
+                _ => row(&part.values),
+            };
+            self.add(
+                format!("Slice {slice}{of}"),
+                grid(&part),
+                "slice",
+                json!({ "shape": part.shape, "values": values }),
+            );
+        }
+        Ok(())
+    }
+}
+
+fn stats_json(it: &Stats) -> Json {
+    json!({
+        "count": it.count, "nan": it.nan, "pos_inf": it.pos_inf, "neg_inf": it.neg_inf,
+        "zero": it.zero, "negative": it.negative, "positive": it.positive,
+        "min": json::float(it.min), "max": json::float(it.max),
+        "mean": json::float(it.mean), "abs_mean": json::float(it.abs_mean),
+    })
+}
+
+fn stats_table(it: &Stats, dtype: DType) -> Table {
+    let rows = if dtype == DType::Bool {
+        vec![("Elements", format!("{} ({} true, {} false)", it.count, it.positive, it.zero))]
+    } else {
+        vec![
+            (
+                "Elements",
+                format!("{} ({} negative, {} zero, {} positive)", it.count, it.negative, it.zero, it.positive),
+            ),
+            ("Not finite", format!("{} NaN, {} +inf, {} -inf", it.nan, it.pos_inf, it.neg_inf)),
+            ("Min", text::float(it.min)),
+            ("Max", text::float(it.max)),
+            ("Mean", text::float(it.mean)),
+            ("Mean of abs", text::float(it.abs_mean)),
+        ]
+    };
+    Table::new(&[], rows.into_iter().map(|(label, fact)| [label.into(), fact]))
+}
+
+fn bars(bins: &[Bin]) -> String {
+    let Some(tallest) = bins.iter().map(|bin| bin.count).max() else { return "(no finite values)".into() };
+    let rows = bins.iter().map(|bin| {
+        let bar = "█".repeat((bin.count * BAR_WIDTH).div_ceil(tallest) as usize);
+        [text::float(bin.start), text::float(bin.end), bin.count.to_string(), bar]
+    });
+    Table::new(&[">FROM", ">TO", ">COUNT", ""], rows).to_string()
+}
+
+fn grid(part: &Numbers) -> String {
+    let cells: Vec<String> = part.values.iter().copied().map(text::float).collect();
+    let Some(width) = cells.iter().map(String::len).max() else { return "(empty)".into() };
+    let line = |row: &[String]| row.iter().map(|cell| format!("{cell:>width$}")).collect::<Vec<_>>().join("  ");
+    cells.chunks(part.shape.last().copied().unwrap_or(1)).map(line).collect::<Vec<_>>().join("\n")
+}
