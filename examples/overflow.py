@@ -49,6 +49,7 @@ def main() -> None:
 
     text = torch.tensor(list("\n".join(topics.values()).encode()[:100_000]))
     loader = lastgood.torch.Loader(TensorDataset(text.unfold(0, LENGTH + 1, LENGTH)), 8, seed=0)
+    torch.set_num_threads(1)  # The model is too small to gain from more.
     torch.manual_seed(0)
     model = Transformer()
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
