@@ -26,6 +26,11 @@ enum Data {
     Summarised(Py<PyAny>, u64, StatsRow, u128),
 }
 
+enum Place<'a> {
+    Host(Region),
+    Device(Fetched<'a>, StatsRow, u128),
+}
+
 /// A name, a slot, an operator, a dtype, a shape and the data.
 type Entry = (String, u32, String, String, Vec<usize>, Data);
 
@@ -37,9 +42,9 @@ impl Debugger {
         let sources: Vec<_> = entries
             .iter()
             .map(|(.., data)| match data {
-                Data::InPlace(region) => Ok(*region),
+                Data::InPlace(region) => Place::Host(*region),
                 Data::Summarised(fetch, size, stats, hash) => {
-                    Err((Fetched { fetch: fetch.clone_ref(py), size: *size, raised: &raised }, *stats, *hash))
+                    Place::Device(Fetched { fetch: fetch.clone_ref(py), size: *size, raised: &raised }, *stats, *hash)
                 }
             })
             .collect();
@@ -47,8 +52,8 @@ impl Debugger {
             let mut recordings = Vec::new();
             for (((name, slot, op, _, shape, _), source), dtype) in entries.iter().zip(&sources).zip(dtypes) {
                 let recording = match source {
-                    Ok(region) => Recording::new(name, TensorView::from_bytes(dtype, shape, region.bytes())?),
-                    Err((source, stats, hash)) => {
+                    Place::Host(region) => Recording::new(name, TensorView::from_bytes(dtype, shape, region.bytes())?),
+                    Place::Device(source, stats, hash) => {
                         Recording::summarised(name, dtype, shape, from_row(*stats), *hash, source)?
                     }
                 };
