@@ -24,12 +24,39 @@ pub enum IndexBase {
     Auto,
 }
 
+/// The kind of file to import.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// Lines of `label[:weight] [qid:n] index[:value]...`.
+    Libsvm,
+    /// A table of numbers, separated by commas, semicolons or tabs.
+    Csv,
+    /// A CSR matrix from `scipy.sparse.save_npz`.
+    Npz,
+    /// A dense matrix from `numpy.save`.
+    Npy,
+}
+
+/// The column of a table or matrix that holds the labels.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Column {
+    /// The one with this name in the header.
+    Name(String),
+    /// The one with this number, from 0.
+    Number(usize),
+    /// There are no labels.
+    None,
+}
+
 /// Settings for [`Run::import_dataset`].
 #[derive(Default)]
 pub struct Import<'a> {
     layout: Layout,
     index_base: IndexBase,
     multilabel: bool,
+    format: Option<FileFormat>,
+    label: Option<Column>,
     progress: Option<&'a dyn Fn(u64, u64)>,
 }
 
@@ -41,6 +68,8 @@ pub struct ImportReport {
     pub dataset: Dataset,
     /// What was subtracted from each index: 0 or 1.
     pub index_base: u32,
+    /// Whether the run already held this import, so that nothing was written.
+    pub unchanged: bool,
 }
 
 impl<'a> Import<'a> {
@@ -53,6 +82,20 @@ impl<'a> Import<'a> {
     #[must_use]
     pub fn layout(mut self, layout: Layout) -> Self {
         self.layout = layout;
+        self
+    }
+
+    /// The kind of file. By default its extension decides, and an unknown one means LIBSVM.
+    #[must_use]
+    pub fn format(mut self, format: FileFormat) -> Self {
+        self.format = Some(format);
+        self
+    }
+
+    /// The label column. By default it is the one called `label`, `target` or `y`, if there is one.
+    #[must_use]
+    pub fn label(mut self, column: Column) -> Self {
+        self.label = Some(column);
         self
     }
 
@@ -123,7 +166,7 @@ impl Run {
         let mut writer = self.create_dataset(name, &import.layout)?;
         let index_base = import.resolve_base(path)?;
         import.read_libsvm(path, index_base, |rows| writer.push(rows))?;
-        Ok(ImportReport { dataset: writer.finish()?, index_base })
+        Ok(ImportReport { dataset: writer.finish()?, index_base, unchanged: false })
     }
 }
 

@@ -6,5 +6,5 @@ mod libsvm;
 mod mindspore;
 mod npy;
 
-pub use import::{Import, ImportReport, IndexBase};
+pub use import::{Column, FileFormat, Import, ImportReport, IndexBase};
 pub use mindspore::DumpReport;

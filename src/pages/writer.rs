@@ -1,5 +1,6 @@
 //! Cuts rows into pages, and hands them to the shards.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::page::cost;
@@ -35,6 +36,9 @@ pub struct DatasetWriter {
     last_qid: Option<u64>,
     /// The open page's.
     group_starts: Vec<u64>,
+    /// Groups that override the qids: the starts that no page has reached yet, and the sum of the sizes.
+    given_groups: Option<(VecDeque<u64>, u64)>,
+    least_columns: u64,
 }
 
 impl DatasetWriter {
@@ -57,7 +61,15 @@ impl DatasetWriter {
                 layout.page_bytes,
                 counters.clone(),
             ),
-            record: records::Dataset { id: random_id(), fingerprint: [0; 16], rows: 0, columns: 0, entries: 0, shards },
+            record: records::Dataset {
+                id: random_id(),
+                fingerprint: [0; 16],
+                rows: 0,
+                columns: 0,
+                entries: 0,
+                source: None,
+                shards,
+            },
             store,
             counters,
             warnings,
@@ -70,12 +82,45 @@ impl DatasetWriter {
             fields: None,
             last_qid: None,
             group_starts: Vec::new(),
+            given_groups: None,
+            least_columns: 0,
         };
-        for &format in &layout.shards {
+        for (shard, &format) in layout.shards.iter().enumerate() {
+            let dir = layout.dir_of(shard);
             writer.charges.push(writer.counters.charge(layout.page_bytes)?);
-            writer.shards.push(Shard::start(&writer.store, writer.record.id, format, writer.pool.returns())?);
+            writer.shards.push(Shard::start(&writer.store, writer.record.id, format, dir, writer.pool.returns())?);
         }
         Ok(writer)
+    }
+
+    /// Gives the size of each group, in place of what the qids say. Call it before the first push.
+    /// The sizes must sum to the number of rows.
+    pub fn set_groups(&mut self, sizes: Vec<u64>) -> Result<()> {
+        if self.record.rows > 0 {
+            return Err(Error::Invalid("set the groups before the first rows are pushed".into()));
+        }
+        if sizes.contains(&0) {
+            return Err(Error::Invalid("a group needs at least one row".into()));
+        }
+        self.given_groups = Some(Default::default());
+        sizes.into_iter().for_each(|size| self.add_group(size));
+        Ok(())
+    }
+
+    /// Gives the data set at least this many columns, for a matrix whose last columns are empty.
+    pub fn set_columns(&mut self, columns: u64) {
+        self.least_columns = columns;
+    }
+
+    /// Appends a group, before its first row is pushed.
+    pub(crate) fn add_group(&mut self, size: u64) {
+        let (starts, sum) = self.given_groups.get_or_insert_default();
+        starts.push_back(*sum);
+        *sum = sum.saturating_add(size);
+    }
+
+    pub(crate) fn set_source(&mut self, source: Option<(records::Hash, u32)>) {
+        self.record.source = source;
     }
 
     /// Appends rows. It waits while the shards are behind and every buffer is out.
@@ -95,11 +140,7 @@ impl DatasetWriter {
             let full_at = (start + 1..=rows.rows()).find(|&end| is_full_at(end));
             let end = full_at.unwrap_or(rows.rows());
             page.push_rows(rows, start..end);
-            for (row, &qid) in (self.record.rows..).zip(rows.info.qids.get(start..end).unwrap_or_default()) {
-                if self.last_qid.replace(qid) != Some(qid) {
-                    self.group_starts.push(row);
-                }
-            }
+            self.note_groups((end - start) as u64, rows.info.qids.get(start..end).unwrap_or_default());
             // Counted page by page, since the wait for the next buffer can be interrupted.
             let added = &page.entries[held_entries as usize..];
             let widest = added.iter().map(|entry| entry.index).max();
@@ -117,6 +158,12 @@ impl DatasetWriter {
 
     /// Makes every page and the data set's record durable, and only then lists the data set.
     pub fn finish(mut self) -> Result<Dataset> {
+        if let Some((_, sum)) = self.given_groups.take().filter(|(_, sum)| *sum != self.record.rows) {
+            let (name, rows) = (&self.name, self.record.rows);
+            return Err(Error::Invalid(format!(
+                "the group sizes of data set {name} sum to {sum}, but it has {rows} rows"
+            )));
+        }
         self.close_page();
         let (mut batch, mut hashes) = (Batch::default(), Vec::new());
         for (records, page_hashes) in Shard::join(std::mem::take(&mut self.shards))? {
@@ -124,7 +171,12 @@ impl DatasetWriter {
             hashes.extend(page_hashes);
         }
         hashes.sort_unstable();
-        self.record.fingerprint = hash(&hashes.into_iter().flat_map(|(_, hash)| hash).collect::<Vec<u8>>());
+        let mut content: Vec<u8> = hashes.into_iter().flat_map(|(_, hash)| hash).collect();
+        if self.least_columns > self.record.columns {
+            self.record.columns = self.least_columns;
+            content.extend(self.least_columns.to_le_bytes());
+        }
+        self.record.fingerprint = hash(&content);
 
         let turn = self.store.turn()?;
         let old = self.store.read(|view| view.get(DATASETS, &self.name))?.map(|record| record.owned());
@@ -154,6 +206,19 @@ impl DatasetWriter {
             return Err(Error::Invalid(format!("these rows have {fields:?}, but earlier rows have {earlier:?}")));
         }
         Ok(())
+    }
+
+    /// Notes the groups that start in the next `count` rows.
+    fn note_groups(&mut self, count: u64, qids: &[u64]) {
+        if let Some((starts, _)) = &mut self.given_groups {
+            let reached = starts.partition_point(|&start| start < self.record.rows + count);
+            return self.group_starts.extend(starts.drain(..reached));
+        }
+        for (row, &qid) in (self.record.rows..).zip(qids) {
+            if self.last_qid.replace(qid) != Some(qid) {
+                self.group_starts.push(row);
+            }
+        }
     }
 
     fn close_page(&mut self) {

@@ -246,6 +246,8 @@ stored! {
         pub entries: u64,
         /// The name of each shard's format.
         pub shards: Vec<String>,
+        /// If it was imported from a file: a hash of the file, its side files and the options, and the index base.
+        pub source: Option<(Hash, u32)>,
     }
 
     /// Bytes with their checksum.
@@ -269,6 +271,15 @@ stored! {
     pub struct Matrix {
         pub offsets: Vec<u64>,
         pub entries: Vec<[u32; 2]>,
+    }
+
+    /// A [`Matrix`] as LZ4 blocks. Their lengths when expanded follow from the [`Page`].
+    pub struct CompressedMatrix {
+        pub offsets: Vec<u8>,
+        /// What 16-bit indices are counted from.
+        pub index_base: u32,
+        pub indices: Vec<u8>,
+        pub values: Vec<u8>,
     }
 
     /// What is known of a page's rows. A list is empty where the data set has no such field.
