@@ -1,16 +1,18 @@
 //! A complete data set, and reads of its single pages.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rkyv::util::AlignedVec;
 
 use super::page::cost;
+use super::selection::Selection;
 use super::{Cursor, PageFormat, PageReader, RowInfo, StoredPage};
 use crate::memory::Counters;
 use crate::storage::codec::Record;
 use crate::storage::packs::PackReader;
-use crate::storage::records::{self, Checked};
+use crate::storage::records::{self, Checked, Extent};
 use crate::storage::tables::{DATASETS, PAGES};
 use crate::storage::{RunDir, Store};
 use crate::{Error, Result};
@@ -18,7 +20,7 @@ use crate::{Error, Result};
 /// A stored data set. It needs nothing more of its run's handle, so other threads and forked
 /// processes can read it, even after the run is closed.
 #[derive(Clone)]
-pub struct Dataset(Arc<Inner>);
+pub struct Dataset(Arc<Inner>, Arc<Selection>);
 
 struct Inner {
     name: String,
@@ -61,7 +63,23 @@ impl Dataset {
             return Err(store.malformed(&format!("the pages of data set {name} do not add up")));
         }
         let (name, dir, pid) = (name.to_owned(), store.dir().clone(), std::process::id());
-        Ok(Dataset(Arc::new(Inner { name, dir, record, formats, pages, counters, pid })))
+        let all = Selection::new(&record, &pages, vec![true; formats.len()]);
+        Ok(Dataset(Arc::new(Inner { name, dir, record, formats, pages, counters, pid }), Arc::new(all)))
+    }
+
+    /// A view of only these shards' pages, which may be none.
+    ///
+    /// Its pages and rows are numbered from 0, and its columns and shards are those of the whole.
+    /// Unless it has every shard, it has a fingerprint of its own. A view of a view can only narrow it.
+    pub fn with_shards(&self, shards: &[usize]) -> Result<Dataset> {
+        let mut chosen = vec![false; self.0.formats.len()];
+        for &shard in shards {
+            if self.1.shards.get(shard) != Some(&true) {
+                return Err(Error::unknown("shard", shard, (0..chosen.len()).filter(|&known| self.1.shards[known])));
+            }
+            chosen[shard] = true;
+        }
+        Ok(Dataset(self.0.clone(), Arc::new(Selection::new(&self.0.record, &self.0.pages, chosen))))
     }
 
     /// Its name in its run.
@@ -71,7 +89,7 @@ impl Dataset {
 
     /// The number of rows.
     pub fn rows(&self) -> u64 {
-        self.0.record.rows
+        self.1.rows
     }
 
     /// The largest index plus one.
@@ -81,12 +99,12 @@ impl Dataset {
 
     /// The number of entries.
     pub fn entries(&self) -> u64 {
-        self.0.record.entries
+        self.1.entries
     }
 
     /// A hash of its content and of where its pages end. Formats and shards do not affect it.
     pub fn fingerprint(&self) -> String {
-        format!("{:032x}", u128::from_le_bytes(self.0.record.fingerprint))
+        format!("{:032x}", u128::from_le_bytes(self.1.fingerprint))
     }
 
     /// The format of each shard.
@@ -94,40 +112,79 @@ impl Dataset {
         &self.0.formats
     }
 
+    /// The file that holds each shard's bytes. `None` if it has no pages, or only ones so small that they are inline.
+    pub fn shard_paths(&self) -> Vec<Option<PathBuf>> {
+        let path = |shard| {
+            let pages = self.0.pages.iter().skip(shard).step_by(self.0.formats.len());
+            pages.flat_map(|page| [&page.matrix, &page.info]).find_map(|part| match part.extent {
+                Extent::Packed { pack, .. } => Some(self.0.dir.pack_target(pack)),
+                Extent::Inline(_) => None,
+            })
+        };
+        (0..self.0.formats.len()).map(path).collect()
+    }
+
     /// Its pages, in order.
     pub fn page_infos(&self) -> Vec<PageInfo> {
-        let info = |(number, page): (usize, &records::Page)| PageInfo {
-            base_row: page.base_row,
-            rows: page.rows,
-            entries: page.entries,
-            shard: self.shard_of(number),
-            bytes: stored_bytes(page),
+        let info = |&(number, base_row): &(usize, u64)| {
+            let page = &self.0.pages[number];
+            PageInfo {
+                base_row,
+                rows: page.rows,
+                entries: page.entries,
+                shard: number % self.0.formats.len(),
+                bytes: stored_bytes(page),
+            }
         };
-        self.0.pages.iter().enumerate().map(info).collect()
+        self.1.pages.iter().map(info).collect()
     }
 
     /// The labels and the like of all rows. It reads no entries.
     pub fn info(&self) -> Result<RowInfo> {
         let (mut all, mut packs) = (RowInfo::default(), PackReader::new(&self.0.dir));
-        for (number, page) in self.0.pages.iter().enumerate() {
-            all.push_rows(&self.read_info(&mut packs, number)?.0, 0..page.rows as usize);
+        for &(number, _) in &self.1.pages {
+            all.push_rows(&self.read_info(&mut packs, number)?.0, 0..self.0.pages[number].rows as usize);
         }
         Ok(all)
     }
 
     /// The row at which each group starts, and then the number of rows. Empty without groups.
+    ///
+    /// In a view of some shards, a group is cut where a page of another shard is left out.
     pub fn groups(&self) -> Result<Vec<u64>> {
         let (mut bounds, mut packs) = (Vec::new(), PackReader::new(&self.0.dir));
-        for number in 0..self.0.pages.len() {
-            bounds.extend(self.read_info(&mut packs, number)?.1);
+        let mut follows = None;
+        for &(number, base_row) in &self.1.pages {
+            let (info, starts) = self.read_info(&mut packs, number)?;
+            // The first group starts in the first page, which is read only if this one leaves a doubt.
+            if follows.is_none()
+                && starts.is_empty()
+                && info.qids.is_empty()
+                && self.read_info(&mut packs, 0)?.1.is_empty()
+            {
+                return Ok(bounds);
+            }
+            bounds.extend((follows != Some(number)).then_some(base_row));
+            bounds.extend(starts.iter().map(|start| start.saturating_sub(self.0.pages[number].base_row) + base_row));
+            follows = Some(number + 1);
         }
+        bounds.dedup();
         bounds.extend((!bounds.is_empty()).then_some(self.rows()));
         Ok(bounds)
     }
 
+    /// Reads one page.
+    pub fn page(&self, number: usize) -> Result<StoredPage> {
+        if number >= self.1.pages.len() {
+            return Err(Error::unknown("page", number, 0..self.1.pages.len()));
+        }
+        let _charge = self.counters().charge(self.memory_of(number))?;
+        self.read_page(&mut PackReader::new(&self.0.dir), number, AlignedVec::new())
+    }
+
     /// Reads the pages in order, ahead of their use.
     pub fn pages(&self) -> PageReader {
-        PageReader::new(self.clone(), (0..self.0.pages.len()).collect())
+        PageReader::new(self.clone(), (0..self.1.pages.len()).collect())
     }
 
     /// Reads the rows in an order that depends only on the data, `seed` and the epoch.
@@ -138,11 +195,16 @@ impl Dataset {
     /// Reads every page, and returns those that are damaged.
     pub(crate) fn check(&self, progress: &dyn Fn(u64)) -> Vec<(usize, Error)> {
         let mut packs = PackReader::new(&self.0.dir);
-        let damaged = self.0.pages.iter().enumerate().filter_map(|(number, page)| {
-            progress(stored_bytes(page));
+        let damaged = self.1.pages.iter().enumerate().filter_map(|(number, &(stored, _))| {
+            progress(stored_bytes(&self.0.pages[stored]));
             self.read_page(&mut packs, number, AlignedVec::new()).err().map(|error| (number, error))
         });
         damaged.collect()
+    }
+
+    /// The hash of the import that made it, and that import's index base.
+    pub(crate) fn source(&self) -> Option<(records::Hash, u32)> {
+        self.0.record.source
     }
 
     pub(super) fn dir(&self) -> &RunDir {
@@ -155,34 +217,29 @@ impl Dataset {
     }
 
     pub(super) fn shard_of(&self, page: usize) -> usize {
-        page % self.0.formats.len()
+        self.1.pages[page].0 % self.0.formats.len()
     }
 
     /// The memory that a page takes once it is read.
     pub(super) fn memory_of(&self, page: usize) -> u64 {
-        let page = &self.0.pages[page];
-        cost(page.rows, page.entries) + page.info.extent.len()
+        let (format, page) = (self.0.formats[self.shard_of(page)], &self.0.pages[self.1.pages[page].0]);
+        cost(page.rows, page.entries) + page.info.extent.len() + format.scratch_bytes(page)
     }
 
-    pub(super) fn read_page(
-        &self,
-        packs: &mut PackReader<'_>,
-        number: usize,
-        buffer: AlignedVec,
-    ) -> Result<StoredPage> {
+    pub(super) fn read_page(&self, packs: &mut PackReader<'_>, page: usize, buffer: AlignedVec) -> Result<StoredPage> {
+        let (number, base_row) = self.1.pages[page];
         let record = &self.0.pages[number];
-        let matrix = self.0.formats[self.shard_of(number)].decode(self.read(packs, number, &record.matrix, buffer)?);
-        let page = StoredPage::new(
-            record.base_row,
-            matrix.ok_or_else(|| self.malformed(number))?,
-            self.read_info(packs, number)?.0,
-        );
+        let matrix =
+            self.0.formats[self.shard_of(page)].decode(self.read(packs, number, &record.matrix, buffer)?, record);
+        let page =
+            StoredPage::new(base_row, matrix.ok_or_else(|| self.malformed(number))?, self.read_info(packs, number)?.0);
         match page.view().rows() as u64 == record.rows && page.view().check().is_ok() {
             true => Ok(page),
             false => Err(self.malformed(number)),
         }
     }
 
+    /// Here and below, `number` counts the pages of the whole data set.
     fn read_info(&self, packs: &mut PackReader<'_>, number: usize) -> Result<(RowInfo, Vec<u64>)> {
         let page = &self.0.pages[number];
         let record = Record::<records::RowInfo>::new(self.read(packs, number, &page.info, AlignedVec::new())?);

@@ -1,5 +1,7 @@
 //! How a data set is cut up and stored.
 
+use std::path::{Path, PathBuf};
+
 use super::PageFormat;
 use crate::{Error, Result};
 
@@ -11,12 +13,13 @@ const MAX_PAGE_BYTES: u64 = 256 << 20;
 pub struct Layout {
     pub(crate) page_bytes: u64,
     pub(crate) shards: Vec<PageFormat>,
+    pub(crate) shard_dirs: Vec<PathBuf>,
     pub(crate) extra_buffers: usize,
 }
 
 impl Default for Layout {
     fn default() -> Self {
-        Layout { page_bytes: 32 << 20, shards: vec![PageFormat::Raw; 2], extra_buffers: 6 }
+        Layout { page_bytes: 32 << 20, shards: vec![PageFormat::Raw; 2], shard_dirs: Vec::new(), extra_buffers: 6 }
     }
 }
 
@@ -40,11 +43,24 @@ impl Layout {
         self
     }
 
+    /// Puts shard `k` into folder `k` modulo their number, such as one on each disk, and not into the run's.
+    ///
+    /// Missing folders are created. The run links to the files by their absolute paths, so they must stay there.
+    #[must_use]
+    pub fn shard_dirs(mut self, dirs: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        self.shard_dirs = dirs.into_iter().map(|dir| dir.as_ref().to_owned()).collect();
+        self
+    }
+
     /// How many page buffers the writer may have beyond one for each shard. The default is 6.
     #[must_use]
     pub fn extra_buffers(mut self, count: usize) -> Self {
         self.extra_buffers = count;
         self
+    }
+
+    pub(super) fn dir_of(&self, shard: usize) -> Option<&Path> {
+        shard.checked_rem(self.shard_dirs.len()).map(|dir| self.shard_dirs[dir].as_path())
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 //! A [`DatasetWriter`] cuts rows into pages and spreads them over shards. A [`Dataset`] reads them
 //! back in order through a [`PageReader`], or shuffled and resumably through a [`Cursor`].
 
+mod compressed;
 mod cursor;
 mod dataset;
 mod format;
@@ -10,7 +11,9 @@ mod layout;
 mod page;
 mod pool;
 mod reader;
+mod reshape;
 mod row_info;
+mod selection;
 mod shard;
 mod writer;
 

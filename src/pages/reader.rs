@@ -6,36 +6,40 @@ use std::thread::JoinHandle;
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use rkyv::util::AlignedVec;
 
+use super::format::Decoded;
 use super::{Dataset, Page, PageView, RowInfo};
 use crate::error::IoContext;
 use crate::memory::Charge;
-use crate::storage::codec::Record;
 use crate::storage::packs::PackReader;
-use crate::storage::records::Matrix;
 use crate::storage::wait::{POLL, check_interrupt};
 use crate::{Error, Result};
 
 const PREFETCH_PER_SHARD: usize = 4;
 
-/// A verified page, read in place.
+/// A verified page. A raw one is read in place.
 pub struct StoredPage {
     base_row: u64,
     /// Only `None` while it is dropped.
-    matrix: Option<Record<Matrix>>,
+    matrix: Option<Decoded>,
     info: RowInfo,
     /// Takes the buffer back for another page.
     recycle: Option<(Sender<AlignedVec>, u32)>,
 }
 
 impl StoredPage {
-    pub(super) fn new(base_row: u64, matrix: Record<Matrix>, info: RowInfo) -> Self {
+    pub(super) fn new(base_row: u64, matrix: Decoded, info: RowInfo) -> Self {
         StoredPage { base_row, matrix: Some(matrix), info, recycle: None }
     }
 
     /// Borrows its rows.
     pub fn view(&self) -> PageView<'_> {
-        let (offsets, entries) =
-            self.matrix.as_ref().map(|matrix| (&matrix.offsets[..], &matrix.entries[..])).unwrap_or_default();
+        let (offsets, entries) = match &self.matrix {
+            Some(Decoded::InPlace(matrix)) => (&matrix.offsets[..], &matrix.entries[..]),
+            Some(Decoded::Expanded(offsets, entries)) => {
+                return PageView { base_row: self.base_row, offsets, entries, info: &self.info };
+            }
+            None => Default::default(),
+        };
         // SAFETY: rkyv's little-endian integers have the size and alignment of the native ones, as
         // `check_layout` found when the run was opened, and this crate only builds on little-endian
         // machines. An `Entry` is two 4-byte fields in C order, valid for any bits.
@@ -58,15 +62,19 @@ impl StoredPage {
 impl Drop for StoredPage {
     fn drop(&mut self) {
         match (self.recycle.take(), self.matrix.take()) {
-            (Some((recycle, pid)), Some(matrix)) if pid == std::process::id() => {
-                drop(recycle.try_send(matrix.into_buffer()))
+            (Some((recycle, pid)), matrix) if pid == std::process::id() => {
+                if let Some(Decoded::InPlace(matrix)) = matrix {
+                    drop(recycle.try_send(matrix.into_buffer()));
+                }
             }
             (recycle, _) => std::mem::forget(recycle),
         }
     }
 }
 
-/// Yields a data set's pages. A damaged page is an error, after which the next page follows.
+/// Yields a data set's pages.
+///
+/// A page that is damaged, or that the memory limit has no room for, is an error, after which the next page follows.
 pub struct PageReader {
     dataset: Dataset,
     order: Vec<usize>,
@@ -106,8 +114,14 @@ impl PageReader {
             pid: std::process::id(),
         });
         for &page in &self.order[self.done + prefetch.pending.len()..] {
-            if !prefetch.request(dataset, page)? {
-                break;
+            match prefetch.request(dataset, page) {
+                Ok(true) => {}
+                Err(error) if prefetch.pending.is_empty() => {
+                    self.done += 1;
+                    return Err(error);
+                }
+                // A page that is only read ahead is asked for again later.
+                Ok(false) | Err(_) => break,
             }
         }
         let page = loop {
@@ -134,16 +148,13 @@ impl Iterator for PageReader {
 }
 
 impl Prefetch {
-    /// Returns false if the shard is far enough ahead, or the memory limit allows no more for now.
+    /// Returns false if the shard is far enough ahead.
     fn request(&mut self, dataset: &Dataset, page: usize) -> Result<bool> {
         let shard = dataset.shard_of(page);
         if self.pending.iter().filter(|(other, ..)| *other == shard).count() >= PREFETCH_PER_SHARD {
             return Ok(false);
         }
-        let charge = match dataset.counters().charge(dataset.memory_of(page)) {
-            Err(_) if !self.pending.is_empty() => return Ok(false),
-            other => other?,
-        };
+        let charge = dataset.counters().charge(dataset.memory_of(page))?;
         let (requests, _) = match &mut self.shards[shard] {
             Some(started) => started,
             none => none.insert(start(dataset.clone(), self.spare.clone())?),

@@ -1,5 +1,6 @@
 //! A shard's thread: it encodes pages and appends them to the shard's pack.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -31,12 +32,21 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    pub fn start(store: &Arc<Store>, dataset: u64, format: PageFormat, returns: Returns) -> Result<Self> {
+    pub fn start(
+        store: &Arc<Store>,
+        dataset: u64,
+        format: PageFormat,
+        dir: Option<&Path>,
+        returns: Returns,
+    ) -> Result<Self> {
+        let dir = dir.map(|dir| std::path::absolute(dir).doing("resolve", dir)).transpose()?;
+        dir.iter().try_for_each(|dir| store.dir().create_dirs(dir))?;
         let (jobs, queue) = unbounded::<Job>();
         let mut sink = Sink {
             store: store.clone(),
             dataset,
             format,
+            dir,
             pack: None,
             buffer: AlignedVec::new(),
             batch: Batch::default(),
@@ -72,6 +82,8 @@ struct Sink {
     store: Arc<Store>,
     dataset: u64,
     format: PageFormat,
+    /// The folder for its pack, if not the run's.
+    dir: Option<PathBuf>,
     pack: Option<PackWriter>,
     buffer: AlignedVec,
     batch: Batch,
@@ -80,7 +92,7 @@ struct Sink {
 impl Sink {
     /// Returns a hash of the page's content that does not depend on the format.
     fn write(&mut self, number: u64, page: &mut Page, group_starts: Vec<u64>) -> Result<Hash> {
-        let encoded = self.format.encode(page, std::mem::take(&mut self.buffer))?;
+        let encoded = self.format.encode(number, page, std::mem::take(&mut self.buffer))?;
         let matrix = self.place(&encoded)?;
         self.buffer = encoded;
         let info = self.place(&codec::encode(&std::mem::take(&mut page.info).into_record(group_starts)))?;
@@ -102,7 +114,13 @@ impl Sink {
         let extent = match &mut self.pack {
             _ if bytes.len() <= self.store.inline_limit() => Extent::Inline(bytes.to_vec()),
             Some(pack) => pack.append(bytes)?,
-            none => none.insert(PackWriter::create(self.store.dir(), PackContent::Pages)?).append(bytes)?,
+            none => {
+                let pack = match &self.dir {
+                    Some(dir) => PackWriter::create_in(self.store.dir(), dir, PackContent::Pages),
+                    None => PackWriter::create(self.store.dir(), PackContent::Pages),
+                };
+                none.insert(pack?).append(bytes)?
+            }
         };
         Ok(Checked { extent, hash: hash(bytes) })
     }

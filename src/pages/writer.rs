@@ -186,6 +186,7 @@ impl DatasetWriter {
             pages.iter().for_each(|key| batch.remove(PAGES, key));
         }
         batch.put(DATASETS, &self.name, &self.record);
+        crate::placement::note_import(&mut batch, &self.name);
         self.store.write(batch)?;
         drop(turn);
         if old.is_some_and(|old| old.fingerprint != self.record.fingerprint) {

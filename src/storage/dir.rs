@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::codec::checksum;
 use super::fs::{Disk, File, FileSystem, Open};
 use crate::error::IoContext;
 use crate::{Error, Result};
@@ -35,6 +36,26 @@ impl RunDir {
         self.path(Self::PACKS).join(format!("{id:016x}.pack"))
     }
 
+    /// Where a pack's bytes lie: under its usual name, or where that links to.
+    pub fn pack_target(&self, id: u64) -> PathBuf {
+        let link = self.pack(id);
+        self.fs.read_link(&link).map_or(link, |target| self.path(Self::PACKS).join(target))
+    }
+
+    /// A pack's name in a folder outside the run. It tells this run's files from those that a copy links to.
+    pub fn outside_name(&self, id: u64) -> String {
+        format!("{id:016x}-{:016x}.pack", checksum(self.root.as_os_str().as_encoded_bytes()))
+    }
+
+    /// Unlinks a pack that was never committed, and its file in another folder if it was made from here.
+    pub fn discard_pack(&self, id: u64) {
+        let target = self.pack_target(id);
+        if target.ends_with(self.outside_name(id)) {
+            let _ = self.fs.remove(&target);
+        }
+        let _ = self.fs.remove(&self.pack(id));
+    }
+
     /// The id in a name that [`RunDir::pack`] made.
     pub fn pack_id(name: &str) -> Option<u64> {
         u64::from_str_radix(name.strip_suffix(".pack")?, 16).ok()
@@ -43,7 +64,13 @@ impl RunDir {
     /// Opens a file that the run must have, so that its absence is damage.
     pub fn open_required(&self, path: &Path, how: Open) -> Result<Box<dyn File>> {
         match self.fs.open(path, how).doing("open", path) {
-            Err(Error::NotFound { path }) => Err(Error::damaged(path, "it is missing")),
+            Err(Error::NotFound { path }) => Err(match self.fs.read_link(&path) {
+                Ok(target) => Error::damaged(
+                    path,
+                    format!("it links to {}, which is missing (is its disk mounted?)", target.display()),
+                ),
+                Err(_) => Error::damaged(path, "it is missing"),
+            }),
             other => other,
         }
     }

@@ -53,6 +53,12 @@ impl FileSystem for Faulty {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         Disk.rename(from, to)
     }
+    fn symlink(&self, target: &Path, link: &Path) -> io::Result<()> {
+        Disk.symlink(target, link)
+    }
+    fn read_link(&self, link: &Path) -> io::Result<std::path::PathBuf> {
+        Disk.read_link(link)
+    }
     fn remove(&self, path: &Path) -> io::Result<()> {
         Disk.remove(path)
     }

@@ -3,7 +3,7 @@
 //! A pack has no structure of its own. The trees say what lies where, and with which hash.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::codec::hash;
 use super::fs::{File, Open};
@@ -29,7 +29,20 @@ impl PackWriter {
 
     pub fn create(dir: &RunDir, content: PackContent) -> Result<Self> {
         let id = random_id();
-        let path = dir.pack(id);
+        Self::create_at(dir, id, dir.pack(id), content)
+    }
+
+    /// Creates the pack in another folder, given by its absolute path, and links to it from the run.
+    pub fn create_in(dir: &RunDir, folder: &Path, content: PackContent) -> Result<Self> {
+        let id = random_id();
+        let (link, path) = (dir.pack(id), folder.join(dir.outside_name(id)));
+        // The link comes first, so that the next writer finds whatever a kill leaves.
+        dir.fs.symlink(&path, &link).doing("create", &link)?;
+        let pack = Self::create_at(dir, id, path, content).inspect_err(|_| drop(dir.fs.remove(&link)))?;
+        dir.sync_dir(folder).map(|()| pack)
+    }
+
+    fn create_at(dir: &RunDir, id: u64, path: PathBuf, content: PackContent) -> Result<Self> {
         let file = dir.fs.open(&path, Open::Create).doing("create", &path)?;
         Ok(PackWriter {
             id,
@@ -73,7 +86,7 @@ impl PackWriter {
 impl Drop for PackWriter {
     fn drop(&mut self) {
         if !self.kept {
-            let _ = self.dir.fs.remove(&self.path);
+            self.dir.discard_pack(self.id);
         }
     }
 }
@@ -125,7 +138,7 @@ impl<'a> PackReader<'a> {
         match self.file(pack)?.read_at(out, offset) {
             Ok(()) => Ok(()),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(self.damage(extent, "are cut off")),
-            other => other.doing("read", &self.dir.pack(pack)),
+            other => other.doing("read", &self.dir.pack_target(pack)),
         }
     }
 

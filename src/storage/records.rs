@@ -398,3 +398,41 @@ stored! {
         pub outcome: Result<f64, u8>,
     }
 }
+
+// Placement.
+stored! {
+    /// A row of the `topology` tree.
+    pub enum Placement {
+        Universe {
+            /// Parents before their children.
+            resources: Vec<Resource>,
+            /// By level, in parts per million.
+            thresholds: [u32; 5],
+            /// The resource of each rank.
+            ranks: Vec<String>,
+            /// Paths, with the resources that hold them.
+            folders: Vec<(Vec<u8>, Vec<String>)>,
+            /// The resources that hold the run's own folder.
+            run_on: Vec<String>,
+        },
+        /// Those of one shard.
+        Affinities(Vec<Affinity>),
+        /// The host name of the computer that wrote a data set.
+        Importer(String),
+    }
+
+    /// A resource. Levels count from 0 for a core to 4 for a cluster.
+    pub struct Resource {
+        pub name: String,
+        pub level: u8,
+        pub locality: String,
+        pub parent: Option<String>,
+    }
+
+    /// A demand or a wish for one of some resources.
+    pub struct Affinity {
+        pub hard: bool,
+        pub weight: u64,
+        pub on: Vec<String>,
+    }
+}

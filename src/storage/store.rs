@@ -195,9 +195,8 @@ impl Store {
         let known: HashSet<u64> = self.read(|view| view.range(PACKS, ..).map(|row| Ok(row?.0)).collect())?;
         let names = dir.fs.list(&dir.path(RunDir::PACKS)).unwrap_or_default();
         let packs = names.iter().filter_map(|name| RunDir::pack_id(name)).filter(|id| !known.contains(id));
-        for path in packs.map(|id| dir.pack(id)).chain([dir.draft(RunDir::JOURNAL)]) {
-            let _ = dir.fs.remove(&path);
-        }
+        packs.for_each(|id| dir.discard_pack(id));
+        let _ = dir.fs.remove(&dir.draft(RunDir::JOURNAL));
         Ok(())
     }
 
