@@ -1,11 +1,16 @@
 //! The library's rules, checked through its public API.
 
 mod cursor;
+mod export;
 mod host_limit;
+mod imports;
 mod libsvm;
 mod memory;
+mod page_formats;
 mod pages;
+mod placement;
 mod scalars;
 mod sessions;
+mod shards;
 mod streams;
 mod support;

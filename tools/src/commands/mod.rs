@@ -3,8 +3,10 @@
 mod debug;
 mod diff;
 mod events;
+mod export;
 mod import;
 mod ls;
+mod place;
 mod replay;
 mod scalars;
 mod show;
@@ -33,6 +35,8 @@ pub enum Command {
     Diff(diff::Args),
     Verify(verify::Args),
     Import(import::Args),
+    Export(export::Args),
+    Place(place::Args),
 }
 
 /// How a command ended, if not with an error.
@@ -62,6 +66,8 @@ impl Command {
             Command::Diff(args) => diff::run(args),
             Command::Verify(args) => verify::run(args),
             Command::Import(args) => import::run(args),
+            Command::Export(args) => export::run(args),
+            Command::Place(args) => place::run(args),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! The commands, run as a user runs them.
 
 mod debugging;
+mod export;
 mod import;
 mod inspect;
+mod place;
 mod series;
 mod tensors;
 

@@ -1,0 +1,198 @@
+//! Writes a data set as LIBSVM text, with side files for what a line cannot hold.
+
+use std::fmt;
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::IndexBase;
+use crate::error::IoContext;
+use crate::pages::{Dataset, Entry, RowInfo};
+use crate::storage::wait::check_interrupt;
+use crate::{Error, Result};
+
+/// What importers read beside a LIBSVM file.
+const SIDE_FILES: [&str; 4] = [".group", ".query", ".weight", ".base_margin"];
+
+/// Settings for [`Dataset::export_libsvm`].
+#[derive(Default)]
+pub struct Export<'a> {
+    index_base: IndexBase,
+    progress: Option<&'a dyn Fn(u64, u64)>,
+}
+
+/// What an export did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ExportReport {
+    /// The files written beside the main one.
+    pub side_files: Vec<PathBuf>,
+    /// Whether the rows had no labels, so that each line starts with 0.
+    pub unlabelled: bool,
+}
+
+impl<'a> Export<'a> {
+    /// The defaults: index base 0.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How the file numbers its columns: from 0 or from 1.
+    #[must_use]
+    pub fn index_base(mut self, base: IndexBase) -> Self {
+        self.index_base = base;
+        self
+    }
+
+    /// Is told the rows written so far, and their total.
+    #[must_use]
+    pub fn progress(mut self, progress: &'a dyn Fn(u64, u64)) -> Self {
+        self.progress = Some(progress);
+        self
+    }
+}
+
+impl Dataset {
+    /// Writes a LIBSVM file, page by page. Each file appears whole or not at all, and the main one last.
+    ///
+    /// Base margins go to `<path>.base_margin`, and groups that qids do not give to `<path>.group`.
+    /// Every number reads back to the same bits, except that all NaNs are one.
+    pub fn export_libsvm(&self, path: impl AsRef<Path>, export: &Export<'_>) -> Result<ExportReport> {
+        let path = path.as_ref();
+        if export.index_base == IndexBase::Auto {
+            return Err(Error::Invalid("an export needs index base 0 or 1, not auto".into()));
+        }
+        let base = u64::from(export.index_base == IndexBase::One);
+        let (mut main, mut margins) = (Draft::new(path.into())?, None);
+        let (mut qid_bounds, mut last_qid, mut unlabelled) = (Vec::new(), None, false);
+        for page in self.pages() {
+            check_interrupt()?;
+            let page = page?;
+            let (rows, info) = (page.view(), page.view().info);
+            unlabelled |= info.labels.is_empty() && info.label_ends.is_empty();
+            for (row, entries) in rows.iter().enumerate() {
+                let number = rows.base_row + row as u64;
+                let has_mark = !entries.is_empty() || !info.qids.is_empty();
+                if labels_of(info, row).is_empty() && !(has_mark && info.weights.is_empty()) {
+                    return Err(Error::Invalid(format!(
+                        "LIBSVM cannot hold row {number} of data set {}: an empty label list needs entries and no weight",
+                        self.name()
+                    )));
+                }
+                write_row(&mut main.out, info, row, entries, base).doing("write", path)?;
+                if info.qids.get(row).is_some_and(|&qid| last_qid.replace(qid) != Some(qid)) {
+                    qid_bounds.push(number);
+                }
+            }
+            if !info.base_margins.is_empty() {
+                let draft = match &mut margins {
+                    Some(draft) => draft,
+                    none => none.insert(Draft::new(beside(path, ".base_margin"))?),
+                };
+                draft.write_lines(info.base_margins.iter().copied().map(Shortest))?;
+            }
+            export.progress.iter().for_each(|progress| progress(rows.base_row + rows.rows() as u64, self.rows()));
+        }
+        let (mut sides, groups) = (Vec::from_iter(margins), self.groups()?);
+        if groups.split_last().is_some_and(|(_, starts)| starts != qid_bounds) {
+            let mut draft = Draft::new(beside(path, ".group"))?;
+            draft.write_lines(groups.windows(2).map(|bounds| bounds[1] - bounds[0]))?;
+            sides.push(draft);
+        }
+        let side_files: Vec<_> = sides.iter().map(|draft| draft.path.clone()).collect();
+        let mut neighbours = SIDE_FILES.iter().map(|suffix| beside(path, suffix));
+        if let Some(stale) = neighbours.find(|side| side.exists() && !side_files.contains(side)) {
+            let detail = "it would be read as a part of the exported data; remove it, or export under another name";
+            return Err(Error::Input { path: stale, line: None, detail: detail.into() });
+        }
+        sides.push(main);
+        sides.iter_mut().try_for_each(Draft::sync)?;
+        sides.into_iter().try_for_each(Draft::publish)?;
+        Ok(ExportReport { side_files, unlabelled })
+    }
+}
+
+fn labels_of(info: &RowInfo, row: usize) -> &[f32] {
+    match info.label_ends.get(row) {
+        Some(&end) => {
+            &info.labels[row.checked_sub(1).map_or(0, |before| info.label_ends[before]) as usize..end as usize]
+        }
+        None => info.labels.get(row..=row).unwrap_or(&[0.0]),
+    }
+}
+
+fn write_row(out: &mut impl Write, info: &RowInfo, row: usize, entries: &[Entry], base: u64) -> io::Result<()> {
+    for (place, &label) in labels_of(info, row).iter().enumerate() {
+        write!(out, "{}{}", if place == 0 { "" } else { "," }, Shortest(label))?;
+    }
+    if let Some(&weight) = info.weights.get(row) {
+        write!(out, ":{}", Shortest(weight))?;
+    }
+    if let Some(qid) = info.qids.get(row) {
+        write!(out, " qid:{qid}")?;
+    }
+    for entry in entries {
+        write!(out, " {}:{}", u64::from(entry.index) + base, Shortest(entry.value))?;
+    }
+    out.write_all(b"\n")
+}
+
+/// The fewest digits that read back as the same `f32`.
+struct Shortest(f32);
+
+impl fmt::Display for Shortest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 == 0.0 || (1e-4..1e9).contains(&self.0.abs()) {
+            true => fmt::Display::fmt(&self.0, f),
+            false => fmt::LowerExp::fmt(&self.0, f),
+        }
+    }
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// A file under a temporary name, which is removed unless it is published.
+struct Draft {
+    path: PathBuf,
+    folder: PathBuf,
+    out: BufWriter<NamedTempFile>,
+}
+
+impl Draft {
+    fn new(path: PathBuf) -> Result<Self> {
+        // A rename would put a file in the place of a link or a device.
+        if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(Error::Input {
+                path,
+                line: None,
+                detail: "it is not a regular file; give a file's name".into(),
+            });
+        }
+        let mut folder = std::path::absolute(&path).doing("resolve", &path)?;
+        folder.pop();
+        let mut builder = tempfile::Builder::new();
+        let file = builder.prefix(".lastgood-export-").permissions(Permissions::from_mode(0o666)).tempfile_in(&folder);
+        let out = BufWriter::with_capacity(1 << 16, file.doing("create a file in", &folder)?);
+        Ok(Draft { path, folder, out })
+    }
+
+    fn write_lines(&mut self, mut items: impl Iterator<Item = impl fmt::Display>) -> Result<()> {
+        items.try_for_each(|item| writeln!(self.out, "{item}")).doing("write", &self.path)
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.out.flush().and_then(|()| self.out.get_ref().as_file().sync_data()).doing("write", &self.path)
+    }
+
+    fn publish(self) -> Result<()> {
+        self.out.into_parts().0.persist(&self.path).doing("write", &self.path)?;
+        File::open(&self.folder).and_then(|folder| folder.sync_all()).doing("sync", &self.folder)
+    }
+}
