@@ -36,6 +36,7 @@ mod migrations;
 pub mod tensor;
 
 pub mod memory;
+pub mod placement;
 
 pub mod session;
 

@@ -8,6 +8,7 @@ mod diff;
 mod history;
 mod mismatch;
 mod open;
+mod placement;
 mod resume;
 mod staging;
 mod summary;

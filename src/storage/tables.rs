@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::records::*;
 
 /// The trees' names. The journal refers to a tree by its place here.
-pub(crate) const NAMES: [&str; 19] = [
+pub(crate) const NAMES: [&str; 20] = [
     "ids",
     "attempts",
     "checkpoints",
@@ -25,6 +25,7 @@ pub(crate) const NAMES: [&str; 19] = [
     "streams/watchpoint",
     "streams/watchpoint_hit",
     "streams/device",
+    "topology",
 ];
 
 pub(crate) struct Table<K, V> {
@@ -52,6 +53,8 @@ pub(crate) const DATASETS: Table<String, Dataset> = table(8);
 pub(crate) const PAGES: Table<(u64, u64), Page> = table(9);
 /// By name, rank, attempt and a number that rises with each block.
 pub(crate) const SCALARS: Table<(String, u32, u32, u64), ScalarBlock> = table(10);
+/// By kind of row, data set name and shard.
+pub(crate) const TOPOLOGY: Table<(u8, String, u32), Placement> = table(19);
 
 /// A stream's blocks, by rank, epoch and first sequence number.
 pub(crate) const fn stream(index: u8) -> Table<(u32, u64, u64), EventBlock> {
