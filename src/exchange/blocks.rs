@@ -12,7 +12,6 @@ use crate::{Error, Result};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 const MAX_LINE_BYTES: usize = 256 << 20;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Whole lines of a file.
 pub(super) struct Block {
@@ -69,9 +68,6 @@ impl<'a, R: Read> Blocks<'a, R> {
                 let detail = "the line is longer than 256 MiB; is this a text file?".into();
                 return Err(Error::Input { path: self.path.into(), line: Some(self.next_line), detail });
             }
-        }
-        if self.next_line == 1 && text.starts_with(BYTE_ORDER_MARK) {
-            text.drain(..BYTE_ORDER_MARK.len());
         }
         let block = Block { text, first_line: self.next_line };
         self.next_line += block.lines().count() as u64;

@@ -1,14 +1,13 @@
 //! Imports a file as a data set.
 
-use std::cell::Cell;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
-use super::blocks::Blocks;
-use super::libsvm::{self, Dialect, Parsed};
+use super::libsvm::{self, Dialect};
+use super::side_files::{self, SideFiles};
+use super::source::{self, Identity, Progress, fault};
+use super::{csv, matrix};
 use crate::error::IoContext;
-use crate::pages::{Dataset, Layout, PageView};
+use crate::pages::{Dataset, Layout, Page};
 use crate::{Error, Result, Run};
 
 /// The number that a LIBSVM file gives to its first column.
@@ -120,68 +119,104 @@ impl<'a> Import<'a> {
         self
     }
 
-    /// Parses the file, and hands its rows over in order.
-    fn read_libsvm(&self, path: &Path, base: u32, mut consume: impl FnMut(PageView<'_>) -> Result<()>) -> Result<()> {
-        let file = File::open(path).doing("open", path)?;
-        let total = file.metadata().doing("read", path)?.len();
-        let report = |done| self.progress.iter().for_each(|progress| progress(done, total));
-        let dialect = Dialect { base, multilabel: self.multilabel };
-        let fault = |line, detail| Error::Input { path: path.into(), line, detail };
-        let mut shape = None;
-        Blocks::new(Counted { input: file, done: 0, report }, path).parse(
-            |block| libsvm::parse(&block, dialect),
-            |Parsed { rows, first, fault: found }| {
-                if let Some((line, own)) = first {
-                    own.check_after(*shape.get_or_insert(own)).map_err(|detail| fault(Some(line), detail))?;
-                }
-                found.map_or(Ok(()), |(line, detail)| Err(fault(Some(line), detail)))?;
-                consume(rows.view())
-            },
-        )?;
-        shape.map(drop).ok_or_else(|| fault(None, "it has no rows".into()))
+    fn reporter(&self) -> Progress<'_> {
+        self.progress.unwrap_or(&|_, _| {})
     }
 
-    fn resolve_base(&self, path: &Path) -> Result<u32> {
-        if self.index_base != IndexBase::Auto {
+    /// Also refuses the options that the format has no use for.
+    fn resolve_format(&self, path: &Path) -> Result<FileFormat> {
+        let extension = source::unzipped(path).extension().unwrap_or_default().to_ascii_lowercase();
+        let format = self.format.unwrap_or(match extension.to_str() {
+            Some("csv" | "tsv") => FileFormat::Csv,
+            Some("npz") => FileFormat::Npz,
+            Some("npy") => FileFormat::Npy,
+            _ => FileFormat::Libsvm,
+        });
+        if format == FileFormat::Libsvm && self.label.is_some() {
+            return Err(fault(
+                path,
+                None,
+                "it is read as LIBSVM, which has no label column; for a table, give the CSV format",
+            ));
+        }
+        if format != FileFormat::Libsvm && (self.multilabel || self.index_base == IndexBase::One) {
+            return Err(fault(path, None, "multilabel and index base 1 are only for LIBSVM files"));
+        }
+        Ok(format)
+    }
+
+    fn resolve_base(&self, path: &Path, format: FileFormat) -> Result<u32> {
+        if self.index_base != IndexBase::Auto || format != FileFormat::Libsvm {
             return Ok(u32::from(self.index_base == IndexBase::One));
         }
         if !path.metadata().doing("read", path)?.is_file() {
-            let detail = "index base auto reads its input twice, so it needs a regular file; give base 0 or 1".into();
-            return Err(Error::Input { path: path.into(), line: None, detail });
+            return Err(fault(
+                path,
+                None,
+                "index base auto reads its input twice, so it needs a regular file; give base 0 or 1",
+            ));
         }
-        let has_zero = Cell::new(false);
-        let scanned = self.read_libsvm(path, 0, |rows| {
-            has_zero.set(rows.entries.iter().any(|entry| entry.index == 0));
+        let mut has_zero = false;
+        let scanned = self.read(path, format, 0, |rows| {
+            has_zero = rows.entries.iter().any(|entry| entry.index == 0);
             // The first 0 settles it, so the scan stops there.
-            if has_zero.get() { Err(Error::Interrupted) } else { Ok(()) }
+            if has_zero { Err(Error::Interrupted) } else { Ok(()) }
         });
-        if has_zero.get() { Ok(0) } else { scanned.map(|()| 1) }
+        if has_zero { Ok(0) } else { scanned.map(|_| 1) }
+    }
+
+    /// Hands the rows over in order, and returns the number of columns that the file declares.
+    fn read(&self, path: &Path, format: FileFormat, base: u32, consume: impl FnMut(Page) -> Result<()>) -> Result<u64> {
+        let (label, progress) = (self.label.as_ref(), self.reporter());
+        match format {
+            FileFormat::Libsvm => {
+                libsvm::read(path, Dialect { base, multilabel: self.multilabel }, progress, consume).map(|()| 0)
+            }
+            FileFormat::Csv => csv::read(path, label, progress, consume),
+            FileFormat::Npz => matrix::read_csr(path, label, progress, consume),
+            FileFormat::Npy => matrix::read_dense(path, label, progress, consume),
+        }
+    }
+
+    /// Everything besides the files that decides what is stored, and where.
+    fn options(&self, format: FileFormat) -> String {
+        let layout = self.layout.clone().extra_buffers(0);
+        format!("{:?}", (format, self.index_base, self.multilabel, &self.label, layout))
     }
 }
 
 impl Run {
-    /// Imports a LIBSVM file as a data set, in bounded memory. A failure leaves the run as it was.
+    /// Imports a file and its side files as a data set, in bounded memory. A failure leaves the run as it was.
+    ///
+    /// If the data set came from the same bytes with the same options, and is undamaged, nothing is written.
     pub fn import_dataset(&self, name: &str, path: impl AsRef<Path>, import: &Import<'_>) -> Result<ImportReport> {
         let path = path.as_ref();
+        let format = import.resolve_format(path)?;
+        let side_paths = side_files::find(path)?;
+        let files: Vec<_> = [Some(path)].into_iter().chain(side_paths.iter().map(Option::as_deref)).collect();
+        let identity = Identity::of(&import.options(format), &files)?;
+        if let Some(identity) = &identity
+            && let Ok(dataset) = self.dataset(name)
+            && let Some((_, index_base)) = dataset.source().filter(|(hash, _)| *hash == identity.hash)
+            && dataset.check(&|_| {}).is_empty()
+        {
+            return Ok(ImportReport { dataset, index_base, unchanged: true });
+        }
+
         let mut writer = self.create_dataset(name, &import.layout)?;
-        let index_base = import.resolve_base(path)?;
-        import.read_libsvm(path, index_base, |rows| writer.push(rows))?;
+        let index_base = import.resolve_base(path, format)?;
+        let (mut sides, mut has_rows) = (SideFiles::open(&side_paths)?, false);
+        let columns = import.read(path, format, index_base, |rows| {
+            has_rows |= rows.view().rows() > 0;
+            sides.push(rows, &mut writer)
+        })?;
+        if !has_rows {
+            return Err(fault(path, None, "it has no rows"));
+        }
+        sides.finish()?;
+        identity.iter().try_for_each(Identity::check)?;
+        writer.set_columns(columns);
+        writer.set_source(identity.map(|identity| (identity.hash, index_base)));
         Ok(ImportReport { dataset: writer.finish()?, index_base, unchanged: false })
-    }
-}
-
-/// Reports how much has been read.
-struct Counted<R, F> {
-    input: R,
-    done: u64,
-    report: F,
-}
-
-impl<R: Read, F: Fn(u64)> Read for Counted<R, F> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.input.read(buffer)?;
-        self.done += read as u64;
-        (self.report)(self.done);
-        Ok(read)
     }
 }

@@ -1,6 +1,9 @@
 //! Parses LIBSVM text: `label[:weight] [qid:n] index[:value]...`.
 
+use std::path::Path;
+
 use super::blocks::Block;
+use super::source::{self, Progress, fault};
 use crate::pages::{Entry, Page};
 
 const SHOWN_BYTES: usize = 40;
@@ -14,14 +17,14 @@ pub(super) struct Dialect {
 
 /// What every row must agree on.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Shape {
+struct Shape {
     weight: bool,
     qid: bool,
 }
 
 impl Shape {
     /// Fails if a row of this shape cannot follow those of shape `first`.
-    pub fn check_after(self, first: Shape) -> Result<(), String> {
+    fn check_after(self, first: Shape) -> Result<(), String> {
         for (field, here, before) in [("weight", self.weight, first.weight), ("qid", self.qid, first.qid)] {
             if here != before {
                 let contrast =
@@ -35,14 +38,34 @@ impl Shape {
 
 /// A block's rows up to its first fault.
 #[derive(Default)]
-pub(super) struct Parsed {
-    pub rows: Page,
+struct Parsed {
+    rows: Page,
     /// The first row's line and shape.
-    pub first: Option<(u64, Shape)>,
-    pub fault: Option<(u64, String)>,
+    first: Option<(u64, Shape)>,
+    fault: Option<(u64, String)>,
 }
 
-pub(super) fn parse(block: &Block, dialect: Dialect) -> Parsed {
+/// Hands the file's rows over in order.
+pub(super) fn read(
+    path: &Path,
+    dialect: Dialect,
+    progress: Progress<'_>,
+    mut consume: impl FnMut(Page) -> crate::Result<()>,
+) -> crate::Result<()> {
+    let mut shape = None;
+    source::text(path, progress)?.parse(
+        |block| parse(&block, dialect),
+        |Parsed { rows, first, fault: found }| {
+            if let Some((line, own)) = first {
+                own.check_after(*shape.get_or_insert(own)).map_err(|detail| fault(path, Some(line), detail))?;
+            }
+            found.map_or(Ok(()), |(line, detail)| Err(fault(path, Some(line), detail)))?;
+            consume(rows)
+        },
+    )
+}
+
+fn parse(block: &Block, dialect: Dialect) -> Parsed {
     let mut parsed = Parsed::default();
     parsed.rows.entries.reserve(block.text.len() / 8);
     for (number, line) in block.lines() {
@@ -100,7 +123,7 @@ fn parse_labels(text: &[u8], dialect: Dialect, labels: &mut Vec<f32>) -> Result<
     }
     if text.contains(&b',') && list().all(|label| label.is_ok()) {
         return Err(format!(
-            "the label {} has a comma; turn on multilabel if it is a list of labels, and write decimals with a point",
+            "the label {} has a comma; turn on multilabel if it is a list of labels, and write decimals with a point; a table needs the CSV format",
             shown(text)
         ));
     }

@@ -1,12 +1,13 @@
 //! Reads one array in NumPy's `.npy` format.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 
 use crate::error::IoContext;
+use crate::tensor::decoder;
 use crate::{DType, Error, Result};
 
 /// NumPy's own default limit.
@@ -20,7 +21,8 @@ pub(super) struct Npy<'a, R> {
     /// The bytes in its elements.
     pub size: usize,
     big_endian: bool,
-    column_major: bool,
+    pub column_major: bool,
+    header_bytes: u64,
     reader: R,
     path: &'a Path,
 }
@@ -30,6 +32,12 @@ impl<'a> Npy<'a, BufReader<File>> {
         let file = File::open(path).doing("open", path)?;
         let length = file.metadata().doing("read", path)?.len();
         Npy::new(BufReader::new(file), length, path)
+    }
+
+    /// Goes to an element, counted in the order of the file.
+    pub fn seek(&mut self, element: usize) -> Result<()> {
+        let offset = self.header_bytes + (element * self.dtype.size()) as u64;
+        self.reader.seek(SeekFrom::Start(offset)).map(drop).doing("read", self.path)
     }
 }
 
@@ -48,7 +56,38 @@ impl<'a, R: Read> Npy<'a, R> {
             return Err(refuse(format!("it is cut short: shape {shape:?} needs {size} bytes, and it holds {held}")));
         }
         let (big_endian, column_major) = (element.endianness() == Endianness::Big, header.order() == Order::Fortran);
-        Ok(Npy { dtype, shape, size: size as usize, big_endian, column_major, reader, path })
+        Ok(Npy { dtype, shape, size: size as usize, big_endian, column_major, header_bytes, reader, path })
+    }
+
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.size / self.dtype.size()
+    }
+
+    /// The next element, in the order of the file.
+    pub fn number(&mut self) -> Result<f64> {
+        let mut one = Vec::new();
+        self.numbers(1, &mut one).map(|()| one[0])
+    }
+
+    /// Appends the next `count` elements, in the order of the file.
+    pub fn numbers(&mut self, count: usize, numbers: &mut Vec<f64>) -> Result<()> {
+        if matches!(self.dtype, DType::C64 | DType::C128) {
+            let detail = "it holds complex numbers; save their real parts or magnitudes".into();
+            return Err(Error::Input { path: self.path.into(), line: None, detail });
+        }
+        let mut bytes = vec![0; count * self.dtype.size()];
+        self.reader.read_exact(&mut bytes).doing("read", self.path)?;
+        if self.big_endian {
+            bytes.chunks_exact_mut(self.dtype.size()).for_each(<[u8]>::reverse);
+        }
+        numbers.extend(bytes.chunks_exact(self.dtype.size()).map(decoder(self.dtype)));
+        Ok(())
+    }
+
+    /// Reads to the end, which is where zip and gzip compare their checksums.
+    pub fn finish(mut self) -> Result<()> {
+        io::copy(&mut self.reader, &mut io::sink()).map(drop).doing("read", self.path)
     }
 
     /// The elements, row-major and little-endian.

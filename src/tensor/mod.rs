@@ -14,6 +14,7 @@ mod view;
 pub use crate::storage::Source;
 pub use dtype::{DType, Element};
 pub use histogram::Bin;
+pub(crate) use numbers::decoder;
 pub use slice::{Numbers, Slice};
 pub use stats::Stats;
 pub use view::TensorView;

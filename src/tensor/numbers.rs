@@ -17,7 +17,7 @@ impl TensorView<'_> {
 }
 
 /// The function that reads one element.
-pub(super) fn decoder(dtype: DType) -> fn(&[u8]) -> f64 {
+pub(crate) fn decoder(dtype: DType) -> fn(&[u8]) -> f64 {
     use bytemuck::pod_read_unaligned as read;
     fn magnitude(re: f64, im: f64) -> f64 {
         if re.is_nan() || im.is_nan() { f64::NAN } else { re.hypot(im) }

@@ -29,6 +29,17 @@ fn reports_what_it_stored() {
 }
 
 #[test]
+fn a_table_takes_a_label_and_page_formats_and_is_imported_once() {
+    let dir = tempdir().unwrap();
+    fs::write(dir.path().join("t.dat"), "a,price\n1,2\n").unwrap();
+    let line = "import run t.dat --format csv --label price --page-format raw,lz4,lz4hc --shard-dir disk";
+    let first = report(dir.path(), line, 0);
+    assert_eq!(["rows", "columns", "shards"].map(|field| &first[field]), [1, 1, 3]);
+    assert_has(&lastgood(dir.path(), line, 0).0, &["t is unchanged: 1 rows"]);
+    assert_has(&lastgood(dir.path(), &format!("{line} --shards 2"), 2).1, &["3 page formats for 2 shards"]);
+}
+
+#[test]
 fn a_failure_leaves_nothing_behind() {
     let dir = files();
     fs::create_dir(dir.path().join("empty")).unwrap();

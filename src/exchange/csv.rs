@@ -1,0 +1,78 @@
+//! Reads a table of numbers as rows.
+
+use std::path::Path;
+
+use csv::ByteRecord;
+
+use super::Column;
+use super::blocks::Block;
+use super::csv_shape::{Records, Shape, is_missing};
+use super::libsvm::{number, shown};
+use super::source::{self, Progress, fault};
+use crate::Result;
+use crate::pages::{Entry, Page};
+
+/// Hands the rows over in order, and returns the number of columns that the header names.
+pub(super) fn read(
+    path: &Path,
+    label: Option<&Column>,
+    progress: Progress<'_>,
+    mut consume: impl FnMut(Page) -> Result<()>,
+) -> Result<u64> {
+    let mut blocks = source::text(path, progress)?;
+    let Some(mut head) = blocks.next()? else { return Ok(0) };
+    // A last line without an end comes in a block of its own.
+    head.text.extend(blocks.next()?.map(|block| block.text).unwrap_or_default());
+    let shape = Shape::of(&head, label).map_err(|(line, detail)| fault(path, line, detail))?;
+    let parse = |block: Block| {
+        let mut rows = Page::new();
+        for (line, record) in Records::new(&block, shape.delimiter).filter(|(line, _)| *line >= shape.first_line) {
+            parse_row(&record, &shape, &mut rows).map_err(|detail| fault(path, Some(line), detail))?;
+        }
+        Ok(rows)
+    };
+    consume(parse(head)?)?;
+    blocks.parse(parse, |rows: Result<Page>| consume(rows?))?;
+    Ok(shape.names.len().saturating_sub(usize::from(shape.label.is_some())) as u64)
+}
+
+fn parse_row(record: &ByteRecord, shape: &Shape, rows: &mut Page) -> Result<(), String> {
+    if record.len() < shape.width || record.iter().skip(shape.width).any(|cell| !cell.is_empty()) {
+        return Err(format!("this row has {} cells, but the table has {} columns", record.len(), shape.width));
+    }
+    let mut index = 0;
+    for (column, cell) in record.iter().take(shape.width).enumerate() {
+        let place = |detail: String| match shape.names.get(column) {
+            Some(name) => format!("in column {}, {detail}", shown(name.as_bytes())),
+            None => format!("in column {column} (counting from 0), {detail}"),
+        };
+        let value = parse_cell(cell, shape.decimal_comma).map_err(place)?;
+        if shape.label == Some(column) {
+            rows.info.labels.push(value.ok_or_else(|| place("the label is missing".into()))?);
+        } else {
+            rows.entries.extend(value.map(|value| Entry { index, value }));
+            index += 1;
+        }
+    }
+    rows.offsets.push(rows.entries.len() as u64);
+    Ok(())
+}
+
+fn parse_cell(cell: &[u8], decimal_comma: bool) -> Result<Option<f32>, String> {
+    if is_missing(cell) {
+        return Ok(None);
+    }
+    let numeric = || cell.iter().all(|byte| b"0123456789+-.,eE".contains(byte));
+    if cell.contains(if decimal_comma { &b'.' } else { &b',' }) && numeric() {
+        let others = if decimal_comma { ", as other cells have decimal commas" } else { "" };
+        return Err(format!(
+            "{} is ambiguous{others}; write decimals with a point, and no separator between thousands",
+            shown(cell)
+        ));
+    }
+    if decimal_comma && numeric() {
+        let pointed: Vec<u8> = cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect();
+        return number(&pointed, "value").map(Some);
+    }
+    number(cell, "value").map(Some)
+}
