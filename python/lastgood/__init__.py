@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ._counters import Counters, Usage
+from ._data import Batches, Dataset, Rows
 from ._debugger import FoldedHit, Hit, Recorded, Replay, Stats
 from ._errors import (
     ClosedError,
@@ -34,9 +35,11 @@ from ._sessions import Session, Sessions, Space, Variable
 __version__ = VERSION
 __all__ = [
     "Attempt",
+    "Batches",
     "ClosedError",
     "Counters",
     "DamageError",
+    "Dataset",
     "Difference",
     "Error",
     "FoldedHit",
@@ -48,6 +51,7 @@ __all__ = [
     "PendingCommit",
     "Recorded",
     "Replay",
+    "Rows",
     "Run",
     "RunWarning",
     "Session",
@@ -64,10 +68,11 @@ __all__ = [
 
 if TYPE_CHECKING:
     from . import torch as torch
+    from . import xgboost as xgboost
 else:
 
     def __getattr__(name: str) -> ModuleType:
         # A framework's module, and so the framework, is imported when it is first used.
-        if name in ("torch",):
+        if name in ("torch", "xgboost"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,7 +11,11 @@ __all__ = [
     "VERSION",
     "Checkpoint",
     "Counters",
+    "Cursor",
+    "Dataset",
+    "Datasets",
     "Debugger",
+    "Pages",
     "Pending",
     "Run",
     "Session",
@@ -39,6 +43,13 @@ _Summarised: TypeAlias = tuple[Callable[[int, _Region], None], int, _Stats, int]
 # A name, a slot, an operator, a dtype's name, a shape and the data.
 _Entry: TypeAlias = tuple[str, int, str, str, Sequence[int], _Region | _Summarised]
 _Hit: TypeAlias = tuple[int, str, int, int, int, float | None, int]
+_Bytes: TypeAlias = bytes | bytearray
+# Labels (f32), the ends of label lists (u64), weights (f32), base margins (f32) and qids (u64); empty if absent.
+_Info: TypeAlias = tuple[_Bytes, _Bytes, _Bytes, _Bytes, _Bytes]
+# Offsets (u64), entries (a u32 index and an f32 value each), and the rows' info.
+_Page: TypeAlias = tuple[_Bytes, _Bytes, _Info]
+# The page size, and the shards' formats and folders.
+_Layout: TypeAlias = tuple[int, Sequence[str], Sequence[str]]
 
 VERSION: str
 
@@ -89,11 +100,62 @@ class Run:
     def scalar_names(self, attempt: int | None) -> list[str]: ...
     def attempts(self) -> list[tuple[int, int | None, _Node, int, tuple[int, str, float, float] | None]]: ...
     def sessions(self) -> Sessions: ...
+    def datasets(self) -> Datasets: ...
     def debugger(self) -> Debugger: ...
     def counters(self) -> Counters: ...
     def take_warnings(self) -> list[str]: ...
     def flush(self) -> None: ...
     def close(self, finished: bool) -> None: ...
+
+@final
+class Datasets:
+    def names(self) -> list[str]: ...
+    def open(self, name: str, part: tuple[int, int] | None) -> Dataset: ...
+    def set_topology(self, path: str | None) -> None: ...
+    def import_file(
+        self,
+        name: str,
+        path: str,
+        layout: _Layout,
+        format: str | None,
+        label: str | int | None,
+        one_based: bool | None,
+        multilabel: bool,
+    ) -> Dataset: ...
+    def import_rows(
+        self,
+        name: str,
+        layout: _Layout,
+        columns: int,
+        groups: Sequence[int] | None,
+        next_slice: Callable[[], _Page | None],
+    ) -> Dataset: ...
+
+@final
+class Dataset:
+    @property
+    def name(self) -> str: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def columns(self) -> int: ...
+    @property
+    def entries(self) -> int: ...
+    @property
+    def fingerprint(self) -> str: ...
+    def has_layout(self, layout: _Layout) -> bool: ...
+    def info(self) -> _Info: ...
+    def groups(self) -> bytearray: ...
+    def pages(self) -> Pages: ...
+    def cursor(self, seed: int) -> Cursor: ...
+
+@final
+class Pages:
+    def read(self) -> _Page | None: ...
+
+@final
+class Cursor:
+    def read(self, epoch: int, row: int, rows: int) -> _Page: ...
 
 @final
 class Debugger:

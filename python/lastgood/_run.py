@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from . import _native, _signals, _state
 from ._counters import Counters
+from ._data import Datasets
 from ._debugger import Debugging
 from ._errors import UsageError, attempt_id, warn, whole
 from ._progress import Progress
@@ -88,7 +89,7 @@ def open(
     return run
 
 
-class Run(Debugging):
+class Run(Debugging, Datasets):
     """A training run, from `lastgood.open`. It closes at the end of a `with` block, or at a normal exit.
 
     Calls that take `attempt` read the timeline as it stood when that attempt ended.

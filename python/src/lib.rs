@@ -5,6 +5,8 @@
 mod call;
 mod checkpoint;
 mod counters;
+mod dataset;
+mod datasets;
 mod debugger;
 mod memory;
 mod run;
@@ -27,6 +29,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_class::<run::Run>()?;
     module.add_class::<run::Pending>()?;
+    module.add_class::<datasets::Datasets>()?;
+    module.add_class::<dataset::Dataset>()?;
+    module.add_class::<dataset::Pages>()?;
+    module.add_class::<dataset::Cursor>()?;
     module.add_class::<debugger::Debugger>()?;
     module.add_class::<checkpoint::Checkpoint>()?;
     module.add_class::<checkpoint::Tensor>()?;

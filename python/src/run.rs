@@ -11,6 +11,7 @@ use pyo3::types::{PyByteArray, PyDict};
 use crate::call::{blocking, cause_of, hold, invalid, raise};
 use crate::checkpoint::Checkpoint;
 use crate::counters::Counters;
+use crate::datasets::Datasets;
 use crate::debugger::Debugger;
 use crate::memory::{Fetched, Region, array, dtype};
 use crate::session::Sessions;
@@ -129,6 +130,10 @@ impl Run {
 
     fn sessions(&self) -> Sessions {
         Sessions(self.0.sessions().clone())
+    }
+
+    fn datasets(this: Py<Self>) -> Datasets {
+        Datasets(this)
     }
 
     fn debugger(this: Py<Self>) -> Debugger {

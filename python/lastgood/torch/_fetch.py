@@ -10,13 +10,15 @@ import torch
 from torch.utils.data import Dataset
 
 from ._order import Task
+from ._rows import Shuffled
 
 
 class Fetcher(Dataset[Any]):
     """A dataset whose keys are tasks and whose items are whole batches."""
 
     def __init__(self, dataset: Any, collate: Callable[[Any], Any], in_trainer: bool) -> None:
-        self.dataset = dataset
+        self._stored = dataset if isinstance(dataset, Shuffled) else None
+        self.dataset: Any = self._stored.dataset if self._stored else dataset
         self._collate = collate
         self._in_trainer = in_trainer
 
@@ -27,6 +29,8 @@ class Fetcher(Dataset[Any]):
             # `torch.manual_seed` would seed every device as well.
             torch.default_generator.manual_seed(task.seeds[2])
             try:
+                if self._stored:
+                    return self._collate(self._stored.read(task))
                 many = getattr(self.dataset, "__getitems__", None)
                 return self._collate(many(task.indices) if many else [self.dataset[i] for i in task.indices])
             except StopIteration as error:

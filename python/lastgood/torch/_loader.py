@@ -11,8 +11,11 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import IterableDataset, default_collate
 
+from .._data import Dataset
+from .._data.batches import check_same_data
 from .._errors import MismatchError, UsageError, warn, whole
 from ._order import Order, Task
+from ._rows import Shuffled, dense_rows
 from ._workers import Options, Stream
 
 _MAX_SEED = 2**64 - 1
@@ -33,6 +36,9 @@ class Loader:
     `next(loader)` never ends, and `for` covers the rest of one epoch. The global generators of Python,
     NumPy and torch are seeded for each batch, so random augmentation repeats with any number of workers;
     the trainer's own generators stay as they are. The other arguments are those of torch's `DataLoader`.
+
+    Over a `lastgood.Dataset` it gives the rows of `dataset.batches` as dense tensors. There `collate_fn`
+    takes the whole batch, and `last_batch.indices` are places in the epoch's order.
     """
 
     def __init__(
@@ -69,7 +75,10 @@ class Loader:
             timeout,
         )
         self._dataset = dataset
-        self._collate = default_collate if collate_fn is None else collate_fn
+        self._stored = isinstance(dataset, Dataset)
+        if self._stored and not shuffle:
+            raise UsageError("a Loader always shuffles a stored data set; to read it in order, use its pages()")
+        self._collate = (dense_rows if self._stored else default_collate) if collate_fn is None else collate_fn
         self._epoch = self._samples = 0
         self._last: BatchInfo | None = None
         self._last_came_from_for = False
@@ -109,8 +118,12 @@ class Loader:
         """Return the next batch, from the next epoch if this one is used up."""
         try:
             if self._source is None:
-                consumed, prefetched = itertools.tee(self._order.tasks(self._epoch, self._samples))
-                self._source = consumed, Stream(self._dataset, self._collate, prefetched, self._options)
+                order, dataset = self._order, self._dataset
+                if self._stored:
+                    # Its own cursor shuffles, a few pages at a time.
+                    order, dataset = order._replace(shuffle=False), Shuffled(dataset, order.seed)
+                consumed, prefetched = itertools.tee(order.tasks(self._epoch, self._samples))
+                self._source = consumed, Stream(dataset, self._collate, prefetched, self._options)
             batch = next(self._source[1])
             task = next(self._source[0])
             self._last = BatchInfo(task.epoch, -(-task.start // self.batch_size), tuple(task.indices))
@@ -126,7 +139,7 @@ class Loader:
         """Iterate over the rest of this epoch, which is nothing after a resume at its last batch."""
         return _Pass(self)
 
-    def state_dict(self) -> dict[str, int]:
+    def state_dict(self) -> dict[str, Any]:
         """Return the place after the batch last returned, whatever has been prefetched."""
         return {
             "epoch": self._epoch,
@@ -134,9 +147,10 @@ class Loader:
             "length": self._order.length,
             "seed": self._order.seed,
             "shuffle": int(self._order.shuffle),
+            **({"data": self._dataset.fingerprint} if self._stored else {}),
         }
 
-    def load_state_dict(self, state: Mapping[str, int]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go to a saved place. The saved seed and `shuffle` replace this loader's; its batch size stays."""
         self._check_state(state)
         order = self._order._replace(seed=int(state["seed"]), shuffle=bool(state["shuffle"]))
@@ -163,8 +177,10 @@ class Loader:
 
     def _check_state(self, saved: object) -> None:
         """Raise `MismatchError` if `load_state_dict` would refuse `saved`. Changes nothing."""
-        if not isinstance(saved, Mapping) or saved.keys() != _STATE_LIMITS.keys():
-            raise MismatchError(f"the saved state is not a Loader's, which has the keys {', '.join(_STATE_LIMITS)}")
+        if not isinstance(saved, Mapping) or saved.keys() != self.state_dict().keys():
+            raise MismatchError(f"the saved state is not a Loader's, which has the keys {', '.join(self.state_dict())}")
+        if self._stored:
+            check_same_data(saved["data"], self._dataset._native)
         try:
             for key, most in _STATE_LIMITS.items():
                 whole(saved[key], f"the saved loader's {key}", most=most)
@@ -205,7 +221,7 @@ class _Pass(Iterator[Any]):
 
 
 def _length(dataset: Any) -> int:
-    indexed = hasattr(dataset, "__getitem__") or hasattr(dataset, "__getitems__")
+    indexed = isinstance(dataset, Dataset) or hasattr(dataset, "__getitem__") or hasattr(dataset, "__getitems__")
     if isinstance(dataset, IterableDataset) or not indexed or not hasattr(dataset, "__len__"):
         raise UsageError(
             f"Loader needs a map-style dataset, with __len__ and __getitem__, not {type(dataset).__name__}"

@@ -1,0 +1,162 @@
+"""A boosting loop that commits, and resumes to the same trees."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Mapping, MutableMapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from .._data import Dataset
+from .._data.batches import check_same_data
+from .._errors import MismatchError, NotFoundError, UsageError, warn, whole
+from .._run import Run
+from ._iter import DataIter, check_dataset
+
+_SAMPLING = "subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"
+
+
+def train(
+    run: Run,
+    params: Mapping[str, Any],
+    dataset: Dataset,
+    num_boost_round: int = 10,
+    *,
+    evals: Sequence[tuple[Dataset, str]] = (),
+    commit_every: int = 10,
+    evals_result: MutableMapping[str, dict[str, list[float]]] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+) -> xgboost.Booster:
+    """Train until the run holds `num_boost_round` rounds in all, or until `run.stop_requested`.
+
+    Round `n`, from 1, is step `n`. Other data than the checkpoint's raises `MismatchError`.
+
+    Args:
+        evals: pairs of a data set and a name. Their metrics are logged as `name-metric`.
+        evals_result: is filled with the metrics of every round, those before a resume included.
+        cache_dir: the folder for XGBoost's own pages while it trains. The default is the run's.
+    """
+    rounds, every = whole(num_boost_round, "num_boost_round", 1), whole(commit_every, "commit_every", 1)
+    saved = _Saved(_checked(params), check_dataset(dataset), _named(evals))
+    done = run.resume({"xgboost": saved})
+    if done > rounds:
+        raise UsageError(f"the run has {done} rounds already; for {rounds}, use lastgood.xgboost.load(run)[:{rounds}]")
+    if done < rounds:
+        # Only the run's one writer uses this name, so whatever is there was left by a kill.
+        owner = hashlib.sha256(os.fsencode(run.path.resolve())).hexdigest()[:16]
+        cache = run.path / "xgboost-cache" if cache_dir is None else Path(cache_dir) / f"xgboost-cache-{owner}"
+        shutil.rmtree(cache, ignore_errors=True)
+        cache.mkdir(parents=True, exist_ok=True)
+        try:
+            _boost(run, saved, range(done, rounds), every, cache)
+        finally:
+            # XGBoost removes its own files when it drops the matrices.
+            with contextlib.suppress(OSError):
+                cache.rmdir()
+    if evals_result is not None:
+        evals_result.update(saved.history)
+    return saved.booster([])
+
+
+def load(run: Run, step: int | None = None) -> xgboost.Booster:
+    """Return the booster that `train` committed at a round; by default, the newest."""
+    state = run.load(step)
+    if "xgboost" not in state:
+        raise NotFoundError(f"the checkpoint of {str(run.path)!r} was not made by lastgood.xgboost.train")
+    return xgboost.Booster(model_file=bytearray(state["xgboost"]["model"]))
+
+
+class _Saved:
+    """What a checkpoint holds."""
+
+    def __init__(self, params: dict[str, Any], dataset: Dataset, evals: dict[str, Dataset]) -> None:
+        self.params, self.dataset, self.evals = params, dataset, evals
+        self.model = bytearray()
+        self.history: dict[str, dict[str, list[float]]] = {}
+
+    def booster(self, matrices: list[xgboost.DMatrix]) -> xgboost.Booster:
+        return xgboost.Booster(self.params, matrices, model_file=self.model or None)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "model": np.frombuffer(self.model, np.uint8),
+            "history": json.dumps(self.history),
+            "params": json.dumps(self.params, sort_keys=True, default=str),
+            "data": self.dataset.fingerprint,
+            "evals": {name: data.fingerprint for name, data in self.evals.items()},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if state["params"] != (now := self.state_dict()["params"]):
+            warn([f"XGBoost's parameters were {state['params']}, and later rounds use {now}"])
+        self.model, self.history = bytearray(state["model"]), json.loads(state["history"])
+
+    def _check_state(self, saved: object) -> None:
+        if not isinstance(saved, Mapping) or saved.keys() != self.state_dict().keys():
+            raise MismatchError("the checkpoint was not made by lastgood.xgboost.train; use a new run")
+        check_same_data(saved["data"], self.dataset._native)
+        if saved["evals"].keys() != self.evals.keys():
+            raise MismatchError(f"it was saved with the evals {list(saved['evals'])}; give the same ones")
+        for name, data in self.evals.items():
+            check_same_data(saved["evals"][name], data._native)
+
+
+def _boost(run: Run, saved: _Saved, rounds: range, every: int, cache: Path) -> None:
+    columns = max(data.columns for data in (saved.dataset, *saved.evals.values()))
+
+    def matrix(data: Dataset, number: int, ref: xgboost.DMatrix | None) -> xgboost.DMatrix:
+        pages = DataIter(data, cache / str(number), columns=columns)
+        bins, threads = saved.params.get("max_bin"), saved.params.get("nthread")
+        return xgboost.ExtMemQuantileDMatrix(pages, max_bin=bins, nthread=threads, ref=ref)
+
+    training = matrix(saved.dataset, 0, None)
+    evals = {
+        name: training if data.fingerprint == saved.dataset.fingerprint else matrix(data, number, training)
+        for number, (name, data) in enumerate(saved.evals.items(), 1)
+    }
+    matrices = [training, *evals.values()]
+    samples = saved.params.get("booster") == "dart" or any(float(saved.params.get(key, 1)) < 1 for key in _SAMPLING)
+    booster = saved.booster(matrices)
+    for index in rounds:
+        step = index + 1
+        booster.update(training, index)
+        for name, data in evals.items():
+            for field in booster.eval(data, "", index).split("\t")[1:]:
+                metric, _, value = field[1:].rpartition(":")
+                saved.history.setdefault(name, {}).setdefault(metric, []).append(float(value))
+                run.log(step, {f"{name}-{metric}": float(value)})
+        stop = run.stop_requested
+        commit = stop or step % every == 0 or step == rounds.stop
+        if commit or samples:
+            saved.model = booster.save_raw("ubj")
+        if commit:
+            run.commit(step, {"xgboost": saved})
+        if stop:
+            return
+        if samples:
+            # A model's bytes lack the samplers' state, so every round starts as a resumed one would.
+            booster = saved.booster(matrices)
+
+
+def _checked(params: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(params, Mapping):
+        raise UsageError(f"params must be a dict, not a {type(params).__name__}")
+    if str(params.get("lambdarank_unbiased")).lower() in ("true", "1"):
+        raise UsageError("lambdarank_unbiased cannot resume, since a saved model lacks its estimates; leave it out")
+    return {**{key: value for key, value in params.items() if value is not None}, "seed_per_iteration": True}
+
+
+def _named(evals: Sequence[tuple[Dataset, str]]) -> dict[str, Dataset]:
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[1], str) for pair in evals):
+        raise UsageError('evals must be pairs of a data set and a name, such as [(test, "test")]')
+    named = {name: check_dataset(data) for data, name in evals}
+    if len(named) != len(evals):
+        raise UsageError("each of the evals needs a name of its own")
+    return named
