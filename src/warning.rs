@@ -33,6 +33,18 @@ pub enum Warning {
         /// The hit.
         hit: Hit,
     },
+    /// No checkpoint's step has a value of the scalar that the best one is chosen by.
+    NoBest {
+        /// The scalar.
+        name: String,
+        /// The scalars that were logged.
+        logged: Vec<String>,
+    },
+    /// Old checkpoints could not be removed. The commit itself succeeded.
+    NotPruned {
+        /// The failure.
+        cause: Error,
+    },
     /// An import replaced a data set with other data.
     DatasetReplaced {
         /// The data set.
@@ -57,6 +69,14 @@ impl fmt::Display for Warning {
                 "watchpoint {} ({watchpoint}) was hit by {} at step {}; `lastgood replay` shows the last good checkpoint",
                 hit.watchpoint, hit.name, hit.step
             ),
+            Warning::NoBest { name, logged } => write!(
+                f,
+                "keep_best has no checkpoint to keep: {name} was not logged at any checkpoint's step (the scalars are: {})",
+                logged.join(", ")
+            ),
+            Warning::NotPruned { cause } => {
+                write!(f, "the commit succeeded, but old checkpoints were not removed: {cause}")
+            }
             Warning::DatasetReplaced { name } => {
                 write!(f, "data set {name} now holds other data; cursors saved on the old data will refuse it")
             }

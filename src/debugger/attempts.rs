@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use super::Difference;
+use crate::storage::records::EventBlock;
 use crate::storage::tables::ATTEMPTS;
 use crate::storage::{Store, View, time_from_ms};
 use crate::{Result, Value};
@@ -15,6 +16,8 @@ pub struct Attempt {
     pub id: u32,
     /// The step that it resumed from, if it began with a resume.
     pub resumed_from: Option<u64>,
+    /// The path of the run that was forked, if it began with a fork.
+    pub forked_from: Option<std::path::PathBuf>,
     /// When it began.
     pub started: SystemTime,
     /// The config that the run was opened with.
@@ -31,6 +34,7 @@ impl Attempt {
             Ok(Attempt {
                 id,
                 resumed_from: record.resumed_from,
+                forked_from: record.forked_from.map(Into::into),
                 started: time_from_ms(record.started_ms),
                 config: Value::from_nodes(record.config).ok_or_else(|| store.malformed("a config is not a value"))?,
                 repeated: record.repeated,
@@ -60,6 +64,16 @@ impl Spans {
 
     pub fn contains(&self, attempt: u32, step: u64) -> bool {
         self.last_step(attempt).is_some_and(|last| step <= last)
+    }
+
+    /// The same timeline, cut after `step`.
+    pub fn up_to(self, step: u64) -> Self {
+        Spans(self.0.into_iter().map(|(attempt, last)| (attempt, last.min(step))).collect())
+    }
+
+    /// False if none of the block's events can be on the timeline.
+    pub fn may_hold(&self, block: &EventBlock) -> bool {
+        (block.min_attempt..=block.max_attempt).any(|attempt| self.contains(attempt, block.min_step))
     }
 
     pub fn last_step(&self, attempt: u32) -> Option<u64> {

@@ -113,6 +113,8 @@ impl History {
 
         let log = &mut *self.log.lock();
         log.scalars.start_attempt(id, &mut log.batch);
+        // So that `gc` and `fork` can drop an abandoned attempt's blocks whole.
+        log.streams.values_mut().for_each(|stream| stream.finish_block(&mut log.batch));
         (log.attempt, log.record, log.record_changed, log.fresh) = (id, record, false, true);
         log.trained |= resumed_from.is_some();
         log.expected = expected.unwrap_or_default();
@@ -232,7 +234,7 @@ impl Buffered for History {
 }
 
 fn new_attempt(resumed_from: Option<u64>, config: Vec<records::Node>) -> records::Attempt {
-    records::Attempt { resumed_from, started_ms: now_ms(), config, repeated: 0, difference: None }
+    records::Attempt { resumed_from, forked_from: None, started_ms: now_ms(), config, repeated: 0, difference: None }
 }
 
 /// The thread that writes events out between commits.

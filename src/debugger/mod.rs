@@ -46,5 +46,6 @@ pub(crate) use health::Health;
 pub(crate) use history::{Flusher, History};
 pub(crate) use repeat::Expected;
 pub(crate) use replay::replay;
-pub(crate) use scalars::{has_scalar, scalar_names, series};
+pub(crate) use scalars::{cut_scalars, has_scalar, scalar_names, series};
+pub(crate) use stream_log::empty_block;
 pub(crate) use trainer::Trainer;

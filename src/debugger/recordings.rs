@@ -97,6 +97,11 @@ impl Recordings {
 
     /// A record's values, if they were kept.
     pub fn values(&self, record: &TensorRecord) -> Result<Option<Tensor>> {
+        if let Some(blob) = &record.values
+            && !self.history.store.holds(blob)?
+        {
+            return Ok(None);
+        }
         let tensor = record.values.clone().map(|blob| {
             let label = format!("recorded tensor {} of step {}", record.name, record.step);
             Tensor::from_record(&self.history.store, tensor_record(record.dtype, &record.shape, blob), label)

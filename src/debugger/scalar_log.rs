@@ -93,7 +93,7 @@ impl OpenBlock {
     }
 }
 
-fn append(block: &mut ScalarBlock, step: u64, value: f64) {
+pub(super) fn append(block: &mut ScalarBlock, step: u64, value: f64) {
     block.values.push(value);
     if let Some(run) = block.steps.last_mut() {
         let distance = step.checked_sub(run.first);

@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 
 use super::Spans;
 use super::health::Streak;
+use super::scalar_log::append;
 use crate::Result;
-use crate::storage::View;
-use crate::storage::records::ArchivedScalarBlock;
+use crate::storage::records::{ArchivedScalarBlock, ScalarBlock};
 use crate::storage::tables::SCALARS;
+use crate::storage::{Batch, View};
 
 /// One scalar's values along a timeline.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,6 +104,27 @@ pub(super) fn logged(
         (series.steps, series.values) = pairs.into_iter().unzip();
     }
     Ok(series)
+}
+
+/// Stages the scalars without their values that are off the timeline, and returns how many those are.
+/// With `copy`, `batch` is for another run and gets every block that has something left.
+pub(crate) fn cut_scalars(view: View<'_>, spans: &Spans, copy: bool, batch: &mut Batch) -> Result<u64> {
+    let mut cut = 0;
+    for row in view.range(SCALARS, ..) {
+        let (key, old) = row?;
+        let mut new = ScalarBlock { steps: Vec::new(), values: Vec::new(), ..old.owned() };
+        points(&old)
+            .filter(|(step, _)| spans.contains(key.2, *step))
+            .for_each(|(step, value)| append(&mut new, step, value));
+        cut += (old.values.len() - new.values.len()) as u64;
+        match new.values.len() {
+            0 if copy => {}
+            0 => batch.remove(SCALARS, &key),
+            kept if copy || kept < old.values.len() => batch.put(SCALARS, &key, &new),
+            _ => {}
+        }
+    }
+    Ok(cut)
 }
 
 fn points(block: &ArchivedScalarBlock) -> impl Iterator<Item = (u64, f64)> {

@@ -89,7 +89,7 @@ impl Stream {
             check_interrupt()?;
             std::thread::sleep(POLL);
         }
-        Ok(self.read(position, 1)?.pop().map(|event| (event, position.next())))
+        Ok(self.read(position, 1)?.pop().map(|event| (event.position.next(), event)).map(|(next, event)| (event, next)))
     }
 
     /// Up to `limit` events from `from` on, through old epochs too. It never waits.

@@ -57,11 +57,11 @@ impl StreamLog {
     pub fn clean(&mut self, batch: &mut Batch) -> Position {
         self.finish_block(batch);
         self.first = Position { epoch: self.first.epoch + 1, sequence: 0 };
-        batch.put(self.kind.table(), &self.key(0), &block(&[], Events::Inline(Vec::new())));
+        batch.put(self.kind.table(), &self.key(0), &empty_block());
         self.first
     }
 
-    fn finish_block(&mut self, batch: &mut Batch) {
+    pub fn finish_block(&mut self, batch: &mut Batch) {
         if self.events.is_empty() {
             return;
         }
@@ -82,12 +82,19 @@ impl StreamLog {
     }
 }
 
+/// Marks a position without holding an event.
+pub(crate) fn empty_block() -> EventBlock {
+    block(&[], Events::Inline(Vec::new()))
+}
+
 fn block(events: &[Event], stored: Events) -> EventBlock {
     let steps = || events.iter().map(|event| event.step);
     EventBlock {
         count: events.len() as u32,
         min_step: steps().min().unwrap_or(0),
         max_step: steps().max().unwrap_or(0),
+        min_attempt: events.first().map_or(0, |event| event.attempt),
+        max_attempt: events.last().map_or(0, |event| event.attempt),
         events: stored,
     }
 }

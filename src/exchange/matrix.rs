@@ -177,7 +177,11 @@ pub(super) fn read_csr(
         match shape[..] {
             [height, width] if width <= 2f64.powi(32) => (height as usize, width as usize),
             _ => {
-                return Err(fault(path, None, "it must have two dimensions, and a column's number must fit in 32 bits"));
+                return Err(fault(
+                    path,
+                    None,
+                    "it must have two dimensions, and a column's number must fit in 32 bits",
+                ));
             }
         }
     };

@@ -19,6 +19,8 @@ pub enum Which {
     Step(u64),
     /// The last good one: see [`Timeline::last_good`](super::Timeline::last_good).
     Good,
+    /// The best by [`Retention::keep_best`](super::Retention::keep_best): this handle's rule, or else the last writer's.
+    Best,
 }
 
 impl From<u64> for Which {

@@ -136,14 +136,18 @@ impl Core {
             device_memory,
             skeleton,
             sessions: sessions.records(),
+            best_by: self.best_rule()?,
             counters,
         };
         batch.put(CHECKPOINTS, &(attempt, step), &checkpoint);
         batch.summarise(move |summary| {
             (summary.step, summary.checkpoint, summary.unfinished) = (summary.step.max(step), Some(step), true);
         });
+        let replaces = self.store.read(|view| view.get(CHECKPOINTS, &(attempt, step)))?.is_some();
         self.store.write(batch)?;
         self.sessions.confirm_commit(sessions);
+        self.pruning.lock().unswept += usize::from(replaces);
+        self.prune(false);
         Ok(())
     }
 

@@ -5,11 +5,15 @@ mod commit;
 mod datasets;
 mod debugging;
 mod diff;
+mod fork;
+mod gc;
 mod history;
 mod mismatch;
 mod open;
 mod placement;
+mod references;
 mod resume;
+mod retention;
 mod staging;
 mod summary;
 mod timeline;
@@ -18,8 +22,11 @@ mod verify;
 pub use checkpoint::{Checkpoint, CheckpointInfo, Which};
 pub use commit::PendingCommit;
 pub use diff::{Diff, Divergence, Origin};
+pub use fork::Sharing;
+pub use gc::{Gc, GcPlan};
 pub use mismatch::Evidence;
 pub use open::Options;
+pub use retention::{Goal, Retention};
 pub use summary::{Status, Summary};
 pub use timeline::Timeline;
 pub use verify::{Finding, Verification};
@@ -54,6 +61,8 @@ struct Core {
     history: Arc<History>,
     trainer: Trainer,
     health: Mutex<Health>,
+    retention: Retention,
+    pruning: Mutex<retention::Pruning>,
     warnings: Warnings,
     flusher: Mutex<Option<Flusher>>,
     staging: Mutex<Option<staging::Staging>>,
@@ -107,6 +116,9 @@ impl Run {
         let mut outcome = core.take_failure();
         if let Some(flusher) = core.flusher.lock().take() {
             flusher.stop();
+            if core.history.has_trained() {
+                core.prune(true);
+            }
             let mut batch = Batch::default();
             if finished && outcome.is_ok() && core.history.has_trained() {
                 batch.summarise(|summary| summary.unfinished = false);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Core, Run};
+use super::{Core, Retention, Run};
 use crate::debugger::{Flusher, History, Trainer};
 use crate::memory::Counters;
 use crate::session::Sessions;
@@ -19,11 +19,12 @@ use crate::{Result, Value, Warning, migrations};
 pub struct Options {
     config: Option<Value>,
     inline_limit: usize,
+    retention: Retention,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { config: None, inline_limit: 4096 }
+        Options { config: None, inline_limit: 4096, retention: Retention::default() }
     }
 }
 
@@ -48,6 +49,13 @@ impl Options {
         self
     }
 
+    /// Which checkpoints to keep. The rest are removed after each commit.
+    #[must_use]
+    pub fn retention(mut self, retention: Retention) -> Self {
+        self.retention = retention;
+        self
+    }
+
     /// Opens the run for writing. A missing or empty folder becomes a new run.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Run> {
         self.open_in(RunDir::new(path.as_ref())?)
@@ -55,9 +63,10 @@ impl Options {
 
     pub(crate) fn open_in(&self, dir: RunDir) -> Result<Run> {
         let config = self.config.as_ref().unwrap_or(&Value::None);
+        self.retention.check()?;
         let nodes = config.to_nodes()?;
         let (lock, id) = migrations::open_for_writing(&dir)?;
-        let run = Run::assemble(Store::open_writer(dir, id, lock, self.inline_limit)?)?;
+        let run = Run::assemble(Store::open_writer(dir, id, lock, self.inline_limit)?, self.retention.clone())?;
         let Core { history, warnings, flusher, .. } = &**run.core;
 
         let previous = run.attempts()?.pop().map(|attempt| attempt.config);
@@ -90,10 +99,16 @@ impl Run {
     pub fn open_readonly(path: impl AsRef<Path>) -> Result<Run> {
         let dir = RunDir::new(path.as_ref())?;
         let id = migrations::open_for_reading(&dir)?;
-        Run::assemble(Store::open_reader(dir, id)?)
+        Run::assemble(Store::open_reader(dir, id)?, Retention::default())
     }
 
-    fn assemble(store: Store) -> Result<Run> {
+    /// Opens a run for writing, and never creates one.
+    pub(super) fn open_existing(path: &Path) -> Result<Run> {
+        migrations::open_for_reading(&RunDir::new(path)?)?;
+        Run::open(path)
+    }
+
+    fn assemble(store: Store, retention: Retention) -> Result<Run> {
         let (store, warnings) = (Arc::new(store), Warnings::default());
         // A reader's buffers are in another process than the one that the stored limits are for.
         let counters = if store.is_writer() { Counters::load(&store)? } else { Counters::default() };
@@ -106,6 +121,8 @@ impl Run {
             store,
             counters,
             warnings,
+            retention,
+            pruning: Mutex::default(),
             flusher: Mutex::default(),
             staging: Mutex::default(),
             failure: Mutex::default(),

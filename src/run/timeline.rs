@@ -76,6 +76,7 @@ impl Timeline<'_> {
         let (step, wanted) = match which {
             Which::Newest => (checkpoints.last().map(|checkpoint| checkpoint.step), "to load".into()),
             Which::Step(step) => (Some(step), format!("at step {step}")),
+            Which::Best => (self.best_of(checkpoints, self.core.retention.best())?, "with a keep_best score".into()),
             Which::Good => (self.last_good_of(checkpoints)?, "from before the run went wrong".into()),
         };
         let found = checkpoints.iter().find(|checkpoint| Some(checkpoint.step) == step);

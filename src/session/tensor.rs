@@ -23,7 +23,7 @@ struct Inner {
 
 enum Data {
     Memory { bytes: Box<[u8]>, _charge: Charge },
-    Stored { store: Arc<Store>, blob: Blob, label: String },
+    Stored { store: Arc<Store>, blob: Arc<Blob>, label: String },
 }
 
 impl Tensor {
@@ -77,7 +77,7 @@ impl Tensor {
                 match &tensor.0.data {
                     Data::Memory { bytes, .. } => out.copy_from_slice(bytes),
                     Data::Stored { store, blob, label } if Arc::ptr_eq(run.get_or_insert(store), store) => {
-                        stored.push((blob, out));
+                        stored.push((&**blob, out));
                         labels.push(label);
                     }
                     Data::Stored { .. } => jobs.push((tensor, out)),
@@ -106,7 +106,7 @@ impl Tensor {
         let shape: Vec<usize> = record.shape.iter().map(|&len| len as usize).collect();
         let dtype = record.dtype.parse().ok().filter(|dtype: &DType| dtype.bytes_for(&shape) == Some(record.data.len));
         let dtype = dtype.ok_or_else(|| store.malformed(&format!("{label} has an impossible type or shape")))?;
-        let data = Data::Stored { store: store.clone(), blob: record.data, label };
+        let data = Data::Stored { store: store.clone(), blob: store.pin(record.data), label };
         Ok(Tensor(Arc::new(Inner { dtype, shape, data })))
     }
 

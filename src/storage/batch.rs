@@ -1,7 +1,7 @@
 //! A set of changes that become durable together.
 
 use super::CHUNK_BYTES;
-use super::codec::{Stored, encode, hash};
+use super::codec::{Stored, encode, hash, salted};
 use super::keys::Key;
 use super::packs::PackWriter;
 use super::records::{Blob, Change, Hash, PackContent, Summary};
@@ -44,7 +44,7 @@ impl Batch {
     pub fn attach(&mut self, content: PackContent, bytes: &[u8]) -> Blob {
         self.bytes += bytes.len();
         let chunks = bytes.chunks(CHUNK_BYTES).map(|chunk| {
-            let hash = hash(chunk);
+            let hash = salted(hash(chunk), content);
             self.attached.push((content, hash, chunk.to_vec()));
             hash
         });
@@ -62,6 +62,19 @@ impl Batch {
         self.attached.extend(other.attached);
         self.summary.extend(other.summary);
         self.bytes += other.bytes;
+    }
+
+    /// Cuts plain changes into batches that each fit an entry. The summary goes with the last.
+    pub fn split(mut self) -> impl Iterator<Item = Batch> {
+        const PART_BYTES: usize = 16 << 20;
+        let mut parts = vec![Batch::default()];
+        for change in std::mem::take(&mut self.changes) {
+            match parts.last_mut().filter(|part| part.bytes < PART_BYTES) {
+                Some(part) => part.push(change),
+                None => parts.push_mut(Batch::default()).push(change),
+            }
+        }
+        parts.into_iter().chain([Batch { bytes: 0, ..self }])
     }
 
     /// Roughly the memory that it holds.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::codec::{self, Record, Stored};
 use super::packs::PackReader;
-use super::records::{Blob, Extent, Hash};
+use super::records::{Blob, Chunk, Hash};
 use super::tables::CHUNKS;
 use super::{CHUNK_BYTES, RunDir, Store, threads};
 use crate::{Error, ErrorKind, Result};
@@ -35,11 +35,10 @@ impl Store {
                 if group.is_empty() {
                     return Ok(());
                 }
-                let extents =
+                let chunks =
                     self.read(|view| group.iter().map(|(_, hash, _)| locate(view, hash)).collect::<Result<Vec<_>>>())?;
-                for ((index, hash, out), extent) in group.iter_mut().zip(extents) {
-                    self.read_located(&mut reader, hash, extent, out)
-                        .map_err(|error| error.within(|| owner(*index)))?;
+                for ((index, hash, out), chunk) in group.iter_mut().zip(chunks) {
+                    self.read_located(&mut reader, hash, chunk, out).map_err(|error| error.within(|| owner(*index)))?;
                 }
             }
         })?;
@@ -107,6 +106,11 @@ impl Store {
         Ok(damaged.concat())
     }
 
+    /// Whether all of a blob's chunks are listed. `gc` removes recorded values from under their records.
+    pub fn holds(&self, blob: &Blob) -> Result<bool> {
+        self.read(|view| blob.chunks.iter().try_fold(true, |all, hash| Ok(all && view.get(CHUNKS, hash)?.is_some())))
+    }
+
     /// The error for a record that passed its checksum but makes no sense.
     pub fn malformed(&self, detail: &str) -> Error {
         Error::damaged(self.dir().path(RunDir::JOURNAL), detail)
@@ -128,12 +132,12 @@ impl Store {
         &self,
         reader: &mut PackReader<'_>,
         hash: &Hash,
-        mut extent: Option<Extent>,
+        mut chunk: Option<Chunk>,
         out: &mut [u8],
     ) -> Result<()> {
         loop {
-            let Some(place) = &extent else { return Err(Error::Removed { path: self.root().to_owned() }) };
-            let Err(error) = reader.read(place, hash, out) else {
+            let Some(place) = &chunk else { return Err(Error::Removed { path: self.root().to_owned() }) };
+            let Err(error) = reader.read(&place.extent, &codec::salted(*hash, place.content), out) else {
                 if self.is_writer() {
                     self.shared.trusted.lock().insert(*hash);
                 }
@@ -141,15 +145,15 @@ impl Store {
             };
             // The writer may have moved or removed the chunk since it was looked up.
             let now = self.read(|view| locate(view, hash))?;
-            if now == extent {
+            if now == chunk {
                 self.shared.trusted.lock().remove(hash);
                 return Err(error);
             }
-            extent = now;
+            chunk = now;
         }
     }
 }
 
-fn locate(view: super::View<'_>, hash: &Hash) -> Result<Option<Extent>> {
-    Ok(view.get(CHUNKS, hash)?.map(|chunk| chunk.owned().extent))
+fn locate(view: super::View<'_>, hash: &Hash) -> Result<Option<Chunk>> {
+    Ok(view.get(CHUNKS, hash)?.map(|chunk| chunk.owned()))
 }

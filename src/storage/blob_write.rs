@@ -145,7 +145,11 @@ impl<'a> Sink<'a> {
             key = hash(bytes);
         }
         if len <= self.store.inline_limit() {
-            self.inline.put(CHUNKS, &key, &Chunk { extent: Extent::Inline(bytes.to_vec()) });
+            self.inline.put(
+                CHUNKS,
+                &key,
+                &Chunk { content: PackContent::Tensors, extent: Extent::Inline(bytes.to_vec()) },
+            );
             if self.inline.bytes() >= MAX_INLINE_BYTES {
                 self.store.write(std::mem::take(&mut self.inline))?;
             }
@@ -168,7 +172,7 @@ impl<'a> Sink<'a> {
             }
         };
         let extent = Extent::Packed { pack: pack.id, offset: pack.record.len + self.filled as u64, len: len as u64 };
-        self.packed.put(CHUNKS, key, &Chunk { extent });
+        self.packed.put(CHUNKS, key, &Chunk { content: PackContent::Tensors, extent });
         self.filled += len;
         if self.filled >= self.plan.write_bytes {
             let whole_blocks = self.filled - self.filled % PackWriter::BLOCK_BYTES;

@@ -11,7 +11,7 @@ use rkyv::util::AlignedVec;
 use rkyv::{Archive, Archived, Deserialize, Serialize};
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use super::records::Hash;
+use super::records::{Hash, PackContent};
 use crate::{Error, Result};
 
 const ALIGN: usize = 8;
@@ -35,6 +35,12 @@ impl<T> Stored for T where
 
 pub(crate) fn hash(bytes: &[u8]) -> Hash {
     XxHash3_128::oneshot(bytes).to_le_bytes()
+}
+
+/// Turns a chunk's hash into its key, and back.
+pub(crate) fn salted(mut hash: Hash, content: PackContent) -> Hash {
+    hash[0] ^= content as u8;
+    hash
 }
 
 pub(crate) fn checksum(bytes: &[u8]) -> u64 {

@@ -111,6 +111,27 @@ impl RunDir {
         outcome
     }
 
+    /// Links another run's pack into this one, or else copies its first `len` bytes and syncs them.
+    pub fn adopt_pack(&self, owner: &RunDir, id: u64, len: u64, link: bool) -> Result<()> {
+        const PIECE_BYTES: u64 = 4 << 20;
+        let (from, to) = (owner.pack(id), self.pack(id));
+        if link && self.fs.hard_link(&from, &to).is_ok() {
+            return Ok(());
+        }
+        let (source, copy) =
+            (owner.open_required(&from, Open::Read)?, self.fs.open(&to, Open::Create).doing("create", &to)?);
+        let mut buffer = vec![0; len.min(PIECE_BYTES) as usize];
+        // A pack that has lost its end is copied as it is, and `verify` says the same of both runs.
+        let len = len.min(source.len().doing("read", &from)?);
+        for offset in (0..len).step_by(PIECE_BYTES as usize) {
+            super::wait::check_interrupt()?;
+            let piece = &mut buffer[..(len - offset).min(PIECE_BYTES) as usize];
+            source.read_at(piece, offset).doing("read", &from)?;
+            copy.write_at(piece, offset).doing("write", &to)?;
+        }
+        copy.sync().doing("sync", &to)
+    }
+
     pub fn draft(&self, name: &str) -> PathBuf {
         self.path(&format!("{name}.new"))
     }

@@ -59,6 +59,10 @@ impl FileSystem for Faulty {
     fn read_link(&self, link: &Path) -> io::Result<std::path::PathBuf> {
         Disk.read_link(link)
     }
+    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        Disk.hard_link(from, to)
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         Disk.remove(path)
     }

@@ -24,6 +24,7 @@ pub(crate) trait FileSystem: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn symlink(&self, target: &Path, link: &Path) -> io::Result<()>;
     fn read_link(&self, link: &Path) -> io::Result<PathBuf>;
+    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
     fn free_bytes(&self, path: &Path) -> io::Result<u64>;
@@ -68,6 +69,10 @@ impl FileSystem for Disk {
 
     fn read_link(&self, link: &Path) -> io::Result<PathBuf> {
         fs::read_link(link)
+    }
+
+    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::hard_link(from, to)
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {

@@ -21,6 +21,7 @@ pub(crate) mod packs;
 pub(crate) mod records;
 mod scratch;
 mod store;
+mod sweep;
 pub(crate) mod tables;
 pub(crate) mod threads;
 pub(crate) mod trees;
@@ -37,6 +38,7 @@ pub(crate) use buffer::PageBuffer;
 pub(crate) use dir::RunDir;
 pub(crate) use lock::WriterLock;
 pub(crate) use store::{Buffered, Store};
+pub(crate) use sweep::Sweep;
 pub(crate) use trees::View;
 pub(crate) use turns::Turn;
 

@@ -2,6 +2,7 @@
 //!
 //! A pack has no structure of its own. The trees say what lies where, and with which hash.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -52,6 +53,18 @@ impl PackWriter {
             path,
             direct: false,
             kept: false,
+        })
+    }
+
+    /// The pack in `open` for this content, which is created on first use.
+    pub fn for_content<'a>(
+        open: &'a mut HashMap<PackContent, Self>,
+        dir: &RunDir,
+        content: PackContent,
+    ) -> Result<&'a mut Self> {
+        Ok(match open.entry(content) {
+            Entry::Occupied(pack) => pack.into_mut(),
+            Entry::Vacant(slot) => slot.insert(Self::create(dir, content)?),
         })
     }
 

@@ -113,8 +113,10 @@ stored! {
         Packed { pack: u64, offset: u64, len: u64 },
     }
 
-    /// The bytes that a hash stands for.
+    /// The bytes that a key stands for. The key is their hash, with `content` XORed into its first
+    /// byte, so that data with different lifetimes never share a chunk.
     pub struct Chunk {
+        pub content: PackContent,
         pub extent: Extent,
     }
 
@@ -131,6 +133,8 @@ stored! {
         Pages,
         Events,
         Values,
+        /// A file that a repair found and could not place. Only `gc` removes it.
+        Salvaged,
     }
 
     /// One item of a value tree, in pre-order. Containers give their number of items.
@@ -211,12 +215,16 @@ stored! {
         /// The base first.
         pub sessions: Vec<Session>,
         pub counters: Vec<Counter>,
+        /// The scalar that picks the best checkpoint, and whether its highest value does.
+        pub best_by: Option<(String, bool)>,
     }
 
     /// One stretch of training between two resumes.
     pub struct Attempt {
         /// The step that it resumed from. Later steps of earlier attempts are off its timeline.
         pub resumed_from: Option<u64>,
+        /// The parent's path, if it is the start of a fork.
+        pub forked_from: Option<String>,
         pub started_ms: u64,
         pub config: Vec<Node>,
         /// How many values it logged again, with the same bits, before any difference.
@@ -320,6 +328,8 @@ stored! {
         pub count: u32,
         pub min_step: u64,
         pub max_step: u64,
+        pub min_attempt: u32,
+        pub max_attempt: u32,
         pub events: Events,
     }
 

@@ -41,7 +41,14 @@ impl Store {
         for name in [RunDir::PACKS, RunDir::INBOX] {
             dir.create_dirs(&dir.path(name))?;
         }
-        let shared = Shared { dir, run, inline_limit, index: RwLock::new(Some(index)), trusted: Mutex::default() };
+        let shared = Shared {
+            dir,
+            run,
+            inline_limit,
+            index: RwLock::new(Some(index)),
+            trusted: Mutex::default(),
+            pins: Mutex::default(),
+        };
         let writer = Writer::new(&shared, lock, recovered);
         let settled = writer.is_settled();
         let store = Store {
@@ -59,7 +66,7 @@ impl Store {
 
     pub fn open_reader(dir: RunDir, run: u64) -> Result<Self> {
         let index = RwLock::new(Some(Index::private(&dir, run)?));
-        let shared = Shared { dir, run, inline_limit: 0, index, trusted: Mutex::default() };
+        let shared = Shared { dir, run, inline_limit: 0, index, trusted: Mutex::default(), pins: Mutex::default() };
         Ok(Store { shared, writer: None, buffered: OnceLock::new(), turns: Turns::default() })
     }
 
@@ -142,6 +149,11 @@ impl Store {
     /// Commits the events so far. A reader has none.
     pub fn flush(&self) -> Result<()> {
         if self.is_writer() { self.write(Batch::default()) } else { Ok(()) }
+    }
+
+    /// Starts a new generation of the journal now, without waiting for it to double.
+    pub fn compact_journal(&self) -> Result<()> {
+        self.with_writer(|writer| writer.restore_index(&self.shared).and_then(|()| writer.new_generation(&self.shared)))
     }
 
     /// The last id that was given to a `kind` of thing, or 0.

@@ -10,6 +10,7 @@ use super::journal::{self, Appender};
 use super::keys::Key;
 use super::packs::PackWriter;
 use super::records::{Chunk, Entry, Extent, Hash, PackContent};
+use super::sweep::Pins;
 use super::tables::{CHUNKS, PACKS};
 use super::{Batch, RunDir, WriterLock, now_ms, witness};
 use crate::{Error, Result};
@@ -29,6 +30,7 @@ pub(super) struct Shared {
     pub index: RwLock<Option<Index>>,
     /// The chunks that this process has written or verified, and so may reuse.
     pub trusted: Mutex<HashSet<Hash>>,
+    pub pins: Mutex<Pins>,
 }
 
 pub(super) struct Writer {
@@ -155,16 +157,10 @@ impl Writer {
                 Extent::Inline(bytes.clone())
             } else {
                 touched.insert(*content);
-                match self.open_packs.entry(*content) {
-                    std::collections::hash_map::Entry::Occupied(pack) => pack.into_mut(),
-                    std::collections::hash_map::Entry::Vacant(slot) => {
-                        new_pack = true;
-                        slot.insert(PackWriter::create(&shared.dir, *content)?)
-                    }
-                }
-                .append(bytes)?
+                new_pack |= !self.open_packs.contains_key(content);
+                PackWriter::for_content(&mut self.open_packs, &shared.dir, *content)?.append(bytes)?
             };
-            stored.put(CHUNKS, hash, &Chunk { extent });
+            stored.put(CHUNKS, hash, &Chunk { content: *content, extent });
         }
         for pack in touched.iter().filter_map(|content| self.open_packs.get(content)) {
             pack.sync()?;
@@ -174,7 +170,7 @@ impl Writer {
     }
 
     /// Starts the journal again from an image of the trees, so that opening costs what is live.
-    fn new_generation(&mut self, shared: &Shared) -> Result<()> {
+    pub fn new_generation(&mut self, shared: &Shared) -> Result<()> {
         let old = self.journal.head;
         let head = {
             let index = shared.index.read();

@@ -1,0 +1,141 @@
+//! Removes the chunks and packs that nothing needs, and compacts packs that are mostly dead.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+
+use super::codec::salted;
+use super::packs::{PackReader, PackWriter};
+use super::records::{ArchivedExtent, Blob, Chunk, Extent, Hash, PackContent};
+use super::tables::{CHUNKS, PACKS, PAGES};
+use super::{Batch, Store, View, codec};
+use crate::{ErrorKind, Result};
+
+/// The blobs that tensors in this process refer to.
+#[derive(Default)]
+pub(super) struct Pins(Vec<Weak<Blob>>);
+
+/// What a sweep would remove. Making it changes nothing.
+#[derive(Default)]
+pub(crate) struct Sweep {
+    chunks: Vec<Hash>,
+    packs: Vec<u64>,
+    /// Packs that are more than half dead.
+    sparse: HashSet<u64>,
+    /// The bytes of packs that it would free.
+    pub bytes: u64,
+}
+
+impl Sweep {
+    /// Plans to remove the chunks that are not `needed`, and the packs that are then `removable`
+    /// and hold no chunk and no page of a `kept_dataset`.
+    pub fn plan(
+        view: View<'_>,
+        needed: impl Fn(PackContent, &Hash) -> bool,
+        removable: impl Fn(PackContent) -> bool,
+        kept_dataset: impl Fn(u64) -> bool,
+    ) -> Result<Self> {
+        let (mut sweep, mut live) = (Sweep::default(), HashMap::<u64, u64>::new());
+        let mut count = |extent: &ArchivedExtent| {
+            if let ArchivedExtent::Packed { pack, len, .. } = extent {
+                *live.entry(pack.to_native()).or_default() += len.to_native();
+            }
+        };
+        for row in view.range(CHUNKS, ..) {
+            let (hash, chunk) = row?;
+            if needed(codec::owned(&chunk.content), &hash) { count(&chunk.extent) } else { sweep.chunks.push(hash) }
+        }
+        for row in view.range(PAGES, ..).take_while(|_| removable(PackContent::Pages)) {
+            let ((dataset, _), page) = row?;
+            [&page.matrix.extent, &page.info.extent].into_iter().filter(|_| kept_dataset(dataset)).for_each(&mut count);
+        }
+        for (id, pack) in view.all(PACKS)?.into_iter().filter(|(_, pack)| removable(pack.content)) {
+            let live = live.get(&id).copied().unwrap_or(0);
+            if live == 0 {
+                sweep.packs.push(id);
+            } else if live < pack.len / 2 && matches!(pack.content, PackContent::Tensors | PackContent::Events) {
+                sweep.sparse.insert(id);
+            } else {
+                continue;
+            }
+            sweep.bytes += pack.len - live;
+        }
+        Ok(sweep)
+    }
+}
+
+impl Store {
+    /// Keeps a blob's chunks from being swept for as long as the result lives.
+    pub fn pin(&self, blob: Blob) -> Arc<Blob> {
+        let blob = Arc::new(blob);
+        if self.is_writer() {
+            let Pins(pins) = &mut *self.shared.pins.lock();
+            if pins.len() == pins.capacity() {
+                pins.retain(|pin| pin.strong_count() > 0);
+                pins.reserve(pins.len());
+            }
+            pins.push(Arc::downgrade(&blob));
+        }
+        blob
+    }
+
+    pub fn pinned(&self) -> HashSet<Hash> {
+        let blobs: Vec<_> = self.shared.pins.lock().0.iter().filter_map(Weak::upgrade).collect();
+        blobs.iter().flat_map(|blob| blob.chunks.iter().copied()).collect()
+    }
+
+    /// Writes `batch` with the sweep's removals, and then frees the space. The caller holds the turn.
+    pub fn sweep(&self, sweep: Sweep, mut batch: Batch) -> Result<()> {
+        sweep.chunks.iter().for_each(|hash| batch.remove(CHUNKS, hash));
+        self.retire(&sweep.packs, batch)?;
+        // In an entry of its own: compaction needs room, which the removals may only now have made.
+        if sweep.sparse.is_empty() { Ok(()) } else { self.compact(sweep.sparse) }
+    }
+
+    /// Moves the live chunks of `packs` to new ones.
+    fn compact(&self, mut packs: HashSet<u64>) -> Result<()> {
+        let mut moving = self.read(|view| {
+            let chunks = view.range(CHUNKS, ..).map(|row| {
+                let (hash, chunk) = row?;
+                let ArchivedExtent::Packed { pack, offset, .. } = chunk.extent else { return Ok(None) };
+                Ok(packs
+                    .contains(&pack.to_native())
+                    .then(|| (pack.to_native(), offset.to_native(), hash, chunk.owned())))
+            });
+            chunks.filter_map(Result::transpose).collect::<Result<Vec<_>>>()
+        })?;
+        moving.sort_unstable_by_key(|(pack, offset, ..)| (*pack, *offset));
+
+        let (mut reader, mut buffer, mut batch) = (PackReader::new(self.dir()), Vec::new(), Batch::default());
+        let mut targets = HashMap::<PackContent, PackWriter>::new();
+        for (pack, _, hash, chunk) in moving {
+            buffer.resize(chunk.extent.len().min(super::CHUNK_BYTES as u64) as usize, 0);
+            match reader.read(&chunk.extent, &salted(hash, chunk.content), &mut buffer) {
+                // A damaged chunk stays where `verify` can name it.
+                Err(error) if error.kind() == ErrorKind::Damage => _ = packs.remove(&pack),
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    let extent: Extent =
+                        PackWriter::for_content(&mut targets, self.dir(), chunk.content)?.append(&buffer)?;
+                    batch.put(CHUNKS, &hash, &Chunk { extent, ..chunk });
+                }
+            }
+        }
+        for target in targets.into_values() {
+            target.sync()?;
+            batch.add_pack(target);
+        }
+        self.retire(&Vec::from_iter(packs), batch)
+    }
+
+    /// A removal is journalled before the unlink. After a kill between them, the next writer unlinks.
+    fn retire(&self, packs: &[u64], mut batch: Batch) -> Result<()> {
+        packs.iter().for_each(|id| batch.remove(PACKS, id));
+        if !batch.is_empty() {
+            self.write(batch)?;
+        }
+        for id in packs {
+            let _ = self.dir().fs.remove(&self.dir().pack(*id));
+        }
+        Ok(())
+    }
+}
