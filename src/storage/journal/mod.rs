@@ -8,9 +8,11 @@
 //! acknowledged, and a bad entry with a seal after it has been damaged.
 
 mod read;
+mod salvage;
 mod write;
 
 pub(crate) use read::{Reader, has_entries, summary};
+pub(crate) use salvage::Remains;
 pub(crate) use write::{Appender, write_generation};
 
 use super::codec::frame_len;

@@ -37,6 +37,14 @@ impl Reader {
     }
 
     fn open_any(dir: &RunDir) -> Result<Self> {
+        match Self::open_unchecked(dir)? {
+            (reader, Some(_)) => Ok(reader),
+            (reader, None) => Err(Error::damaged(reader.path, "its header fails its checksum")),
+        }
+    }
+
+    /// Also returns the header, if it is whole. Without one, only bytes and frames can be read.
+    pub(super) fn open_unchecked(dir: &RunDir) -> Result<(Self, Option<JournalHeader>)> {
         let path = dir.path(RunDir::JOURNAL);
         let file = dir.open_required(&path, Open::Read)?;
         let len = file.len().doing("read", &path)?;
@@ -44,12 +52,10 @@ impl Reader {
         if len >= FILE_HEADER {
             file.read_at(&mut bytes, 0).doing("read", &path)?;
         }
-        match unframe::<JournalHeader>(&bytes) {
-            Some((header, _)) if header.magic == MAGIC => {
-                Ok(Reader { file, path, len, head: origin(&header), header, bad_seal: false })
-            }
-            _ => Err(Error::damaged(path, "its header fails its checksum")),
-        }
+        let found = unframe::<JournalHeader>(&bytes).map(|(header, _)| header).filter(|header| header.magic == MAGIC);
+        let header =
+            found.clone().unwrap_or(JournalHeader { magic: MAGIC, run: 0, generation: 0, start: 0, image_end: 0 });
+        Ok((Reader { file, path, len, head: origin(&header), header, bad_seal: false }, found))
     }
 
     pub fn len(&self) -> u64 {
@@ -121,32 +127,41 @@ impl Reader {
 
     /// Fails if any seal of this file starts at or after `from`.
     fn check_tail(&self, from: u64, what: &str) -> Result<()> {
-        for start in (from..self.len).step_by(SEARCH_WINDOW_BYTES as usize) {
-            let Some(window) = self.bytes(start, (SEARCH_WINDOW_BYTES + SEAL).min(self.len - start))? else { break };
-            for found in memchr::memmem::find_iter(&window, &SEAL_MAGIC) {
-                if self.seal_at(start + found as u64)?.is_some() {
-                    let (number, offset) = (self.head.sequence.saturating_add(1), self.head.end);
-                    return Err(Error::damaged(
-                        &self.path,
-                        format!("the {what} {number}, at byte {offset}, fails its checksum"),
-                    ));
-                }
+        for seal in self.seals_from(from) {
+            if seal?.generation == self.header.generation {
+                let (number, offset) = (self.head.sequence.saturating_add(1), self.head.end);
+                return Err(Error::damaged(
+                    &self.path,
+                    format!("the {what} {number}, at byte {offset}, fails its checksum"),
+                ));
             }
         }
         Ok(())
     }
 
-    fn seal_at(&self, offset: u64) -> Result<Option<Seal>> {
-        let seal = self.frame::<Seal>(offset)?.map(|(seal, _)| seal);
-        Ok(seal.filter(|seal| seal.generation == self.header.generation && seal.offset == offset))
+    /// Searches the bytes from `from` on for whole seals.
+    pub(super) fn seals_from(&self, from: u64) -> impl Iterator<Item = Result<Seal>> {
+        (from..self.len).step_by(SEARCH_WINDOW_BYTES as usize).flat_map(move |start| {
+            let len = (SEARCH_WINDOW_BYTES + SEAL_MAGIC.len() as u64 - 1).min(self.len - start);
+            match self.bytes(start, len) {
+                Ok(window) => memchr::memmem::find_iter(window.as_deref().unwrap_or_default(), &SEAL_MAGIC)
+                    .filter_map(|found| self.seal_at(start + found as u64).transpose())
+                    .collect(),
+                Err(error) => vec![Err(error)],
+            }
+        })
     }
 
-    fn frame<T: Stored>(&self, offset: u64) -> Result<Option<(T, u64)>> {
+    fn seal_at(&self, offset: u64) -> Result<Option<Seal>> {
+        Ok(self.frame::<Seal>(offset)?.map(|(seal, _)| seal).filter(|seal| seal.offset == offset))
+    }
+
+    pub(super) fn frame<T: Stored>(&self, offset: u64) -> Result<Option<(T, u64)>> {
         Ok(self.bytes(offset, frame_len::<T>() as u64)?.and_then(|bytes| unframe(&bytes)))
     }
 
     /// `None` past the end, which a recovering writer may have moved.
-    fn bytes(&self, offset: u64, len: u64) -> Result<Option<AlignedVec>> {
+    pub(super) fn bytes(&self, offset: u64, len: u64) -> Result<Option<AlignedVec>> {
         if offset.saturating_add(len) > self.len {
             return Ok(None);
         }
