@@ -15,6 +15,8 @@ mod references;
 mod repair;
 mod resume;
 mod retention;
+#[cfg(test)]
+mod simulation;
 mod staging;
 mod summary;
 mod timeline;
