@@ -171,6 +171,7 @@ fn inherit(
         batch.put(PAGES, &key, &page);
     }
     view.all(DATASETS)?.iter().for_each(|(name, dataset)| batch.put(DATASETS, name, dataset));
+    view.all(TOPOLOGY)?.iter().for_each(|(key, record)| batch.put(TOPOLOGY, key, record));
     view.all(IDS)?.iter().for_each(|(kind, last)| batch.put(IDS, kind, last));
     let packs: Vec<_> = view.all(PACKS)?.into_iter().filter(|(id, _)| used.contains(id)).collect();
     packs.iter().for_each(|(id, pack)| batch.put(PACKS, id, pack));

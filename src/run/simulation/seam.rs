@@ -121,6 +121,14 @@ impl FileSystem for Simulated {
         machine.name(&[(from, None), (to, Some(node))])
     }
 
+    fn symlink(&self, _: &Path, _: &Path) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    fn read_link(&self, _: &Path) -> io::Result<std::path::PathBuf> {
+        Err(ErrorKind::InvalidInput.into())
+    }
+
     fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut machine = self.0.lock();
         let node = machine.find(from)?;
