@@ -52,6 +52,9 @@ pub mod exchange;
 mod error;
 mod warning;
 
+#[cfg(test)]
+mod fuzz;
+
 pub use error::{Error, ErrorKind, Result};
 pub use migrations::FORMAT_VERSION;
 pub use run::*;

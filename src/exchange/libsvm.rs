@@ -209,3 +209,6 @@ pub(super) fn shown(text: &[u8]) -> String {
     let more = if text.len() > SHOWN_BYTES { "..." } else { "" };
     format!("{:?}{more}", String::from_utf8_lossy(&text[..text.len().min(SHOWN_BYTES)]))
 }
+
+#[cfg(test)]
+mod fuzz;

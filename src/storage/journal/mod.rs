@@ -7,6 +7,8 @@
 //! An entry is synced before its seal is written. So a bad entry with no seal after it was never
 //! acknowledged, and a bad entry with a seal after it has been damaged.
 
+#[cfg(test)]
+mod fuzz;
 mod read;
 mod salvage;
 mod write;
