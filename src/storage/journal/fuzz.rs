@@ -43,3 +43,12 @@ fn no_journal_gives_an_entry_that_was_not_written() {
         }
     });
 }
+
+/// Numbering the entry after one with the highest number used to overflow.
+#[test]
+fn the_highest_entry_number_is_salvaged() {
+    let folder = tempfile::tempdir().unwrap();
+    let dir = RunDir::new(folder.path()).unwrap();
+    write_generation(&dir, 7, u64::MAX - 1, |emit| emit(entry(0))).unwrap();
+    assert_eq!(Remains::read(&dir).unwrap().unwrap().last_sealed, u64::MAX);
+}

@@ -35,7 +35,7 @@ impl Remains {
         while let Some(offset) = next {
             let found = reader.frame::<EntryHeader>(offset)?.map(|(header, _)| header);
             while after_seals.next_if(|&end| end <= offset).is_some() {}
-            let number = found.as_ref().map_or(last_sealed + 1, |header| header.sequence);
+            let number = found.as_ref().map_or(u64::saturating_add(last_sealed, 1), |header| header.sequence);
             if after_seals.peek().is_some() {
                 last_sealed = number;
             }
