@@ -3,6 +3,8 @@
 //! A step must be safe to run again, since a kill can end it at any point. `FORMAT` is replaced
 //! only after the step has finished.
 
+#[cfg(test)]
+mod tests;
 mod v1_create;
 
 use crate::storage::format::Format;
@@ -10,8 +12,11 @@ use crate::storage::trees::check_process;
 use crate::storage::{RunDir, WriterLock, codec, random_id};
 use crate::{Error, Result};
 
+/// It is given the run's folder and id.
+type Step = fn(&RunDir, u64) -> Result<()>;
+
 /// Step `n` takes a run from format `n` to format `n + 1`; format 0 is an empty folder.
-const STEPS: [fn(&RunDir, u64) -> Result<()>; 1] = [v1_create::apply];
+pub(crate) const STEPS: [Step; 1] = [v1_create::apply];
 
 /// The format that this build writes.
 pub const FORMAT_VERSION: u32 = STEPS.len() as u32;
@@ -20,29 +25,49 @@ pub const FORMAT_VERSION: u32 = STEPS.len() as u32;
 /// Returns the lock and the run's id.
 pub(crate) fn open_for_writing(dir: &RunDir) -> Result<(WriterLock, u64)> {
     // Read once before the lock is created, so that a folder that is refused stays untouched.
-    read_format(dir)?;
+    read_format(dir, &STEPS)?;
     dir.create_dirs(&dir.root)?;
     let lock = WriterLock::acquire(dir)?;
-    let mut format = read_format(dir)?.unwrap_or_else(|| Format { version: 0, run: random_id() });
-    for step in &STEPS[format.version as usize..] {
-        step(dir, format.run)?;
-        format.version += 1;
-        format.write(dir)?;
-    }
-    Ok((lock, format.run))
+    let format = read_format(dir, &STEPS)?.unwrap_or_else(|| Format { version: 0, run: random_id() });
+    advance(dir, format, &STEPS).map(|()| (lock, format.run))
 }
 
 /// Checks that the folder holds a run that this build can read, and returns its id.
 pub(crate) fn open_for_reading(dir: &RunDir) -> Result<u64> {
-    match read_format(dir)? {
-        Some(format) => Ok(format.run),
+    existing_format(dir, &STEPS).map(|format| format.run)
+}
+
+/// Applies the steps that an existing run lacks, and returns the format that it had.
+pub(crate) fn migrate(dir: &RunDir, steps: &[Step], dry_run: bool) -> Result<u32> {
+    let from = existing_format(dir, steps)?.version;
+    if !dry_run && (from as usize) < steps.len() {
+        let _lock = WriterLock::acquire(dir)?;
+        // Another process may have moved it on before the lock was taken.
+        advance(dir, existing_format(dir, steps)?, steps)?;
+    }
+    Ok(from)
+}
+
+/// The caller holds the lock.
+fn advance(dir: &RunDir, mut format: Format, steps: &[Step]) -> Result<()> {
+    for step in &steps[format.version as usize..] {
+        step(dir, format.run)?;
+        format.version += 1;
+        format.write(dir)?;
+    }
+    Ok(())
+}
+
+fn existing_format(dir: &RunDir, steps: &[Step]) -> Result<Format> {
+    match read_format(dir, steps)? {
+        Some(format) => Ok(format),
         None if dir.root.exists() => Err(Error::NotARun { path: dir.root.clone() }),
         None => Err(Error::NotFound { path: dir.root.clone() }),
     }
 }
 
-fn read_format(dir: &RunDir) -> Result<Option<Format>> {
+fn read_format(dir: &RunDir, steps: &[Step]) -> Result<Option<Format>> {
     check_process(&dir.root)?;
     codec::check_layout()?;
-    Format::read(dir, FORMAT_VERSION)
+    Format::read(dir, steps.len() as u32)
 }

@@ -71,8 +71,14 @@ fn find(root: &Path) -> Result<Vec<Found>> {
 fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(parent).with_context(|| format!("cannot list {}", parent.display()))?;
     let mut folders: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+    folders.retain(|path| !is_unfinished_fork(path));
     folders.sort();
     Ok(folders)
+}
+
+fn is_unfinished_fork(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('.') && name.ends_with(".forking")
 }
 
 fn row((path, summary): &Found) -> [String; 6] {

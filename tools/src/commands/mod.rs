@@ -4,9 +4,13 @@ mod debug;
 mod diff;
 mod events;
 mod export;
+mod fork;
+mod gc;
 mod import;
 mod ls;
+mod migrate;
 mod place;
+mod repair;
 mod replay;
 mod scalars;
 mod show;
@@ -33,7 +37,11 @@ pub enum Command {
     Debug(debug::Args),
     Tensor(tensor::Args),
     Diff(diff::Args),
+    Fork(fork::Args),
+    Gc(gc::Args),
     Verify(verify::Args),
+    Repair(repair::Args),
+    Migrate(migrate::Args),
     Import(import::Args),
     Export(export::Args),
     Place(place::Args),
@@ -64,7 +72,11 @@ impl Command {
             Command::Debug(args) => debug::run(args),
             Command::Tensor(args) => tensor::run(args),
             Command::Diff(args) => diff::run(args),
+            Command::Fork(args) => fork::run(args),
+            Command::Gc(args) => gc::run(args),
             Command::Verify(args) => verify::run(args),
+            Command::Repair(args) => repair::run(args),
+            Command::Migrate(args) => migrate::run(args),
             Command::Import(args) => import::run(args),
             Command::Export(args) => export::run(args),
             Command::Place(args) => place::run(args),

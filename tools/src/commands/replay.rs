@@ -105,8 +105,7 @@ impl<'a> Report<'a> {
     }
 
     fn quoted_run(&self) -> String {
-        let path = self.args.run.to_string_lossy();
-        quote(&if path.starts_with('-') { format!("./{path}") } else { path.into() })
+        text::quote_path(&self.args.run)
     }
 
     fn fork_command(&self) -> Option<String> {
@@ -116,14 +115,14 @@ impl<'a> Report<'a> {
             Some(_) => self.args.run.components().collect(),
             None => self.args.run.canonicalize().ok()?,
         };
-        let new = format!("{}-from-{step}", run.display());
-        let new = quote(&if new.starts_with('-') { format!("./{new}") } else { new });
+        let new = text::quote_path(format!("{}-from-{step}", run.display()).as_ref());
         let attempt = self.attempt.map_or_else(String::new, |id| format!(" --attempt {id}"));
         Some(format!("lastgood fork {} {new} --step {step}{attempt}", self.quoted_run()))
     }
 
     fn replay_command(&self, attempt: u32) -> String {
-        let watches: Vec<_> = self.args.watch.iter().map(|it| format!(" --watch {}", quote(&it.to_string()))).collect();
+        let watches: Vec<_> =
+            self.args.watch.iter().map(|it| format!(" --watch {}", text::quote(&it.to_string()))).collect();
         let recommended = if self.args.recommended { " --recommended" } else { "" };
         format!("lastgood replay {} --attempt {attempt}{}{recommended}", self.quoted_run(), watches.concat())
     }
@@ -278,9 +277,4 @@ fn found(FoldedHit { first, stats, scalar, .. }: &FoldedHit) -> String {
 
 fn lines(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(text::escape).collect::<Vec<_>>().join("\n")
-}
-
-/// One word for a shell. Only a NUL cannot be quoted, and no argument holds one.
-fn quote(word: &str) -> String {
-    shlex::try_quote(word).map_or_else(|_| word.into(), String::from)
 }

@@ -87,6 +87,7 @@ impl Report {
                 "id": attempt.id,
                 "started": json::time(attempt.started),
                 "resumed_from": attempt.resumed_from,
+                "forked_from": attempt.forked_from.as_ref().map(|path| path.to_string_lossy()),
                 "repeated": attempt.repeated,
                 "difference": difference,
                 "config": json::value(&attempt.config),
@@ -143,7 +144,12 @@ impl Report {
             ("Updated", text::time(self.summary.updated)),
             ("On disk", text::bytes(self.disk_bytes)),
         ];
-        Table::new(&[], facts.map(|(label, fact)| [label.into(), fact]))
+        // The parent comes first, then its own parent, and so on.
+        let lineage = self.attempts.iter().rev().filter_map(|attempt| {
+            let (parent, step) = (attempt.forked_from.as_ref()?, attempt.resumed_from?);
+            Some(("Forked from", format!("{} at step {step}", parent.display())))
+        });
+        Table::new(&[], facts.into_iter().chain(lineage).map(|(label, fact)| [label.into(), fact]))
     }
 
     fn config_table(&self) -> Table {

@@ -25,11 +25,21 @@ pub fn run(args: Args) -> Result<Outcome> {
     let progress = Progress::new("verifying");
     let report = Run::verify(&args.run, |done, total| progress.set(done, total))?;
     drop(progress);
-    if args.json { json::print(&to_json(&report)) } else { output::print(to_text(&report)) }?;
+    // A pack has no second copy to be rebuilt from.
+    let repairable = report.findings.iter().any(|it| it.file.ends_with("journal") || it.file.ends_with("FORMAT"));
+    let repair = repairable.then(|| format!("lastgood repair {}", text::quote_path(&args.run)));
+    if args.json {
+        let mut document = to_json(&report);
+        document["repair"] = repair.into();
+        json::print(&document)?;
+    } else {
+        let advice = repair.map(|command| format!("\nTo save what can be saved:  {}", text::escape(command)));
+        output::print(to_text(&report) + &advice.unwrap_or_default())?;
+    }
     Ok(Outcome::fine_if(report.findings.is_empty()))
 }
 
-fn to_json(report: &Verification) -> Json {
+pub(super) fn to_json(report: &Verification) -> Json {
     let findings = (report.findings.iter()).map(
         |it| json!({ "file": it.file.to_string_lossy(), "detail": it.detail, "steps": it.steps, "items": it.items }),
     );
@@ -42,7 +52,7 @@ fn to_json(report: &Verification) -> Json {
     })
 }
 
-fn to_text(report: &Verification) -> String {
+pub(super) fn to_text(report: &Verification) -> String {
     let mut lines = Vec::new();
     for finding in &report.findings {
         lines.push(format!("{}: {}", finding.file.display(), finding.detail));

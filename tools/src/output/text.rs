@@ -1,6 +1,7 @@
 //! Names, numbers and times, as people read them.
 
 use std::fmt::Display;
+use std::path::Path;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
@@ -73,4 +74,15 @@ pub fn abridged(items: impl IntoIterator<Item = impl Display>) -> String {
         items.splice(4..items.len() - 4, [gap]);
     }
     items.join(", ")
+}
+
+/// A word as a shell needs it.
+pub fn quote(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.into(), String::from)
+}
+
+/// A path as an argument of a command that the user can paste.
+pub fn quote_path(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    quote(&if path.starts_with('-') { format!("./{path}") } else { path.into() })
 }

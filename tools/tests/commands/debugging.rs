@@ -50,6 +50,9 @@ fn replay_tells_a_passing_overflow_from_a_lasting_nan() {
     let found = report(folder, "replay a;b", 1);
     let hits: Vec<_> = found["hits"].as_array().unwrap().iter().map(|it| json!([it["step"], it["name"]])).collect();
     assert_eq!((json!(hits), &found["last_good"]), (json!([[2, "scaled"], [4, "head"]]), &json!(3)));
+    let words = shlex::split(found["fork"].as_str().unwrap()).unwrap();
+    lastgood(folder, &words[1..].join(" "), 0);
+    assert_eq!(report(folder, "show a;b-from-3", 0)["checkpoint"], 3);
 
     let (out, _) = lastgood(folder, "replay a;b --watch tensor_too_large:max_gt=2.5@head", 1);
     assert_has(&out, &["First hit: head at step 3", "run.resume(state, 2)"]);

@@ -4,6 +4,7 @@ mod debugging;
 mod export;
 mod import;
 mod inspect;
+mod lifecycle;
 mod place;
 mod series;
 mod tensors;

@@ -1,0 +1,113 @@
+//! The runner, with two made-up formats after the first.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::{fs, io};
+
+use super::{Step, migrate, v1_create};
+use crate::error::IoContext;
+use crate::storage::RunDir;
+use crate::storage::fs::{Disk, File, FileSystem, Open};
+use crate::{Error, Result, Run};
+
+const STEPS: [Step; 3] = [v1_create::apply, |dir, _| put(dir, "two"), |dir, _| put(dir, "three")];
+
+fn put(dir: &RunDir, name: &str) -> Result<()> {
+    dir.replace(name, |file, path| file.write_at(name.as_bytes(), 0).doing("write", path))?;
+    dir.sync_dir(&dir.root)
+}
+
+/// Passes a number of calls on, and then none, not even those that clean up: as if the process had died.
+struct Mortal<T>(T, Arc<AtomicI64>);
+
+macro_rules! pass_on {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        fn $name(&self, $($argument: $type),*) -> io::Result<$result> {
+            self.alive()?.$name($($argument),*)
+        }
+    )*};
+}
+
+impl<T> Mortal<T> {
+    fn alive(&self) -> io::Result<&T> {
+        if self.1.fetch_sub(1, Relaxed) > 0 { Ok(&self.0) } else { Err(io::Error::other("killed")) }
+    }
+}
+
+impl FileSystem for Mortal<Disk> {
+    fn open(&self, path: &Path, how: Open) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(Mortal(self.alive()?.open(path, how)?, self.1.clone())))
+    }
+
+    pass_on! {
+        create_dir(path: &Path) -> ();
+        sync_dir(path: &Path) -> ();
+        rename(from: &Path, to: &Path) -> ();
+        symlink(target: &Path, link: &Path) -> ();
+        read_link(link: &Path) -> PathBuf;
+        hard_link(from: &Path, to: &Path) -> ();
+        remove(path: &Path) -> ();
+        list(path: &Path) -> Vec<String>;
+        free_bytes(path: &Path) -> u64;
+    }
+}
+
+impl File for Mortal<Box<dyn File>> {
+    pass_on! {
+        read_at(buffer: &mut [u8], offset: u64) -> ();
+        write_at(bytes: &[u8], offset: u64) -> ();
+        len() -> u64;
+        set_len(len: u64) -> ();
+        sync() -> ();
+        set_direct(direct: bool) -> ();
+    }
+}
+
+fn format_1() -> (tempfile::TempDir, RunDir) {
+    let folder = tempfile::tempdir().unwrap();
+    Run::open(folder.path()).unwrap().close().unwrap();
+    let dir = RunDir::new(folder.path()).unwrap();
+    (folder, dir)
+}
+
+/// How many of the made-up steps have left their work.
+fn done(dir: &RunDir) -> u32 {
+    let whole = |name: &&str| fs::read(dir.path(name)).is_ok_and(|bytes| bytes == name.as_bytes());
+    ["two", "three"].into_iter().take_while(whole).count() as u32
+}
+
+#[test]
+fn a_dry_run_changes_nothing_and_a_live_run_is_not_migrated() {
+    let (_folder, dir) = format_1();
+    let live = Run::open(&dir.root).unwrap();
+    assert_eq!(migrate(&dir, &STEPS, true).unwrap(), 1);
+    assert!(matches!(migrate(&dir, &STEPS, false), Err(Error::Locked { .. })));
+    live.close().unwrap();
+    assert_eq!((migrate(&dir, &STEPS, true).unwrap(), done(&dir)), (1, 0));
+
+    assert_eq!((migrate(&dir, &STEPS, false).unwrap(), done(&dir)), (1, 2));
+    assert!(matches!(Run::open(&dir.root), Err(Error::NewerFormat { found: 3, .. })));
+}
+
+#[test]
+fn a_migration_that_is_cut_off_anywhere_can_be_finished() {
+    let mut reached = Vec::new();
+    for calls in 0.. {
+        let (_folder, dir) = format_1();
+        let before = fs::read_to_string(dir.path(RunDir::FORMAT)).unwrap();
+        let mortal = RunDir { fs: Arc::new(Mortal(Disk, Arc::new(calls.into()))), ..dir.clone() };
+        let finished = migrate(&mortal, &STEPS, false).is_ok();
+        let version = migrate(&dir, &STEPS, true).unwrap();
+        assert!(version <= 1 + done(&dir), "FORMAT is ahead of the work after {calls} calls");
+        reached.push(version);
+
+        assert_eq!((migrate(&dir, &STEPS, false).unwrap(), done(&dir)), (version, 2));
+        assert_eq!(fs::read_to_string(dir.path(RunDir::FORMAT)).unwrap(), before.replace("format 1", "format 3"));
+        if finished {
+            break;
+        }
+    }
+    reached.dedup();
+    assert_eq!(reached, [1, 2, 3]);
+}
