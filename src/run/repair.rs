@@ -9,7 +9,7 @@ use crate::debugger::StreamKind;
 use crate::storage::format::Format;
 use crate::storage::records::{self, Blob, Events};
 use crate::storage::tables::*;
-use crate::storage::{Batch, RunDir, Salvage, View, WriterLock, now_ms};
+use crate::storage::{Batch, RunDir, Salvage, View, WriterLock, journal, now_ms};
 use crate::{Error, ErrorKind, FORMAT_VERSION, Result, Value, migrations};
 
 /// What [`Run::repair`] did.
@@ -33,17 +33,36 @@ impl Run {
     /// that is whole, and from every entry that still is. It keeps the old journal, and every pack.
     pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
         let (dir, mut repair) = (RunDir::new(path.as_ref())?, Repair::default());
+        if matches!(Run::open_readonly(&dir.root), Err(Error::Damaged { path, .. }) if path == dir.path(RunDir::FORMAT))
+            && let Some(run) = journal::run_id(&dir)
+        {
+            let _lock = WriterLock::acquire(&dir)?;
+            Format { version: FORMAT_VERSION, run }.write(&dir)?;
+            repair.rebuilt.push(dir.path(RunDir::FORMAT));
+        }
         let id = match migrations::open_for_reading(&dir) {
             Err(error) if error.kind() == ErrorKind::Damage => None,
             other => Some(other?),
         };
-        match Run::open_existing(&dir.root) {
-            Err(error) if error.kind() == ErrorKind::Damage => rebuild(&dir, id, &mut repair)?,
-            other => drop(other?),
+        match opens_with_every_pack(&dir) {
+            Ok(true) => {}
+            Err(error) if error.kind() != ErrorKind::Damage => return Err(error),
+            _ => rebuild(&dir, id, &mut repair)?,
         }
         Run::open_existing(&dir.root)?.close()?;
         Ok(Repair { remaining: Run::verify(&dir.root, |_, _| ())?, ..repair })
     }
+}
+
+/// A writer removes the packs that no entry names. They may be all that is left of a journal's lost end.
+fn opens_with_every_pack(dir: &RunDir) -> Result<bool> {
+    let known = Run::open_readonly(&dir.root)?.core.store.read(|view| view.all(PACKS))?;
+    let known: HashSet<u64> = known.into_iter().map(|(id, _)| id).collect();
+    let names = dir.fs.list(&dir.path(RunDir::PACKS)).unwrap_or_default();
+    if names.iter().filter_map(|name| RunDir::pack_id(name)).any(|id| !known.contains(&id)) {
+        return Ok(false);
+    }
+    Run::open_existing(&dir.root)?.close().map(|()| true)
 }
 
 fn rebuild(dir: &RunDir, id: Option<u64>, repair: &mut Repair) -> Result<()> {
@@ -55,8 +74,18 @@ fn rebuild(dir: &RunDir, id: Option<u64>, repair: &mut Repair) -> Result<()> {
             "neither it nor db/ holds a whole record, so nothing can be saved",
         ));
     }
-    repair.lost_entries = salvage.lost;
-    if salvage.lost > 0 {
+    let held: HashSet<u64> = salvage.read(|view| view.range(CHECKPOINTS, ..).map(|row| Ok(row?.0.1)).collect())?;
+    for gap in &salvage.gaps {
+        repair.lost_entries += gap.entries;
+        let steps = gap.checkpoints.iter().filter(|step| !held.contains(step));
+        repair.lost.extend(steps.map(|step| format!("the checkpoint of step {step}")));
+        let entries = if gap.entries == 1 { "entry" } else { "entries" };
+        repair.lost.push(format!(
+            "whatever else was in {} journal {entries} written from step {} on",
+            gap.entries, gap.from_step
+        ));
+    }
+    if repair.lost_entries > 0 {
         let batch = salvage.read(|view| drop_incomplete(view, &mut repair.lost))?;
         salvage.write(batch)?;
         let (newest, mut batch) =

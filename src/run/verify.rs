@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Run;
 use crate::debugger::StreamKind;
-use crate::storage::View;
-use crate::storage::records::{Blob, Events, Snapshot};
-use crate::storage::tables::{CHECKPOINTS, PACKS, SNAPSHOTS};
-use crate::{Error, Result};
+use crate::storage::records::{Blob, Body, Event, Events, PackContent, Snapshot};
+use crate::storage::tables::{CHECKPOINTS, CHUNKS, PACKS, SNAPSHOTS};
+use crate::storage::{Store, View, codec};
+use crate::{Error, ErrorKind, Result};
 
 /// What [`Run::verify`] found.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,7 @@ pub struct Finding {
     pub detail: String,
     /// The steps whose checkpoints cannot be read whole.
     pub steps: BTreeSet<u64>,
-    /// The tensors, pages and events that are affected.
+    /// The tensors, pages and events that are affected. A recorded tensor is named with its step.
     pub items: BTreeSet<String>,
 }
 
@@ -91,6 +91,7 @@ impl Run {
                 finding.items.insert(item.clone());
             }
         }
+        check_values(store, findings, &advance)?;
         for name in self.dataset_names()? {
             report.datasets += 1;
             for (page, error) in self.dataset(&name)?.check(&advance) {
@@ -101,6 +102,49 @@ impl Run {
         report.bytes += store.check_journal()?;
         Ok(())
     }
+}
+
+/// Checks the values of recorded tensors. The events that name them are only read if some are damaged.
+fn check_values(store: &Store, findings: &mut Findings, advance: &(dyn Fn(u64) + Sync)) -> Result<()> {
+    let chunks = store.read(|view| {
+        let mut chunks = Vec::new();
+        for row in view.range(CHUNKS, ..) {
+            let (hash, chunk) = row?;
+            if codec::owned::<PackContent>(&chunk.content) == PackContent::Values {
+                chunks.push(Blob { len: chunk.owned().extent.len(), chunks: vec![hash] });
+            }
+        }
+        Ok(chunks)
+    })?;
+    let damaged: HashMap<_, _> = store.check_blobs(&chunks, true, advance)?.into_iter().collect();
+    if damaged.is_empty() {
+        return Ok(());
+    }
+    for error in damaged.values() {
+        findings.note(error.clone())?;
+    }
+    for (_, block) in store.read(|view| view.all(StreamKind::Tensor.table()))? {
+        let events = match block.events {
+            Events::Inline(events) => events,
+            Events::Spilled(blob) => match store.read_record::<Vec<Event>>(&blob) {
+                // A damaged block has a finding of its own.
+                Err(error) if matches!(error.kind(), ErrorKind::Damage | ErrorKind::NotFound) => continue,
+                events => events?.owned(),
+            },
+        };
+        for Event { step, body, .. } in events {
+            let Body::Tensors(tensors) = body else { continue };
+            for tensor in tensors {
+                for error in tensor.values.iter().flat_map(|blob| &blob.chunks).filter_map(|hash| damaged.get(hash)) {
+                    findings
+                        .note(error.clone())?
+                        .items
+                        .insert(format!("recorded tensor {} of step {step}", tensor.name));
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Every blob that a checkpoint, a snapshot or a stream refers to.

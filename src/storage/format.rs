@@ -59,7 +59,13 @@ fn check_vacant(dir: &RunDir) -> Result<()> {
     };
     names.retain(|name| !HARMLESS.contains(&name.as_str()));
     let has = |wanted: &str| names.iter().any(|name| name == wanted);
-    if !has(RunDir::FORMAT) && journal::has_entries(dir) {
+    // A creation writes `FORMAT` before any entry or pack, so starting afresh here would destroy a run.
+    let has_packs = || {
+        dir.fs
+            .list(&dir.path(RunDir::PACKS))
+            .is_ok_and(|names| names.iter().any(|name| RunDir::pack_id(name).is_some()))
+    };
+    if !has(RunDir::FORMAT) && (journal::has_entries(dir) || (has(RunDir::LOCK) && has_packs())) {
         return Err(Error::damaged(dir.path(RunDir::FORMAT), "it is missing"));
     }
     let half_created = has(RunDir::LOCK) && names.iter().all(|name| OURS.contains(&name.trim_end_matches(".new")));

@@ -1,7 +1,9 @@
 //! Keeps a database in step with the journal: the writer's recovery, and a reader's following.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use super::closed::{self, Condition};
 use super::codec::Record;
 use super::fs::{Disk, FileSystem};
 use super::journal::Reader;
@@ -16,6 +18,8 @@ use crate::{Error, Result};
 const HEADROOM_BYTES: u64 = 32 << 20;
 /// How much more space than the journal sled may need for the same records.
 const GROWTH: u64 = 4;
+/// Waste below this is not worth a rebuild.
+const SLACK_BYTES: u64 = 256 << 10;
 /// How much of the journal goes into one transaction while catching up.
 const TRANSACTION_BYTES: usize = 4 << 20;
 
@@ -60,9 +64,11 @@ impl Index {
 
         let path = dir.path(RunDir::DB);
         if !dir.fs.free_bytes(&dir.root).is_ok_and(|free| free >= room_for(reader.len())) {
-            return Ok((Self::private(dir, run)?, recovered));
+            return Ok((Self::elsewhere(dir, run)?, recovered));
         }
-        if let Ok(trees) = Trees::open(&path, false) {
+        if closed::condition(&path) == Condition::Unchanged
+            && let Ok(trees) = Trees::open(&path, false)
+        {
             let applied = trees.applied.as_ref();
             if applied.is_none_or(|applied| applied.run == run) && trees.is_whole() {
                 reader.check_reaches(applied.map_or(0, |applied| applied.head.sequence))?;
@@ -88,7 +94,13 @@ impl Index {
             index.catch_up()?;
             Ok(index)
         };
-        in_place().or_else(|_| Self::private(dir, run))
+        in_place().or_else(|_| Self::elsewhere(dir, run))
+    }
+
+    /// A writer's private database. `db/` is still needed for the note of the last entry.
+    fn elsewhere(dir: &RunDir, run: u64) -> Result<Self> {
+        let _ = std::fs::create_dir(dir.path(RunDir::DB));
+        Self::private(dir, run)
     }
 
     /// Whether the trees can answer queries.
@@ -121,6 +133,20 @@ impl Index {
     /// Notes that the same contents now end at `head`, in a new generation, or at an unknown place.
     pub fn move_to(&mut self, head: Option<Head>) {
         self.behind = self.behind || head.is_none_or(|head| self.apply(&[], head).is_err());
+    }
+
+    /// Rebuilds a database that is far larger than its image, since sled is slow to reuse space.
+    /// A failure leaves one that works.
+    pub fn shrink(&mut self, image_bytes: u64) {
+        if bytes_on_disk(self.trees.path()) <= SLACK_BYTES + image_bytes.saturating_mul(GROWTH) {
+            return;
+        }
+        // A stand-in lets the old database close before another takes its path.
+        let Ok(private) = Self::private(&self.dir, self.run) else { return };
+        *self = private;
+        if let Ok(rebuilt) = Self::rebuilt(&self.dir, self.run) {
+            *self = rebuilt;
+        }
     }
 
     /// Returns false if the journal does not continue these trees.
@@ -161,8 +187,22 @@ impl Index {
     }
 }
 
-fn room_for(journal_bytes: u64) -> u64 {
+impl Drop for Index {
+    fn drop(&mut self) {
+        // Trees that fell behind are being replaced, so their folder is already another database's.
+        self.trees.reusable &= !self.behind;
+    }
+}
+
+pub(super) fn room_for(journal_bytes: u64) -> u64 {
     HEADROOM_BYTES + journal_bytes.saturating_mul(GROWTH)
+}
+
+fn bytes_on_disk(path: &Path) -> u64 {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flatten().map(|entry| bytes_on_disk(&entry.path())).sum(),
+        Err(_) => path.metadata().map_or(0, |file| file.blocks() * 512),
+    }
 }
 
 /// Moves the folder aside first: an orphan that holds it, or a kill, must not leave half of it.

@@ -7,6 +7,7 @@ mod batch;
 mod blob_read;
 mod blob_write;
 mod buffer;
+mod closed;
 pub(crate) mod codec;
 mod dir;
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! Builds a new journal from what is left of a damaged one and of the trees.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
+use super::closed::{self, Condition};
 use super::codec::{Record, owned};
 use super::journal::{self, Remains};
 use super::records::{Change, Entry, Head, Pack, PackContent, Summary};
@@ -20,17 +22,29 @@ pub(crate) struct Salvage {
     summary: Summary,
     /// The highest entry number that anything has seen.
     last: u64,
-    /// How many committed entries are in neither the journal nor the trees.
-    pub lost: u64,
+    /// The committed entries that are in neither the journal nor the trees.
+    pub gaps: Vec<Gap>,
+}
+
+/// Consecutive entries that are lost.
+pub(crate) struct Gap {
+    pub entries: u64,
+    /// The step that the run had reached before them.
+    pub from_step: u64,
+    /// The checkpoints that their seals name.
+    pub checkpoints: BTreeSet<u64>,
 }
 
 impl Salvage {
     /// `run` is the id in `FORMAT`, if that can be read. The caller holds the lock.
     pub fn gather(dir: &RunDir, run: Option<u64>) -> Result<Self> {
-        let remains = Remains::read(dir)?;
-        let path = dir.path(RunDir::DB);
-        let old = path.exists().then(|| Trees::open(&path, false).ok()).flatten().filter(Trees::is_whole);
+        let copy = copy_of_database(dir)?;
+        let old = copy.as_ref().and_then(|copy| Trees::open(&copy.database(), true).ok()).filter(Trees::is_whole);
         let applied = old.as_ref().and_then(|trees| trees.applied.clone());
+        // Where `FORMAT` and the trees agree, a journal that does not is another run's.
+        let agreed = run.filter(|&run| applied.as_ref().is_some_and(|applied| applied.run == run));
+        let remains = Remains::read(dir)?
+            .filter(|remains| remains.header.as_ref().zip(agreed).is_none_or(|(header, run)| header.run == run));
         let header = remains.as_ref().and_then(|remains| remains.header.clone());
         let run = header
             .as_ref()
@@ -40,14 +54,16 @@ impl Salvage {
             .unwrap_or_else(random_id);
         let applied = applied.filter(|applied| applied.run == run);
 
-        let scratch = Scratch::create(0)?;
+        let scratch =
+            Scratch::create(super::index::room_for(dir.path(RunDir::JOURNAL).metadata().map_or(0, |file| file.len())))?;
         let trees = Trees::open(&scratch.database(), true)?;
         let sealed = remains.as_ref().map_or(0, |remains| remains.last_sealed);
         let last = [witness::read(dir, run), sealed, header.as_ref().map_or(0, |header| header.image_end)]
             .into_iter()
             .max()
             .unwrap_or(0);
-        let mut salvage = Salvage { trees, _scratch: scratch, run, summary: Summary::default(), last, lost: 0 };
+        let mut salvage =
+            Salvage { trees, _scratch: scratch, run, summary: Summary::default(), last, gaps: Vec::new() };
 
         // Trees from before this generation lack removals that its image no longer mentions, so
         // they serve only if they had reached the very entry that the image was taken at.
@@ -64,12 +80,15 @@ impl Salvage {
         for entry in remains.iter().flat_map(Remains::entries) {
             let (number, entry) = entry?;
             if reached.is_none_or(|reached| number > reached) {
-                salvage.lost += reached.map_or(0, |reached| number - reached - 1);
+                // With no number to count from, at least the file's first entry is lost.
+                let first = || remains.as_ref().and_then(Remains::first).unwrap_or(number.saturating_sub(1));
+                let expected = reached.map_or_else(first, |reached| reached + 1);
+                salvage.note_gap(expected..=number.saturating_sub(1), remains.as_ref());
                 salvage.absorb(&entry)?;
                 reached = Some(number);
             }
         }
-        salvage.lost += salvage.last.saturating_sub(reached.unwrap_or(0));
+        salvage.note_gap(reached.unwrap_or(0) + 1..=salvage.last, remains.as_ref());
         salvage.last = salvage.last.max(reached.unwrap_or(0));
         Ok(salvage)
     }
@@ -111,6 +130,19 @@ impl Salvage {
         dir.sync_dir(&dir.root).map(|()| kept)
     }
 
+    fn note_gap(&mut self, numbers: RangeInclusive<u64>, remains: Option<&Remains>) {
+        if numbers.is_empty() {
+            return;
+        }
+        let sealed = remains.into_iter().flat_map(|remains| remains.summaries.range(numbers.clone()));
+        let checkpoints = sealed.filter_map(|(_, summary)| summary.checkpoint);
+        self.gaps.push(Gap {
+            entries: numbers.end() - numbers.start() + 1,
+            from_step: self.summary.step,
+            checkpoints: checkpoints.filter(|&step| Some(step) != self.summary.checkpoint).collect(),
+        });
+    }
+
     fn absorb(&mut self, entry: &Record<Entry>) -> Result<()> {
         self.summary = owned(&entry.summary);
         self.apply(owned(&entry.changes))
@@ -122,4 +154,21 @@ impl Salvage {
         let entry = self.trees.entry(changes, self.summary)?;
         self.trees.apply(self.run, &[entry], head)
     }
+}
+
+/// sled changes the files that it opens, so it gets a copy, and none of files that are known to be damaged.
+fn copy_of_database(dir: &RunDir) -> Result<Option<Scratch>> {
+    let path = dir.path(RunDir::DB);
+    let names = closed::files(&path).unwrap_or_default();
+    if names.is_empty() || closed::condition(&path) == Condition::Changed {
+        return Ok(None);
+    }
+    let bytes: u64 = names.iter().filter_map(|name| path.join(name).metadata().ok()).map(|file| file.len()).sum();
+    let scratch = Scratch::create(super::index::room_for(bytes))?;
+    for name in names {
+        let to = scratch.database().join(&name);
+        to.parent().map_or(Ok(()), std::fs::create_dir_all).doing("create", &to)?;
+        std::fs::copy(path.join(&name), &to).doing("copy", &path.join(name))?;
+    }
+    Ok(Some(scratch))
 }

@@ -11,6 +11,7 @@ use sled::Transactional;
 use sled::transaction::{ConflictableTransactionError, TransactionError};
 use twox_hash::XxHash3_64;
 
+use super::closed;
 use super::codec::{Record, Stored, checksum, encode};
 use super::fs::{Disk, FileSystem};
 use super::keys::Key;
@@ -41,6 +42,8 @@ pub(crate) struct Trees {
     trees: ManuallyDrop<(Vec<sled::Tree>, sled::Db)>,
     path: PathBuf,
     failed: AtomicBool,
+    /// Whether a clean close is noted, so that the files may be opened again.
+    pub reusable: bool,
     /// `None` in a new database.
     pub applied: Option<Applied>,
 }
@@ -53,6 +56,7 @@ impl Trees {
     /// Opens a database, creating the trees that it lacks. A `temporary` one is never synced.
     pub fn open(path: &Path, temporary: bool) -> Result<Self> {
         SLED_PROCESS.store(std::process::id(), Relaxed);
+        closed::withdraw(path);
         let config =
             sled::Config::new().path(path).temporary(temporary).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let opened = catch_unwind(AssertUnwindSafe(|| {
@@ -64,7 +68,13 @@ impl Trees {
             trees.push(sled::Tree::clone(&db));
             let applied = db.get(APPLIED)?.and_then(Record::<Applied>::from_sled).map(|record| record.owned());
             let trees = ManuallyDrop::new((ManuallyDrop::into_inner(trees), ManuallyDrop::into_inner(db)));
-            sled::Result::Ok(Trees { trees, path: path.to_owned(), failed: AtomicBool::new(false), applied })
+            sled::Result::Ok(Trees {
+                trees,
+                path: path.to_owned(),
+                failed: AtomicBool::new(false),
+                reusable: !temporary,
+                applied,
+            })
         }));
         match opened {
             Ok(Ok(trees)) => Ok(trees),
@@ -200,7 +210,9 @@ impl Drop for Trees {
         if !self.has_failed() && !cramped {
             // SAFETY: the field is not used again, since `self` is being dropped.
             let trees = unsafe { ManuallyDrop::take(&mut self.trees) };
-            let _ = catch_unwind(AssertUnwindSafe(|| drop(trees)));
+            if catch_unwind(AssertUnwindSafe(|| drop(trees))).is_ok() && self.reusable {
+                let _ = closed::note(&self.path);
+            }
         }
     }
 }

@@ -11,8 +11,10 @@ use super::codec::{frame, frame_len, unframe};
 use super::fs::Open;
 use super::records::Witness;
 
+pub(super) const NAME: &str = "head";
+
 fn path(dir: &RunDir) -> PathBuf {
-    dir.path(RunDir::DB).join("head")
+    dir.path(RunDir::DB).join(NAME)
 }
 
 pub(super) fn write(dir: &RunDir, run: u64, sequence: u64) {

@@ -7,10 +7,10 @@ use rkyv::util::AlignedVec;
 
 use super::{ENTRY_HEADER, FILE_HEADER, MAGIC, SEAL, SEAL_MAGIC, advance, origin, seal_of};
 use crate::error::IoContext;
-use crate::storage::RunDir;
 use crate::storage::codec::{self, Record, Stored, checksum, frame_len, unframe};
 use crate::storage::fs::{File, Open};
 use crate::storage::records::{Entry, EntryHeader, Head, JournalHeader, Seal, Summary};
+use crate::storage::{RunDir, witness};
 use crate::{Error, Result};
 
 const SEARCH_WINDOW_BYTES: u64 = 1 << 20;
@@ -31,6 +31,10 @@ impl Reader {
     pub fn open(dir: &RunDir, run: u64) -> Result<Self> {
         let reader = Self::open_any(dir)?;
         if reader.header.run != run {
+            // `FORMAT` has no checksum, so the writer's note decides which of the two is wrong.
+            if witness::read(dir, reader.header.run) > 0 {
+                return Err(Error::damaged(dir.path(RunDir::FORMAT), "its run id is not the one in the journal"));
+            }
             return Err(Error::damaged(reader.path, "its run id is not the one in FORMAT"));
         }
         Ok(reader)
@@ -185,5 +189,12 @@ pub(crate) fn summary(dir: &RunDir, run: u64) -> Result<Summary> {
 
 /// Whether the folder has a journal, of any run, that something was written to.
 pub(crate) fn has_entries(dir: &RunDir) -> bool {
-    Reader::open_any(dir).is_ok_and(|reader| reader.len > FILE_HEADER)
+    Reader::open_unchecked(dir).is_ok_and(|(reader, header)| {
+        reader.len > FILE_HEADER && (header.is_some() || reader.seals_from(0).any(|seal| seal.is_ok()))
+    })
+}
+
+/// The run that the journal's header names, if that is whole.
+pub(crate) fn run_id(dir: &RunDir) -> Option<u64> {
+    Reader::open_any(dir).ok().map(|reader| reader.header.run)
 }
