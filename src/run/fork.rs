@@ -14,7 +14,7 @@ use crate::storage::{Batch, RunDir, View, WriterLock, now_ms};
 use crate::{Error, Result};
 
 /// A live parent's retention can remove a pack between the reading of the records and its link.
-const TRIES: usize = 8;
+const TRIES: usize = 64;
 
 /// How a fork gets its packs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,43 +42,56 @@ impl Timeline<'_> {
             (which.into(), RunDir { fs: self.core.store.dir().fs.clone(), ..RunDir::new(path.as_ref())? });
         let draft = draft_of(&target)?;
         self.core.store.flush()?;
-        let mut tries = 1;
-        let step = loop {
-            let built = self.build(&draft, which, sharing);
-            if built.is_err() && WriterLock::holder(&draft).is_none() {
+        // A wrong step is refused before anything is created.
+        self.choose(&self.checkpoints()?, which)?;
+        let step = self.build(&draft, which, sharing).inspect_err(|_| {
+            if WriterLock::holder(&draft).is_none() {
                 let _ = std::fs::remove_dir_all(&draft.root);
             }
-            match built {
-                Err(Error::Removed { .. }) if tries < TRIES => tries += 1,
-                other => break other?,
-            }
-        };
+        })?;
         let renamed = target.fs.rename(&draft.root, &target.root).doing("create", &target.root);
         renamed.inspect_err(|_| drop(std::fs::remove_dir_all(&draft.root)))?;
         target.root.parent().map_or(Ok(()), |parent| target.sync_dir(parent)).map(|()| step)
     }
 
     fn build(&self, draft: &RunDir, which: Which, sharing: Sharing) -> Result<u64> {
-        let parent = &self.core.store;
-        let info = self.choose(&self.checkpoints()?, which)?;
-        let (batch, packs) = parent.read(|view| inherit(view, self.attempt, info, parent.root()))?;
         if let Some(pid) = WriterLock::holder(draft) {
             return Err(Error::Locked { path: draft.root.clone(), pid });
         }
         // What a killed fork to the same place left.
         let _ = std::fs::remove_dir_all(&draft.root);
+        // Created first, so that nothing slow lies between choosing the packs and taking them.
         let fork = super::Options::new().open_in(draft.clone())?;
-        for (id, pack) in packs {
-            match draft.adopt_pack(parent.dir(), id, pack.len, sharing == Sharing::Link) {
-                Err(Error::Damaged { .. }) if parent.read(|view| view.get(PACKS, &id))?.is_none() => {
-                    return Err(Error::Removed { path: parent.root().to_owned() });
-                }
-                other => other?,
+        let mut tries = 1;
+        let (step, batch) = loop {
+            match self.take(draft, which, sharing) {
+                Err(Error::Removed { .. }) if tries < TRIES => tries += 1,
+                other => break other?,
             }
-        }
+        };
         draft.sync_dir(&draft.path(RunDir::PACKS))?;
         batch.split().try_for_each(|part| fork.core.store.write(part))?;
-        fork.close().map(|()| info.step)
+        fork.close().map(|()| step)
+    }
+
+    /// Gives the draft the packs of a checkpoint, or on failure none. Returns its step and the fork's records.
+    fn take(&self, draft: &RunDir, which: Which, sharing: Sharing) -> Result<(u64, Batch)> {
+        let parent = &self.core.store;
+        let info = self.choose(&self.checkpoints()?, which)?;
+        let (batch, mut packs) = parent.read(|view| inherit(view, self.attempt, info, parent.root()))?;
+        // Retention removes only packs of tensors, so those go first.
+        packs.sort_by_key(|(_, pack)| pack.content != PackContent::Tensors);
+        let Err(error) = draft.adopt_packs(parent.dir(), &packs, sharing == Sharing::Link) else {
+            return Ok((info.step, batch));
+        };
+        packs.iter().for_each(|(id, _)| drop(draft.fs.remove(&draft.pack(*id))));
+        if let Error::Damaged { path, .. } = &error
+            && let Some((id, _)) = packs.iter().find(|(id, _)| parent.dir().pack(*id) == *path)
+            && parent.read(|view| view.get(PACKS, id))?.is_none()
+        {
+            return Err(Error::Removed { path: parent.root().to_owned() });
+        }
+        Err(error)
     }
 }
 
@@ -86,6 +99,9 @@ impl Timeline<'_> {
 fn draft_of(target: &RunDir) -> Result<RunDir> {
     let occupied =
         || Error::Invalid(format!("cannot fork into {}: it is not a new or empty folder", target.root.display()));
+    if target.root.is_file() {
+        return Err(occupied());
+    }
     match target.fs.list(&target.root).doing("list", &target.root) {
         Ok(names) if !names.is_empty() => return Err(occupied()),
         Ok(_) | Err(Error::NotFound { .. }) => {}

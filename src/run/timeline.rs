@@ -67,9 +67,19 @@ impl Timeline<'_> {
         Ok(self.core.store.read(|view| Spans::read(view, self.attempt))?.0.into_iter().collect())
     }
 
-    /// Reads one of its checkpoints.
+    /// Reads one of its checkpoints. If retention removes the chosen one meanwhile, it chooses again.
     pub fn load(&self, which: impl Into<Which>) -> Result<Checkpoint> {
-        Checkpoint::read(self.core, self.choose(&self.checkpoints()?, which.into())?)
+        let (which, mut tried) = (which.into(), None);
+        loop {
+            let info = self.choose(&self.checkpoints()?, which)?;
+            match Checkpoint::read(self.core, info) {
+                Err(Error::Removed { .. }) if !matches!(which, Which::Step(_)) && tried != Some(info) => {
+                    crate::storage::wait::check_interrupt()?;
+                    tried = Some(info);
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     pub(super) fn choose(&self, checkpoints: &[CheckpointInfo], which: Which) -> Result<CheckpointInfo> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::codec::checksum;
 use super::fs::{Disk, File, FileSystem, Open};
+use super::records::Pack;
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -111,15 +112,25 @@ impl RunDir {
         outcome
     }
 
-    /// Links another run's pack into this one, or else copies its first `len` bytes and syncs them.
-    pub fn adopt_pack(&self, owner: &RunDir, id: u64, len: u64, link: bool) -> Result<()> {
-        const PIECE_BYTES: u64 = 4 << 20;
-        let (from, to) = (owner.pack(id), self.pack(id));
-        if link && self.fs.hard_link(&from, &to).is_ok() {
-            return Ok(());
+    /// Links another run's packs into this one, or else copies and syncs them.
+    pub fn adopt_packs(&self, owner: &RunDir, packs: &[(u64, Pack)], link: bool) -> Result<()> {
+        const OPEN_AT_ONCE: usize = 128;
+        let linked = |id| link && self.fs.hard_link(&owner.pack(id), &self.pack(id)).is_ok();
+        let unlinked: Vec<_> = packs.iter().filter(|(id, _)| !linked(*id)).collect();
+        for group in unlinked.chunks(OPEN_AT_ONCE) {
+            // Opened ahead of the slow part: an open pack outlives its removal by a live owner.
+            let sources = group.iter().map(|(id, _)| owner.open_required(&owner.pack(*id), Open::Read));
+            for ((id, pack), source) in group.iter().zip(sources.collect::<Result<Vec<_>>>()?) {
+                self.copy_pack(&*source, owner.pack(*id), *id, pack.len)?;
+            }
         }
-        let (source, copy) =
-            (owner.open_required(&from, Open::Read)?, self.fs.open(&to, Open::Create).doing("create", &to)?);
+        Ok(())
+    }
+
+    fn copy_pack(&self, source: &dyn File, from: PathBuf, id: u64, len: u64) -> Result<()> {
+        const PIECE_BYTES: u64 = 4 << 20;
+        let to = self.pack(id);
+        let copy = self.fs.open(&to, Open::Create).doing("create", &to)?;
         let mut buffer = vec![0; len.min(PIECE_BYTES) as usize];
         // A pack that has lost its end is copied as it is, and `verify` says the same of both runs.
         let len = len.min(source.len().doing("read", &from)?);

@@ -185,6 +185,9 @@ impl Writer {
         let settled = self.journal.settle();
         if let Some(index) = &mut *shared.index.write() {
             index.move_to(settled.is_ok().then_some(head));
+            if settled.is_ok() {
+                index.shrink(self.image_bytes);
+            }
         }
         settled
     }

@@ -1,0 +1,13 @@
+//! A run's life cycle: retention, gc, forks, and readers and resources over a long run.
+
+#[allow(dead_code, reason = "shared with the durability tests, which use all of it")]
+#[path = "../durability/support.rs"]
+mod runs;
+
+mod fork;
+mod gc;
+mod process;
+mod readers;
+mod resources;
+mod retention;
+mod support;
