@@ -147,6 +147,7 @@ impl Index {
         if let Ok(rebuilt) = Self::rebuilt(&self.dir, self.run) {
             *self = rebuilt;
         }
+        release_freed_memory();
     }
 
     /// Returns false if the journal does not continue these trees.
@@ -196,6 +197,18 @@ impl Drop for Index {
 
 pub(super) fn room_for(journal_bytes: u64) -> u64 {
     HEADROOM_BYTES + journal_bytes.saturating_mul(GROWTH)
+}
+
+/// glibc otherwise keeps the closed databases' page tables resident, which are megabytes each.
+fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: this is glibc's signature, and the call is thread-safe and touches only freed memory.
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
 }
 
 fn bytes_on_disk(path: &Path) -> u64 {
