@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
 from types import TracebackType
-from typing import Any, NamedTuple, SupportsFloat
+from typing import Any, Literal, NamedTuple, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ from ._data import Datasets
 from ._debugger import Debugging
 from ._errors import UsageError, attempt_id, warn, whole
 from ._progress import Progress
+from ._retention import retention
 from ._sessions import Sessions
 
 _writers: weakref.WeakValueDictionary[str, Run] = weakref.WeakValueDictionary()
@@ -34,13 +35,17 @@ class Difference(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """One stretch of training. `repeated` counts the earlier attempt's values that it logged again, bit for bit."""
+    """One stretch of training. `repeated` counts the earlier attempt's values that it logged again, bit for bit.
+
+    `forked_from` is the parent's path, for the attempt that a fork began with.
+    """
 
     id: int
     resumed_from: int | None
     config: Any
     repeated: int
     difference: Difference | None
+    forked_from: Path | None
 
 
 class PendingCommit:
@@ -63,26 +68,34 @@ def open(
     *,
     readonly: bool = False,
     config: Any = None,
+    keep_last: int | None = None,
+    keep_every: int | None = None,
+    keep_best: tuple[str, Literal["min", "max"]] | None = None,
     handle_signals: bool = False,
 ) -> Run:
     """Open the run in the folder `path`. For a writer, a missing or empty folder becomes a new run.
 
     Opening a run for writing again in one process, as a notebook does, closes the old writer.
 
+    By default every checkpoint is kept. With any `keep_` rule, those that no rule names are removed after
+    each commit, except the newest, the best and the last good one.
+
     Args:
         readonly: follow the run without writing in it, even while it is being trained.
         config: the job's settings, such as `vars(args)`. A change from the last attempt draws a warning.
+        keep_last: keep this many of the newest checkpoints.
+        keep_every: keep the checkpoints whose step is a multiple of this.
+        keep_best: keep the checkpoint with the best value of a scalar at its step, as in `("val_loss", "min")`.
         handle_signals: let SIGTERM and SIGUSR1 set `stop_requested` instead of ending the process.
     """
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise UsageError(f"a run's path must be a str or a Path, not {path!r}")
+    path = _run_path(path)
+    keep = retention(keep_last, keep_every, keep_best, readonly)
     if handle_signals:
         _signals.check_thread()
-    path = os.path.expanduser(path)
     stored_config = None if config is None else _state.encode_config(config)
     if not readonly and (old := _writers.get(os.path.realpath(path))):
         old.close()
-    run = Run(_native.Run(path, readonly=readonly, config=stored_config), handle_signals)
+    run = Run(_native.Run(path, readonly=readonly, config=stored_config, keep=keep), handle_signals)
     if not readonly:
         _writers[os.path.realpath(path)] = run
     run._warn()
@@ -153,9 +166,9 @@ class Run(Debugging, Datasets):
     def resume(self, state: MutableMapping[Any, Any], step: int | str | None = None, *, strict: bool = True) -> int:
         """Restore `state` in place, with the random generators, and return the step; 0 for a new run.
 
-        Later steps leave the timeline. Without `step`, it takes the newest whole checkpoint. If the
-        keys or shapes differ, it raises `MismatchError` before it changes anything; with
-        `strict=False` it restores what fits, and warns of the rest.
+        Later steps leave the timeline. `step` is a number, `"good"` or `"best"`; without it, this takes
+        the newest whole checkpoint. If the keys or shapes differ, it raises `MismatchError` before it
+        changes anything; with `strict=False` it restores what fits, and warns of the rest.
         """
         _check_state(state, MutableMapping)
         notes: list[str] = []
@@ -187,6 +200,24 @@ class Run(Debugging, Datasets):
         _check_state(into, MutableMapping)
         self._warn(*_state.restore(checkpoint, into, strict=strict, generators=False))
         return into
+
+    def fork(
+        self,
+        path: str | os.PathLike[str],
+        step: int | str | None = None,
+        *,
+        copy: bool = False,
+        attempt: int | None = None,
+    ) -> Path:
+        """Create a run in the missing or empty folder `path`, and return its absolute path.
+
+        It has the data sets, and the history and checkpoints up to `step`: a number, `"good"`, `"best"`, or
+        by default the newest. It shares this run's packs by hard links, unless `copy` is set.
+        """
+        path = _run_path(path)
+        self._native.fork(path, step, bool(copy), attempt_id(attempt))
+        self._warn()
+        return Path(path).absolute()
 
     def steps(self, *, attempt: int | None = None) -> list[int]:
         """List the steps of the timeline's checkpoints, ascending."""
@@ -221,8 +252,8 @@ class Run(Debugging, Datasets):
     def attempts(self) -> list[Attempt]:
         """List the attempts. Each resume starts one."""
         return [
-            Attempt(id, resumed_from, _state.decode_config(config), repeated, difference and Difference(*difference))
-            for id, resumed_from, config, repeated, difference in self._native.attempts()
+            Attempt(id, step, _state.decode_config(config), repeated, difference and Difference(*difference), parent)
+            for id, step, config, repeated, difference, parent in self._native.attempts()
         ]
 
     def flush(self) -> None:
@@ -271,6 +302,12 @@ def _close_unattended(native: _native.Run, stop: Callable[[], None]) -> None:
         native.close(not crashed)
     finally:
         _signals.forget(stop)
+
+
+def _run_path(path: str | os.PathLike[str]) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise UsageError(f"a run's path must be a str or a Path, not {path!r}")
+    return os.path.expanduser(path)
 
 
 def _check_state(state: object, kind: type) -> None:

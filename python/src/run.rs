@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lastgood::{Options, PendingCommit, State, Timeline, Which};
+use lastgood::{Goal, Options, PendingCommit, Retention, Sharing, State, Timeline, Which};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
@@ -26,12 +26,27 @@ enum Data {
     Fetched(Py<PyAny>, u64),
 }
 
+/// `keep_last`, `keep_every`, and `keep_best` as a name and whether the highest value wins.
+type Keep = (Option<u64>, Option<u64>, Option<(String, bool)>);
+
 #[pymethods]
 impl Run {
     #[new]
-    #[pyo3(signature = (path, *, readonly, config))]
-    fn new(py: Python<'_>, path: PathBuf, readonly: bool, config: Option<Bound<'_, PyAny>>) -> PyResult<Self> {
-        let mut options = Options::new();
+    #[pyo3(signature = (path, *, readonly, config, keep))]
+    fn new(
+        py: Python<'_>,
+        path: PathBuf,
+        readonly: bool,
+        config: Option<Bound<'_, PyAny>>,
+        keep: Keep,
+    ) -> PyResult<Self> {
+        let (last, every, best) = keep;
+        let mut retention = last.into_iter().fold(Retention::new(), Retention::keep_last);
+        retention = every.into_iter().fold(retention, Retention::keep_every);
+        if let Some((name, highest)) = best {
+            retention = retention.keep_best(name, if highest { Goal::Max } else { Goal::Min });
+        }
+        let mut options = Options::new().retention(retention);
         if let Some(config) = config {
             options = options.config(from_node(&config)?);
         }
@@ -91,6 +106,18 @@ impl Run {
         blocking(py, || self.timeline(attempt)?.load(which)).map(Checkpoint)
     }
 
+    fn fork(
+        &self,
+        py: Python<'_>,
+        path: PathBuf,
+        step: Option<Bound<'_, PyAny>>,
+        copy: bool,
+        attempt: Option<u32>,
+    ) -> PyResult<u64> {
+        let (which, sharing) = (which(step)?, if copy { Sharing::Copy } else { Sharing::Link });
+        blocking(py, || self.timeline(attempt)?.fork(path, which, sharing))
+    }
+
     fn steps(&self, py: Python<'_>, attempt: Option<u32>) -> PyResult<Vec<u64>> {
         let checkpoints = blocking(py, || self.timeline(attempt)?.checkpoints())?;
         Ok(checkpoints.iter().map(|checkpoint| checkpoint.step).collect())
@@ -121,8 +148,14 @@ impl Run {
     fn attempts<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let attempts = blocking(py, || self.0.attempts())?.into_iter().map(|attempt| {
             let difference = attempt.difference.map(|found| (found.step, found.name, found.before, found.now));
-            let fields =
-                (attempt.id, attempt.resumed_from, to_node(py, &attempt.config)?, attempt.repeated, difference);
+            let fields = (
+                attempt.id,
+                attempt.resumed_from,
+                to_node(py, &attempt.config)?,
+                attempt.repeated,
+                difference,
+                attempt.forked_from,
+            );
             Ok(fields.into_pyobject(py)?.into_any())
         });
         attempts.collect()
@@ -167,10 +200,11 @@ pub fn which(step: Option<Bound<'_, PyAny>>) -> PyResult<Which> {
     let Some(step) = step else { return Ok(Which::Newest) };
     match step.extract::<String>().as_deref() {
         Ok("good") => Ok(Which::Good),
+        Ok("best") => Ok(Which::Best),
         _ => step
             .extract()
             .map(Which::Step)
-            .map_err(|_| invalid(format!("{step:?} is not a step; give a number or 'good'"))),
+            .map_err(|_| invalid(format!("{step:?} is not a step; give a number, 'good' or 'best'"))),
     }
 }
 

@@ -29,12 +29,23 @@ def test_a_matrix_comes_back(run, source, monkeypatch):
     data = run.import_dataset(
         "x", source, labels=IDS, weights=IDS + 1, base_margins=-IDS, qids=IDS // 100, page_bytes=512
     )
-    assert (data.rows, data.columns, data.entries, run.dataset_names()) == (203, 9, X.nnz, ["x"])
+    entries = X.nnz if scipy.sparse.issparse(source) else source.size
+    assert (data.rows, data.columns, data.entries, run.dataset_names()) == (203, 9, entries, ["x"])
     assert (data.to_scipy() != X).nnz == 0 and data.groups.tolist() == [100, 100, 3]
     assert np.array_equal([data.labels, data.weights, data.base_margins, data.qids], [IDS, IDS + 1, -IDS, IDS // 100])
     pages = list(data.pages(columns=20))
     assert len(pages) > 8
     assert all(np.array_equal(page.features[:, :9].toarray(), X[page.labels.astype(int)].toarray()) for page in pages)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16, bool])
+def test_an_array_equals_its_npy_file(run, tmp_path, dtype):
+    floats = np.issubdtype(dtype, np.floating)
+    array = np.array([[0, 2, np.nan if floats else 1], [-0.0, 0, 0]]).astype(dtype)
+    np.save(tmp_path / "a.npy", array)
+    direct, stored = run.import_dataset("a", array), run.import_dataset("b", tmp_path / "a.npy")
+    assert direct.entries == stored.entries == (5 if floats else 6)
+    assert direct.fingerprint == stored.fingerprint
 
 
 def test_empty_columns_repeated_indices_and_label_lists(run):
@@ -66,7 +77,7 @@ def test_the_same_content_writes_nothing_and_a_change_is_noticed(run, tmp_path, 
     wide = scipy.sparse.hstack([X] * 100)
     options = {"labels": IDS, "page_bytes": 100_000, "shard_dirs": [tmp_path / "a", tmp_path / "b"] if outside else []}
     first, before = run.import_dataset("x", wide, groups=[200, 3], **options), packs()
-    assert run.import_dataset("x", wide.toarray(), groups=[200, 3], **options).fingerprint == first.fingerprint
+    assert run.import_dataset("x", wide.tocsc(), groups=[200, 3], **options).fingerprint == first.fingerprint
     assert packs() == before != []
     for matrix in wide, wide * 2:
         with pytest.warns(lastgood.RunWarning):

@@ -70,14 +70,14 @@ class Matrix:
             start = end
 
     def slice(self, start: int, end: int) -> _Page:
-        """Convert some rows. An array's zeros are left out, and a matrix's repeated indices add up."""
+        """Convert some rows. An array's NaNs are missing entries, and a matrix's repeated indices add up."""
         if self._sparse:
             block = self._source[start:end].astype(np.float64)
             block.sum_duplicates()
             offsets, indices, values = block.indptr.astype(np.int64), block.indices, block.data
         else:
             block = self._source[start:end]
-            rows, indices = np.nonzero(block)
+            rows, indices = np.nonzero(~np.isnan(block))
             offsets, values = np.searchsorted(rows, np.arange(end - start + 1)), block[rows, indices]
         entries = np.empty(len(values), ENTRY)
         entries["index"], entries["value"] = indices, _floats(values, f"rows {start} to {end - 1}")
