@@ -65,7 +65,7 @@ impl Run {
         let pending =
             PendingCommit { step, outcome: Outcome::default(), core: Arc::downgrade(&core), root: self.path().into() };
         let recycled = core.staging.lock().take();
-        let Some(mut staging) = Staging::for_state(recycled, &state, &core.counters, self.path()) else {
+        let Some(mut staging) = Staging::for_state(recycled, &state, &core.counters, &core.store) else {
             core.commit_in_place(capture, &state)?;
             pending.outcome.update(|outcome| *outcome = Some(Ok(())));
             return Ok(pending);
@@ -117,7 +117,7 @@ impl Core {
 
     fn commit_in_place(&self, capture: Capture, state: &State<'_>) -> Result<()> {
         // An idle staging buffer must not be what keeps this commit over the limit.
-        if !Staging::has_room_to_write(state, &self.counters) {
+        if !Staging::has_room_to_write(state, &self.counters, &self.store) {
             *self.staging.lock() = None;
         }
         self.write(capture, &state.tensors)

@@ -10,7 +10,7 @@ use super::{Core, Retention, Run};
 use crate::debugger::{Flusher, History, Trainer};
 use crate::memory::Counters;
 use crate::session::Sessions;
-use crate::storage::{Batch, RunDir, Store};
+use crate::storage::{Batch, Placing, RunDir, Store};
 use crate::warning::Warnings;
 use crate::{Result, Value, Warning, migrations};
 
@@ -18,13 +18,17 @@ use crate::{Result, Value, Warning, migrations};
 #[derive(Clone, Debug)]
 pub struct Options {
     config: Option<Value>,
-    inline_limit: usize,
+    placing: Placing,
     retention: Retention,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { config: None, inline_limit: 4096, retention: Retention::default() }
+        Options {
+            config: None,
+            placing: Placing { inline_limit: 4096, compress: false },
+            retention: Retention::default(),
+        }
     }
 }
 
@@ -45,7 +49,14 @@ impl Options {
     /// The default is 4 KiB, and `usize::MAX` keeps everything in the trees.
     #[must_use]
     pub fn inline_limit(mut self, bytes: usize) -> Self {
-        self.inline_limit = bytes;
+        self.placing.inline_limit = bytes;
+        self
+    }
+
+    /// Whether to compress tensors, without loss. Any handle reads them.
+    #[must_use]
+    pub fn compress(mut self, compress: bool) -> Self {
+        self.placing.compress = compress;
         self
     }
 
@@ -66,7 +77,7 @@ impl Options {
         self.retention.check()?;
         let nodes = config.to_nodes()?;
         let (lock, id) = migrations::open_for_writing(&dir)?;
-        let run = Run::assemble(Store::open_writer(dir, id, lock, self.inline_limit)?, self.retention.clone())?;
+        let run = Run::assemble(Store::open_writer(dir, id, lock, self.placing)?, self.retention.clone())?;
         let Core { history, warnings, flusher, .. } = &**run.core;
 
         let previous = run.attempts()?.pop().map(|attempt| attempt.config);

@@ -1,10 +1,8 @@
 //! The buffer that holds a copy of the state while an asynchronous commit writes it.
 
-use std::path::Path;
-
 use crate::memory::{Charge, Counters};
 use crate::session::StateTensor;
-use crate::storage::{CHUNK_BYTES, PageBuffer, WritePlan, threads};
+use crate::storage::{CHUNK_BYTES, PageBuffer, Store, WritePlan, threads};
 use crate::{DType, Result, State};
 
 /// Pieces this large let `memcpy` bypass the cache, and still spread over the threads.
@@ -21,23 +19,23 @@ impl Staging {
     /// A buffer for `state`, if the memory limit has room for one and for the write that follows.
     ///
     /// The last one is reused where it fits: fresh memory costs several times as much to fill.
-    pub fn for_state(recycled: Option<Staging>, state: &State<'_>, counters: &Counters, run: &Path) -> Option<Self> {
+    pub fn for_state(recycled: Option<Staging>, state: &State<'_>, counters: &Counters, store: &Store) -> Option<Self> {
         let len = state.tensors.iter().map(|tensor| tensor.source.size() as usize).sum::<usize>().max(1);
         let staging = match recycled.filter(|old| (len..=2 * len).contains(&old.buffer.len())) {
             Some(old) => old,
             None => Staging {
                 _charge: counters.charge(len as u64).ok()?,
-                buffer: PageBuffer::new(len, run).ok()?,
+                buffer: PageBuffer::new(len, store.root()).ok()?,
                 layout: Vec::new(),
             },
         };
-        Self::has_room_to_write(state, counters).then_some(staging)
+        Self::has_room_to_write(state, counters, store).then_some(staging)
     }
 
-    pub fn has_room_to_write(state: &State<'_>, counters: &Counters) -> bool {
+    pub fn has_room_to_write(state: &State<'_>, counters: &Counters, store: &Store) -> bool {
         // The sessions' tensors and the skeleton may have full chunks even if the state has none.
         let sizes = state.tensors.iter().map(|tensor| tensor.source.size()).chain([CHUNK_BYTES as u64]);
-        let [_, least] = WritePlan::options(sizes);
+        let [_, least] = WritePlan::options(sizes, store.compresses());
         counters.detached().charge(least.memory()).is_ok()
     }
 

@@ -65,8 +65,11 @@ impl Sessions {
         let unchanged = captured.0.values().filter(|live| !changed(live));
         Tensor::check(&self.store, unchanged.flat_map(|live| live.space.tensors()))?;
         let spaces: Vec<_> = captured.0.values().filter(|live| changed(live)).map(|live| &live.space).collect();
-        let sources =
-            state.iter().map(|tensor| &*tensor.source as &dyn Source).chain([&skeleton as &dyn Source]).collect();
+        let sources = state
+            .iter()
+            .map(|tensor| (&*tensor.source as &dyn Source, tensor.dtype.size()))
+            .chain([(&skeleton as &dyn Source, 1)])
+            .collect();
         let (mut writing, mut blobs) = Writing::start(&self.store, &self.counters, &spaces, sources, batch)?;
         let skeleton = blobs.pop().unwrap_or_default();
 

@@ -26,7 +26,7 @@ impl Writing {
         store: &Store,
         counters: &Counters,
         spaces: &[&'a Space],
-        mut sources: Vec<&'a dyn Source>,
+        mut sources: Vec<(&'a dyn Source, usize)>,
         batch: &mut Batch,
     ) -> Result<(Self, Vec<Blob>)> {
         let tensors = || spaces.iter().flat_map(|space| space.tensors());
@@ -34,9 +34,9 @@ impl Writing {
         let in_memory: HashMap<usize, &Tensor> =
             tensors().filter(|tensor| tensor.stored().is_none()).map(|tensor| (tensor.identity(), tensor)).collect();
         let others = sources.len();
-        sources.extend(in_memory.values().map(|tensor| *tensor as &dyn Source));
+        sources.extend(in_memory.values().map(|tensor| (*tensor as &dyn Source, tensor.dtype().size())));
 
-        let [quickest, least] = WritePlan::options(sources.iter().map(|source| source.size()));
+        let [quickest, least] = WritePlan::options(sources.iter().map(|(source, _)| source.size()), store.compresses());
         let charged = |plan: WritePlan| counters.charge(plan.memory()).map(|charge| (plan, charge));
         let (plan, _charge) = charged(quickest).or_else(|_| charged(least))?;
         let mut blobs = store.write_blobs(&sources, plan, batch)?;

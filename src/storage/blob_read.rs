@@ -137,7 +137,7 @@ impl Store {
     ) -> Result<()> {
         loop {
             let Some(place) = &chunk else { return Err(Error::Removed { path: self.root().to_owned() }) };
-            let Err(error) = reader.read(&place.extent, &codec::salted(*hash, place.content), out) else {
+            let Err(error) = reader.read_chunk(hash, place, out) else {
                 if self.is_writer() {
                     self.shared.trusted.lock().insert(*hash);
                 }

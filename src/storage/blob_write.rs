@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::codec::hash;
 use super::packs::{PackReader, PackWriter};
+use super::planes::Planes;
 use super::records::{Blob, Chunk, Extent, Hash, PackContent};
 use super::tables::CHUNKS;
 use super::{Batch, PageBuffer, Store, threads};
@@ -49,14 +50,20 @@ pub(crate) struct WritePlan {
     write_bytes: usize,
     largest_chunk: usize,
     direct: bool,
+    compress: bool,
 }
 
 impl WritePlan {
     /// Plans for sources of these sizes: the quickest, then the one that needs least memory.
-    pub fn options(sizes: impl Iterator<Item = u64>) -> [Self; 2] {
+    pub fn options(sizes: impl Iterator<Item = u64>, compress: bool) -> [Self; 2] {
         let (total, largest) = sizes.fold((0, 0), |(total, largest), size| (total + size, size.max(largest)));
-        let least =
-            WritePlan { threads: 1, write_bytes: 0, largest_chunk: CHUNK_BYTES.min(largest as usize), direct: false };
+        let least = WritePlan {
+            threads: 1,
+            write_bytes: 0,
+            largest_chunk: CHUNK_BYTES.min(largest as usize),
+            direct: false,
+            compress,
+        };
         let quickest = WritePlan {
             threads: (total as usize / FULL_WRITE_BYTES).clamp(1, MAX_THREADS),
             write_bytes: FULL_WRITE_BYTES.min(total as usize),
@@ -67,7 +74,7 @@ impl WritePlan {
     }
 
     pub fn memory(&self) -> u64 {
-        (self.threads * self.buffer_bytes()) as u64
+        (self.threads * (self.buffer_bytes() + if self.compress { 2 * self.largest_chunk } else { 0 })) as u64
     }
 
     fn buffer_bytes(&self) -> usize {
@@ -76,9 +83,14 @@ impl WritePlan {
 }
 
 impl Store {
-    /// Stores each source as a blob. The blobs exist once `batch` is written.
-    pub fn write_blobs(&self, sources: &[&dyn Source], plan: WritePlan, batch: &mut Batch) -> Result<Vec<Blob>> {
-        let mut blobs: Vec<Blob> = (sources.iter().map(|source| source.size()))
+    /// Stores each source, given with the size of its elements, as a blob. The blobs exist once `batch` is written.
+    pub fn write_blobs(
+        &self,
+        sources: &[(&dyn Source, usize)],
+        plan: WritePlan,
+        batch: &mut Batch,
+    ) -> Result<Vec<Blob>> {
+        let mut blobs: Vec<Blob> = (sources.iter().map(|(source, _)| source.size()))
             .map(|len| Blob { len, chunks: vec![Hash::default(); len.div_ceil(CHUNK_BYTES as u64) as usize] })
             .collect();
         let chunks = sources.iter().zip(&mut blobs).flat_map(|(source, blob)| {
@@ -87,8 +99,8 @@ impl Store {
         let claimed = Mutex::new(HashSet::new());
         let written = threads::share(plan.threads, chunks, |chunks| {
             let mut sink = Sink::new(self, plan, &claimed)?;
-            for (source, offset, hash) in chunks {
-                *hash = sink.add(source, offset)?;
+            for ((source, width), offset, hash) in chunks {
+                *hash = sink.add(source, width, offset)?;
             }
             sink.finish()
         })?;
@@ -107,6 +119,7 @@ struct Sink<'a> {
     filled: usize,
     pack: Option<PackWriter>,
     reader: PackReader<'a>,
+    planes: Option<Planes>,
     packed: Batch,
     inline: Batch,
 }
@@ -121,12 +134,13 @@ impl<'a> Sink<'a> {
             filled: 0,
             pack: None,
             reader: PackReader::new(store.dir()),
+            planes: plan.compress.then(Planes::default),
             packed: Batch::default(),
             inline: Batch::default(),
         })
     }
 
-    fn add(&mut self, source: &dyn Source, offset: u64) -> Result<Hash> {
+    fn add(&mut self, source: &dyn Source, width: usize, offset: u64) -> Result<Hash> {
         let len = CHUNK_BYTES.min((source.size() - offset) as usize);
         let bytes = &mut self.buffer[self.filled..][..len];
         // The copy is hashed, not the source, so the two agree even if the source is changing.
@@ -137,30 +151,37 @@ impl<'a> Sink<'a> {
         }
         // A chunk from an earlier process is reused only if it reads back right.
         if let Some(chunk) = self.store.read(|view| view.get(CHUNKS, &key))? {
-            if self.reader.read(&chunk.owned().extent, &key, bytes).is_ok() {
+            if self.reader.read_chunk(&key, &chunk.owned(), bytes).is_ok() {
                 self.store.shared.trusted.lock().insert(key);
                 return Ok(key);
             }
             source.read(offset, bytes)?;
             key = hash(bytes);
         }
+        let width = width.min(8);
+        let compressed = self
+            .planes
+            .as_mut()
+            .filter(|_| len > PackWriter::BLOCK_BYTES)
+            .and_then(|planes| planes.compress(bytes, width));
+        let (planes, len) = compressed.map_or((None, len), |stored| (Some((width as u8, len as u32)), stored));
         if len <= self.store.inline_limit() {
             self.inline.put(
                 CHUNKS,
                 &key,
-                &Chunk { content: PackContent::Tensors, extent: Extent::Inline(bytes.to_vec()) },
+                &Chunk { content: PackContent::Tensors, planes, extent: Extent::Inline(bytes[..len].to_vec()) },
             );
             if self.inline.bytes() >= MAX_INLINE_BYTES {
                 self.store.write(std::mem::take(&mut self.inline))?;
             }
         } else {
-            self.keep(&key, len)?;
+            self.keep(&key, planes, len)?;
         }
         Ok(key)
     }
 
     /// Adds the chunk that lies at the end of the buffer to the pack.
-    fn keep(&mut self, key: &Hash, len: usize) -> Result<()> {
+    fn keep(&mut self, key: &Hash, planes: Option<(u8, u32)>, len: usize) -> Result<()> {
         let pack = match &mut self.pack {
             Some(pack) => pack,
             none => {
@@ -172,7 +193,7 @@ impl<'a> Sink<'a> {
             }
         };
         let extent = Extent::Packed { pack: pack.id, offset: pack.record.len + self.filled as u64, len: len as u64 };
-        self.packed.put(CHUNKS, key, &Chunk { content: PackContent::Tensors, extent });
+        self.packed.put(CHUNKS, key, &Chunk { content: PackContent::Tensors, planes, extent });
         self.filled += len;
         if self.filled >= self.plan.write_bytes {
             let whole_blocks = self.filled - self.filled % PackWriter::BLOCK_BYTES;

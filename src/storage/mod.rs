@@ -19,6 +19,7 @@ pub(crate) mod journal;
 pub(crate) mod keys;
 mod lock;
 pub(crate) mod packs;
+mod planes;
 pub(crate) mod records;
 mod salvage;
 mod scratch;
@@ -44,6 +45,7 @@ pub(crate) use store::{Buffered, Store};
 pub(crate) use sweep::Sweep;
 pub(crate) use trees::View;
 pub(crate) use turns::Turn;
+pub(crate) use writer::Placing;
 
 /// Milliseconds since the Unix epoch.
 pub(crate) fn now_ms() -> u64 {

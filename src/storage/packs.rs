@@ -6,9 +6,10 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::codec::hash;
+use super::codec::{hash, salted};
 use super::fs::{File, Open};
-use super::records::{Extent, Hash, Pack, PackContent};
+use super::planes::Planes;
+use super::records::{Chunk, Extent, Hash, Pack, PackContent};
 use super::{RunDir, random_id};
 use crate::error::IoContext;
 use crate::{Error, Result};
@@ -117,27 +118,44 @@ impl Extent {
 pub(crate) struct PackReader<'a> {
     dir: &'a RunDir,
     open: Vec<(u64, Box<dyn File>)>,
+    planes: Option<Planes>,
 }
 
 impl<'a> PackReader<'a> {
     const MAX_OPEN: usize = 8;
 
     pub fn new(dir: &'a RunDir) -> Self {
-        PackReader { dir, open: Vec::new() }
+        PackReader { dir, open: Vec::new(), planes: None }
     }
 
     /// Fills `out` with the extent's bytes. On failure it is left zeroed, not holding wrong ones.
     pub fn read(&mut self, extent: &Extent, expected: &Hash, out: &mut [u8]) -> Result<()> {
-        let outcome = self.fill(extent, out).and_then(|()| {
-            if hash(out) == *expected { Ok(()) } else { Err(self.damage(extent, "fail their checksum")) }
-        });
-        if outcome.is_err() {
-            out.fill(0);
-        }
-        outcome
+        let filled = self.fill(extent, out);
+        self.checked(filled, extent, expected, out)
     }
 
-    fn fill(&mut self, extent: &Extent, out: &mut [u8]) -> Result<()> {
+    /// As [`PackReader::read`], for the chunk under `key`, which may be compressed.
+    pub fn read_chunk(&mut self, key: &Hash, chunk: &Chunk, out: &mut [u8]) -> Result<()> {
+        let (extent, expected) = (&chunk.extent, salted(*key, chunk.content));
+        let Some((width, _)) = chunk.planes else { return self.read(extent, &expected, out) };
+        let stored = out.len().min(extent.len() as usize);
+        let filled = self.fill(extent, &mut out[..stored]).and_then(|()| {
+            let expanded = self.planes.get_or_insert_default().expand(out, stored, width.into());
+            expanded.ok_or_else(|| self.damage(extent, "cannot be decompressed"))
+        });
+        self.checked(filled, extent, &expected, out)
+    }
+
+    fn checked(&self, filled: Result<()>, extent: &Extent, expected: &Hash, out: &mut [u8]) -> Result<()> {
+        filled
+            .and_then(
+                |()| if hash(out) == *expected { Ok(()) } else { Err(self.damage(extent, "fail their checksum")) },
+            )
+            .inspect_err(|_| out.fill(0))
+    }
+
+    /// Reads an extent as it is stored, without checking it.
+    pub(super) fn fill(&mut self, extent: &Extent, out: &mut [u8]) -> Result<()> {
         if extent.len() != out.len() as u64 {
             return Err(self.damage(extent, "have the wrong length"));
         }

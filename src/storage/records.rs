@@ -117,6 +117,8 @@ stored! {
     /// byte, so that data with different lifetimes never share a chunk.
     pub struct Chunk {
         pub content: PackContent,
+        /// If the extent is compressed, its number of byte planes and its length when expanded.
+        pub planes: Option<(u8, u32)>,
         pub extent: Extent,
     }
 

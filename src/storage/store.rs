@@ -11,7 +11,7 @@ use super::journal::Reader;
 use super::tables::{IDS, PACKS};
 use super::trees::check_process;
 use super::turns::{Turn, Turns};
-use super::writer::{Shared, Writer};
+use super::writer::{Placing, Shared, Writer};
 use super::{Batch, RunDir, View, WriterLock, witness};
 use crate::{Error, Result};
 
@@ -35,7 +35,7 @@ impl Store {
         Index::rebuilt(dir, run).map(drop)
     }
 
-    pub fn open_writer(dir: RunDir, run: u64, lock: WriterLock, inline_limit: usize) -> Result<Self> {
+    pub fn open_writer(dir: RunDir, run: u64, lock: WriterLock, placing: Placing) -> Result<Self> {
         let (index, recovered) = Index::recover(&dir, run)?;
         // Tools that copy or archive a run often leave out empty folders.
         for name in [RunDir::PACKS, RunDir::INBOX] {
@@ -44,7 +44,7 @@ impl Store {
         let shared = Shared {
             dir,
             run,
-            inline_limit,
+            placing,
             index: RwLock::new(Some(index)),
             trusted: Mutex::default(),
             pins: Mutex::default(),
@@ -66,7 +66,8 @@ impl Store {
 
     pub fn open_reader(dir: RunDir, run: u64) -> Result<Self> {
         let index = RwLock::new(Some(Index::private(&dir, run)?));
-        let shared = Shared { dir, run, inline_limit: 0, index, trusted: Mutex::default(), pins: Mutex::default() };
+        let shared =
+            Shared { dir, run, placing: Placing::default(), index, trusted: Mutex::default(), pins: Mutex::default() };
         Ok(Store { shared, writer: None, buffered: OnceLock::new(), turns: Turns::default() })
     }
 
@@ -79,7 +80,11 @@ impl Store {
     }
 
     pub fn inline_limit(&self) -> usize {
-        self.shared.inline_limit
+        self.shared.placing.inline_limit
+    }
+
+    pub fn compresses(&self) -> bool {
+        self.shared.placing.compress
     }
 
     pub fn is_writer(&self) -> bool {

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
-use super::codec::salted;
 use super::packs::{PackReader, PackWriter};
 use super::records::{ArchivedExtent, Blob, Chunk, Extent, Hash, PackContent};
 use super::tables::{CHUNKS, PACKS, PAGES};
@@ -108,12 +107,17 @@ impl Store {
         let (mut reader, mut buffer, mut batch) = (PackReader::new(self.dir()), Vec::new(), Batch::default());
         let mut targets = HashMap::<PackContent, PackWriter>::new();
         for (pack, _, hash, chunk) in moving {
-            buffer.resize(chunk.extent.len().min(super::CHUNK_BYTES as u64) as usize, 0);
-            match reader.read(&chunk.extent, &salted(hash, chunk.content), &mut buffer) {
+            let len = chunk.planes.map_or(chunk.extent.len(), |(_, len)| len.into());
+            buffer.resize(len.min(super::CHUNK_BYTES as u64) as usize, 0);
+            match reader.read_chunk(&hash, &chunk, &mut buffer) {
                 // A damaged chunk stays where `verify` can name it.
                 Err(error) if error.kind() == ErrorKind::Damage => _ = packs.remove(&pack),
                 Err(error) => return Err(error),
                 Ok(()) => {
+                    if chunk.planes.is_some() {
+                        buffer.truncate(chunk.extent.len() as usize);
+                        reader.fill(&chunk.extent, &mut buffer)?;
+                    }
                     let extent: Extent =
                         PackWriter::for_content(&mut targets, self.dir(), chunk.content)?.append(&buffer)?;
                     batch.put(CHUNKS, &hash, &Chunk { extent, ..chunk });

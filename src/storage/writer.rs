@@ -21,11 +21,18 @@ const MAX_ENTRY_BYTES: usize = 1 << 30;
 const MIN_GENERATION_BYTES: u64 = 256 << 10;
 const MAX_SHARED_PACK_BYTES: u64 = 256 << 20;
 
+/// How a writer stores bulk data.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Placing {
+    pub inline_limit: usize,
+    pub compress: bool,
+}
+
 /// What the writer shares with the store's readers.
 pub(super) struct Shared {
     pub dir: RunDir,
     pub run: u64,
-    pub inline_limit: usize,
+    pub placing: Placing,
     /// `None` once closed.
     pub index: RwLock<Option<Index>>,
     /// The chunks that this process has written or verified, and so may reuse.
@@ -153,14 +160,14 @@ impl Writer {
             if !seen.insert(hash) || shared.trusted.lock().contains(hash) {
                 continue;
             }
-            let extent = if bytes.len() <= shared.inline_limit {
+            let extent = if bytes.len() <= shared.placing.inline_limit {
                 Extent::Inline(bytes.clone())
             } else {
                 touched.insert(*content);
                 new_pack |= !self.open_packs.contains_key(content);
                 PackWriter::for_content(&mut self.open_packs, &shared.dir, *content)?.append(bytes)?
             };
-            stored.put(CHUNKS, hash, &Chunk { content: *content, extent });
+            stored.put(CHUNKS, hash, &Chunk { content: *content, planes: None, extent });
         }
         for pack in touched.iter().filter_map(|content| self.open_packs.get(content)) {
             pack.sync()?;
