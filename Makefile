@@ -26,5 +26,9 @@ develop: .venv/installed
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	touch $@
 
-bench:
-	cargo bench --locked --bench commit
+# lastgood beside its peers. docs/performance.md names the other benchmarks.
+bench: PROFILE := --release
+bench: develop
+	$(BIN)/pip install --quiet -r benches/peers/requirements.txt
+	$(BIN)/python benches/peers
+	@cargo bench --locked --quiet --bench scan

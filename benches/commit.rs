@@ -2,14 +2,13 @@
 //!
 //! Run it with `cargo bench --bench commit`. It writes under `target/`, so that it measures a disk.
 
-use std::error::Error;
-use std::fs::{self, File};
+mod support;
+
+use std::fs::File;
 use std::io::{Read, Write};
-use std::time::Instant;
 
 use lastgood::{Run, State, Tensor, TensorView, Which};
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use support::{Result, folder, median, peak_mib, reset_peak_mib, seconds};
 
 const TENSORS: usize = 250;
 const TENSOR_BYTES: usize = 4_000_000;
@@ -24,7 +23,7 @@ fn main() -> Result<()> {
     let mut times: [Vec<f64>; 4] = Default::default();
     let mut extra_mib = 0f64;
     for _ in 0..ROUNDS {
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let folder = folder()?;
         let (plain, path) = (folder.path().join("plain"), folder.path().join("run"));
         times[0].push(seconds(|| {
             let mut file = File::create(&plain)?;
@@ -57,10 +56,7 @@ fn main() -> Result<()> {
         assert!(copy == state, "the load returned other bytes");
     }
 
-    let [write, commit, read, load] = times.map(|mut times| {
-        times.sort_by(f64::total_cmp);
-        times[ROUNDS / 2]
-    });
+    let [write, commit, read, load] = times.map(median);
     let verdict = |met| if met { "met" } else { "MISSED" };
     let ratio = commit / write;
     println!("1 GB in {TENSORS} tensors, median of {ROUNDS} interleaved rounds");
@@ -76,21 +72,4 @@ fn main() -> Result<()> {
         verdict(extra_mib <= MAX_EXTRA_MIB)
     );
     Ok(())
-}
-
-fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let started = Instant::now();
-    work().map(|()| started.elapsed().as_secs_f64())
-}
-
-fn reset_peak_mib() -> Result<f64> {
-    fs::write("/proc/self/clear_refs", "5")?;
-    peak_mib()
-}
-
-/// The process's peak resident memory.
-fn peak_mib() -> Result<f64> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no VmHWM in /proc/self/status")?;
-    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }

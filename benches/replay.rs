@@ -3,15 +3,15 @@
 //! Run it with `cargo bench --bench replay`. Each replay has a process of its own, so that the peak
 //! memory is its own, and a run a tenth as long shows how that grows.
 
-use std::error::Error;
+mod support;
+
+use std::env;
 use std::process::Command;
 use std::time::Instant;
-use std::{env, fs};
 
 use lastgood::debugger::{Recording, TensorRecord, Watchpoint};
 use lastgood::{Run, TensorView};
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use support::{Result, peak_mib};
 
 const LAYERS: u64 = 250;
 
@@ -53,9 +53,7 @@ fn replay(path: &str, set: &str) -> Result<()> {
     let replay = Run::open_readonly(path)?.timeline().replay(&watchpoints)?;
     let seconds = started.elapsed().as_secs_f64();
     assert_eq!(replay.first_bad_step, Some(replay.records / LAYERS / 2), "the replay missed the NaN");
-    let status = fs::read_to_string("/proc/self/status")?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no VmHWM in /proc/self/status")?;
-    let mib = peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0;
+    let mib = peak_mib()?;
     println!("  open and replay, {set:<11}  {seconds:.2} s  peak memory {mib:.0} MiB");
     Ok(())
 }

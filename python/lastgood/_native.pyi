@@ -83,7 +83,9 @@ class Pending:
 
 @final
 class Run:
-    def __new__(cls, path: str | os.PathLike[str], *, readonly: bool, config: _Node, keep: _Retention) -> Self: ...
+    def __new__(
+        cls, path: str | os.PathLike[str], *, readonly: bool, config: _Node, keep: _Retention, compress: bool
+    ) -> Self: ...
     @property
     def path(self) -> Path: ...
     def commit(

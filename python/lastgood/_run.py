@@ -71,6 +71,7 @@ def open(
     keep_last: int | None = None,
     keep_every: int | None = None,
     keep_best: tuple[str, Literal["min", "max"]] | None = None,
+    compress: bool = False,
     handle_signals: bool = False,
 ) -> Run:
     """Open the run in the folder `path`. For a writer, a missing or empty folder becomes a new run.
@@ -86,6 +87,7 @@ def open(
         keep_last: keep this many of the newest checkpoints.
         keep_every: keep the checkpoints whose step is a multiple of this.
         keep_best: keep the checkpoint with the best value of a scalar at its step, as in `("val_loss", "min")`.
+        compress: compress the tensors that this handle commits, without loss.
         handle_signals: let SIGTERM and SIGUSR1 set `stop_requested` instead of ending the process.
     """
     path = _run_path(path)
@@ -95,7 +97,9 @@ def open(
     stored_config = None if config is None else _state.encode_config(config)
     if not readonly and (old := _writers.get(os.path.realpath(path))):
         old.close()
-    run = Run(_native.Run(path, readonly=readonly, config=stored_config, keep=keep), handle_signals)
+    run = Run(
+        _native.Run(path, readonly=readonly, config=stored_config, keep=keep, compress=bool(compress)), handle_signals
+    )
     if not readonly:
         _writers[os.path.realpath(path)] = run
     run._warn()

@@ -32,13 +32,14 @@ type Keep = (Option<u64>, Option<u64>, Option<(String, bool)>);
 #[pymethods]
 impl Run {
     #[new]
-    #[pyo3(signature = (path, *, readonly, config, keep))]
+    #[pyo3(signature = (path, *, readonly, config, keep, compress))]
     fn new(
         py: Python<'_>,
         path: PathBuf,
         readonly: bool,
         config: Option<Bound<'_, PyAny>>,
         keep: Keep,
+        compress: bool,
     ) -> PyResult<Self> {
         let (last, every, best) = keep;
         let mut retention = last.into_iter().fold(Retention::new(), Retention::keep_last);
@@ -46,7 +47,7 @@ impl Run {
         if let Some((name, highest)) = best {
             retention = retention.keep_best(name, if highest { Goal::Max } else { Goal::Min });
         }
-        let mut options = Options::new().retention(retention);
+        let mut options = Options::new().retention(retention).compress(compress);
         if let Some(config) = config {
             options = options.config(from_node(&config)?);
         }

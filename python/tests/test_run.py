@@ -180,3 +180,12 @@ def test_a_forked_child_cannot_disturb_the_run(tmp_path):
 def test_the_command_runs_the_demo_from_the_package(tmp_path):
     demo = subprocess.run([sys.executable, "-m", "lastgood", "demo", tmp_path / "run"], capture_output=True, text=True)
     assert (demo.returncode, "Identical after" in demo.stdout) == (0, True)
+
+
+def test_compress_shrinks_floats_and_keeps_their_bits(tmp_path):
+    w = np.random.default_rng(0).standard_normal(1 << 20, dtype=np.float32)
+    with lastgood.open(tmp_path, compress=True) as run:
+        run.commit(1, {"w": w})
+    assert sum(pack.stat().st_size for pack in (tmp_path / "packs").iterdir()) < 0.85 * w.nbytes
+    with lastgood.open(tmp_path, readonly=True) as run:
+        assert run.load()["w"].tobytes() == w.tobytes()

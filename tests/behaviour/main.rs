@@ -1,5 +1,6 @@
 //! The library's rules, checked through its public API.
 
+mod compression;
 mod cursor;
 mod export;
 mod host_limit;
