@@ -108,7 +108,7 @@ class Dataset:
 
 
 def _reopen(path: str, name: str, part: tuple[int, int] | None, fingerprint: str) -> Dataset:
-    run = _native.Run(path, readonly=True, config=None, keep=(None, None, None))
+    run = _native.Run(path, readonly=True, config=None, keep=(None, None, None), compress=False)
     try:
         native = run.datasets().open(name, part)
     finally:
