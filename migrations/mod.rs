@@ -7,8 +7,8 @@
 mod tests;
 mod v1_create;
 
+use crate::storage::check_process;
 use crate::storage::format::Format;
-use crate::storage::trees::check_process;
 use crate::storage::{RunDir, WriterLock, codec, random_id};
 use crate::{Error, Result};
 

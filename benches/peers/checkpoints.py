@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
 import transformers
-from measure import interleave, remove, report, seconds, size, sync
+from measure import direct_write, interleave, remove, report, seconds, size, sync
 
 import lastgood
 
@@ -69,12 +69,14 @@ def commits(folder: Path, rounds: int, state: dict[str, Any]) -> dict[str, float
             "safetensors": lambda: peer("safetensors", lambda path: safetensors.torch.save_file(tensors, path)),
             "torch.save": lambda: peer("torch.save", lambda path: torch.save(tensors, path)),
             "compressed": lambda: ours("compressed", True),
+            "disk": lambda: direct_write(folder / "disk", sum(tensor.nbytes for tensor in tensors.values())),
             "dcp": lambda: peer("dcp", lambda path: dcp.save(tensors, checkpoint_id=path, no_dist=True)),
         },
         rounds,
     )
-    plain, compressed = times.pop("plain"), times.pop("compressed")
+    plain, compressed, disk = times.pop("plain"), times.pop("compressed"), times.pop("disk")
     report("durable commit", plain, times, 0.85)
+    report("the same, against the disk alone", plain, {"direct write": disk}, None)
     report("commit with compress=True", compressed, {"torch.save": times["torch.save"]}, 1)
     remove(folder / "dcp")
     return times

@@ -1,5 +1,6 @@
 """Interleaved timing, and the table that the benchmarks print."""
 
+import mmap
 import os
 import statistics
 import time
@@ -58,3 +59,15 @@ def remove(path: Path) -> None:
     for folder in sorted([path, *path.rglob("*")], reverse=True) if path.exists() else []:
         folder.rmdir()
     os.sync()
+
+
+def direct_write(path: Path, total: int) -> float:
+    """Time writing one ready buffer over and over, past the page cache: the least that `total` bytes can cost."""
+    block = mmap.mmap(-1, 16 << 20)
+    block.write(os.urandom(len(block)))
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
+    blocks = round(total / len(block))
+    took = seconds(lambda: [os.write(descriptor, block) for _ in range(blocks)]) + seconds(lambda: os.fsync(descriptor))
+    os.close(descriptor)
+    remove(path)
+    return took * total / (blocks * len(block))

@@ -13,7 +13,7 @@ use crate::memory::{Counters, resident_bytes};
 use crate::session::{Captured, StateTensor};
 use crate::storage::tables::CHECKPOINTS;
 use crate::storage::wait::Watched;
-use crate::storage::{Batch, Turn, codec, now_ms, records, trees};
+use crate::storage::{Batch, Turn, check_process, codec, now_ms, records};
 use crate::{Error, Result, State, Value};
 
 type Outcome = Arc<Watched<Option<Result<()>>>>;
@@ -165,12 +165,12 @@ impl PendingCommit {
 
     /// Whether it has succeeded or failed, so that [`PendingCommit::wait`] returns at once.
     pub fn is_done(&self) -> bool {
-        trees::check_process(&self.root).is_err() || self.outcome.update(|outcome| outcome.is_some())
+        check_process(&self.root).is_err() || self.outcome.update(|outcome| outcome.is_some())
     }
 
     /// Waits until the commit is durable, or has failed.
     pub fn wait(&self) -> Result<()> {
-        trees::check_process(&self.root)?;
+        check_process(&self.root)?;
         let result = self.outcome.wait(|outcome| outcome.clone())?;
         if let Some(core) = self.core.upgrade() {
             core.failure.lock().take_if(|failure| Arc::ptr_eq(&failure.outcome, &self.outcome));

@@ -202,12 +202,9 @@ pub(super) fn room_for(journal_bytes: u64) -> u64 {
 /// glibc otherwise keeps the closed databases' page tables resident, which are megabytes each.
 fn release_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        // SAFETY: this is glibc's signature, and the call is thread-safe and touches only freed memory.
-        unsafe extern "C" {
-            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
-        }
-        malloc_trim(0);
+    // SAFETY: the call is thread-safe, and touches only freed memory.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::{OnceLock, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::check_process;
 use super::index::Index;
 use super::journal::Reader;
 use super::tables::{IDS, PACKS};
-use super::trees::check_process;
 use super::turns::{Turn, Turns};
 use super::writer::{Placing, Shared, Writer};
 use super::{Batch, RunDir, View, WriterLock, witness};

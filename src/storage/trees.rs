@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::ops::RangeBounds;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use sled::Transactional;
 use sled::transaction::{ConflictableTransactionError, TransactionError};
@@ -15,7 +15,7 @@ use super::closed;
 use super::codec::{Record, Stored, checksum, encode};
 use super::fs::{Disk, FileSystem};
 use super::keys::Key;
-use super::records::{Applied, Change, Entry, Head, Summary};
+use super::records::{Applied, ArchivedChange, Change, Entry, Head, Summary};
 use super::tables::{NAMES, Table};
 use crate::{Error, Result};
 
@@ -24,18 +24,10 @@ const CACHE_BYTES: u64 = 32 << 20;
 const APPLIED: &str = "applied";
 /// Dropping a database writes its buffers, and never returns if the disk is full.
 const ROOM_TO_CLOSE_BYTES: u64 = 4 << 20;
+/// sled frees nothing while a transaction is open, and leaves kilobytes behind for each change.
+const TRANSACTION_CHANGES: usize = 512;
+const MISMATCH: &str = "it does not match the journal's digests";
 const IMAGE_ENTRY_BYTES: usize = 4 << 20;
-
-/// The process that first used sled. In its forked children sled's global state is unusable.
-static SLED_PROCESS: AtomicU32 = AtomicU32::new(0);
-
-/// Fails in a process that was forked after its parent had used sled.
-pub(crate) fn check_process(run: &Path) -> Result<()> {
-    match SLED_PROCESS.load(Relaxed) {
-        pid if pid == 0 || pid == std::process::id() => Ok(()),
-        _ => Err(Error::Forked { path: run.to_owned() }),
-    }
-}
 
 pub(crate) struct Trees {
     /// The typed trees, then the default tree. Leaked after a failure, since sled may then hang.
@@ -55,7 +47,7 @@ pub(crate) struct View<'a>(&'a Trees);
 impl Trees {
     /// Opens a database, creating the trees that it lacks. A `temporary` one is never synced.
     pub fn open(path: &Path, temporary: bool) -> Result<Self> {
-        SLED_PROCESS.store(std::process::id(), Relaxed);
+        super::process::note_sled_in_use();
         closed::withdraw(path);
         let config =
             sled::Config::new().path(path).temporary(temporary).cache_capacity(CACHE_BYTES).flush_every_ms(None);
@@ -124,40 +116,60 @@ impl Trees {
         Ok(Record::of(&Entry { changes, digests, summary }))
     }
 
-    /// Applies consecutive entries that end at `head`, in one transaction.
+    /// Applies consecutive entries that end at `head`, in one transaction unless they are large.
+    ///
+    /// The last transaction notes the head, so trees that stop half-way do not match their digests.
     pub fn apply(&mut self, run: u64, entries: &[Record<Entry>], head: Head) -> Result<()> {
-        let transaction = |trees: &Vec<sled::transaction::TransactionalTree>| {
-            let mismatch = || ConflictableTransactionError::Abort("it does not match the journal's digests");
-            let mut digests = self.digests();
-            for entry in entries {
-                for change in entry.changes.iter() {
-                    let (index, key) = (usize::from(change.tree), change.key.as_slice());
-                    let sum = digests.get_mut(index).ok_or_else(mismatch)?;
-                    let old = match change.value.as_deref() {
-                        Some(value) => {
-                            *sum ^= digest(key, value);
-                            trees[index].insert(key, value)?
-                        }
-                        None => trees[index].remove(key)?,
-                    };
-                    *sum ^= old.map_or(0, |old| digest(key, &old));
-                }
-                if entry.digests.iter().any(|pair| digests.get(usize::from(pair.0)) != Some(&pair.1.to_native())) {
-                    return Err(mismatch());
-                }
+        let (mut digests, mut expected) = (self.digests(), self.digests());
+        for pair in entries.iter().flat_map(|entry| entry.digests.iter()) {
+            *expected.get_mut(usize::from(pair.0)).ok_or_else(|| self.fail(MISMATCH))? = pair.1.to_native();
+        }
+        let (applied, mut changes) = (
+            Applied { run, head, digests: expected },
+            entries.iter().flat_map(|entry| entry.changes.iter()).peekable(),
+        );
+        loop {
+            let part: Vec<_> = changes.by_ref().take(TRANSACTION_CHANGES).collect();
+            let last = changes.peek().is_none();
+            digests = self.transact(&part, &digests, last.then_some(&applied))?;
+            if last {
+                self.applied = Some(applied);
+                return Ok(());
             }
-            let applied = Applied { run, head, digests };
-            trees[NAMES.len()].insert(APPLIED, encode(&applied).as_slice())?;
-            Ok(applied)
+        }
+    }
+
+    /// Returns the digests after `changes`. With `applied`, they must be its digests, and it is stored.
+    fn transact(&self, changes: &[&ArchivedChange], before: &[u64], applied: Option<&Applied>) -> Result<Vec<u64>> {
+        let transaction = |trees: &Vec<sled::transaction::TransactionalTree>| {
+            let mut digests = before.to_vec();
+            for change in changes {
+                let (index, key) = (usize::from(change.tree), change.key.as_slice());
+                let sum = digests.get_mut(index).ok_or(ConflictableTransactionError::Abort(MISMATCH))?;
+                let old = match change.value.as_deref() {
+                    Some(value) => {
+                        *sum ^= digest(key, value);
+                        trees[index].insert(key, value)?
+                    }
+                    None => trees[index].remove(key)?,
+                };
+                *sum ^= old.map_or(0, |old| digest(key, &old));
+            }
+            match applied {
+                Some(applied) if applied.digests != digests => {
+                    return Err(ConflictableTransactionError::Abort(MISMATCH));
+                }
+                Some(applied) => _ = trees[NAMES.len()].insert(APPLIED, encode(applied).as_slice())?,
+                None => {}
+            }
+            Ok(digests)
         };
-        let applied = self.read(|_| {
+        self.read(|_| {
             self.trees.0.as_slice().transaction(transaction).map_err(|error| match error {
                 TransactionError::Abort(reason) => self.fail(reason),
                 TransactionError::Storage(error) => self.fail(error),
             })
-        })?;
-        self.applied = Some(applied);
-        Ok(())
+        })
     }
 
     /// Emits entries that build these trees from nothing. Fails if the trees are not whole.

@@ -86,6 +86,7 @@ impl Writer {
         appended?;
 
         self.backlog = Batch::default();
+        drop(batch);
         witness::write(&shared.dir, shared.run, self.journal.head.sequence);
         let chunks: Vec<(Hash, bool)> = (entry.changes.iter())
             .filter(|change| change.tree == CHUNKS.id)
@@ -187,12 +188,14 @@ impl Writer {
             })?
         };
         self.journal = Appender::new(shared.dir.clone(), shared.run, head);
+        // While the records themselves are doubling, a rebuild would find little waste to drop.
+        let steady = head.end < self.image_bytes.max(MIN_GENERATION_BYTES) * 3 / 2;
         self.image_bytes = head.end;
         // Only a durable generation may be noted in the trees, or they could end up ahead.
         let settled = self.journal.settle();
         if let Some(index) = &mut *shared.index.write() {
             index.move_to(settled.is_ok().then_some(head));
-            if settled.is_ok() {
+            if steady && settled.is_ok() {
                 index.shrink(self.image_bytes);
             }
         }
