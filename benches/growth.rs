@@ -46,7 +46,7 @@ fn commit(path: &Path, tensors: usize, size: usize) -> Result<(f64, f64)> {
     });
     let before = reset_peak_mib()?;
     let write = seconds(|| Ok(run.commit(1, state)?))?;
-    println!("the next commit took {:.0} MiB of extra memory", peak_mib()? - before);
+    println!("{:>8.0} MiB of extra memory for the commit of", peak_mib()? - before);
     run.close()?;
     bytes.fill(0);
     let read = seconds(|| {

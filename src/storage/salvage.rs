@@ -149,9 +149,9 @@ impl Salvage {
     }
 
     /// The digests are worked out anew, since those of the entries assume that none was lost.
-    fn apply(&mut self, changes: Vec<Change>) -> Result<()> {
+    fn apply(&mut self, mut changes: Vec<Change>) -> Result<()> {
         let head = Head { generation: 0, sequence: 0, chain: 0, start: 0, end: 0, summary: self.summary };
-        let entry = self.trees.entry(changes, self.summary)?;
+        let entry = self.trees.entry(&mut changes, self.summary)?;
         self.trees.apply(self.run, &[entry], head)
     }
 }

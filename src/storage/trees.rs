@@ -98,12 +98,12 @@ impl Trees {
         actual.is_ok_and(|actual| actual == self.digests())
     }
 
-    /// The entry that makes `changes`, with the digests that will result.
-    pub fn entry(&self, changes: Vec<Change>, summary: Summary) -> Result<Record<Entry>> {
+    /// The entry that makes `changes`, with the digests that will result. It takes them if it succeeds.
+    pub fn entry(&self, changes: &mut Vec<Change>, summary: Summary) -> Result<Record<Entry>> {
         let digests = self.read(|_| {
             let (before, mut after) = (self.digests(), BTreeMap::new());
             let mut current = HashMap::new();
-            for Change { tree, key, value } in &changes {
+            for Change { tree, key, value } in changes.iter() {
                 let new = value.as_ref().map_or(0, |value| digest(key, value));
                 let old = match current.insert((tree, key), new) {
                     Some(old) => old,
@@ -113,7 +113,7 @@ impl Trees {
             }
             Ok(after.into_iter().collect())
         })?;
-        Ok(Record::of(&Entry { changes, digests, summary }))
+        Ok(Record::of(&Entry { changes: std::mem::take(changes), digests, summary }))
     }
 
     /// Applies consecutive entries that end at `head`, in one transaction unless they are large.

@@ -77,7 +77,7 @@ impl Writer {
             return Ok(());
         }
         self.lock.renew()?;
-        let entry = self.prepare(shared, &batch).inspect_err(|_| self.open_packs.clear())?;
+        let entry = self.prepare(shared, &mut batch).inspect_err(|_| self.open_packs.clear())?;
         let appended = self.journal.append(&entry);
         // An entry that could not be taken back may yet turn up, and then needs its packs.
         if appended.is_ok() || !self.journal.is_settled() {
@@ -126,7 +126,7 @@ impl Writer {
     }
 
     /// Makes everything that the entry will refer to durable, and builds it.
-    fn prepare(&mut self, shared: &Shared, batch: &Batch) -> Result<Record<Entry>> {
+    fn prepare(&mut self, shared: &Shared, batch: &mut Batch) -> Result<Record<Entry>> {
         if self.backlog.bytes() + batch.bytes() > MAX_ENTRY_BYTES {
             return Err(Error::Invalid("one commit's records exceed 1 GiB; use fewer, larger tensors".into()));
         }
@@ -138,14 +138,15 @@ impl Writer {
         self.backlog.summary.iter().chain(&batch.summary).for_each(|change| change(&mut summary));
         summary.updated_ms = now_ms();
 
+        // The backlog is copied, since it must outlive a failure.
+        let mut changes = std::mem::take(&mut batch.changes);
+        changes.splice(..0, stored.changes.into_iter().chain(self.backlog.changes.iter().cloned()));
         let mut retried = false;
         loop {
             self.restore_index(shared)?;
-            let changes =
-                [&stored, &self.backlog, batch].iter().flat_map(|part| part.changes.iter().cloned()).collect();
             let index = shared.index.read();
             let index = index.as_ref().ok_or_else(|| Error::Closed { path: shared.dir.root.clone() })?;
-            match index.trees.entry(changes, summary) {
+            match index.trees.entry(&mut changes, summary) {
                 Err(_) if !retried => retried = true,
                 outcome => return outcome,
             }
