@@ -1,6 +1,5 @@
 //! A small run with every kind of data, ways to damage it, and child processes with a watchdog.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
@@ -11,6 +10,10 @@ use lastgood::debugger::{Body, Position, Recording, StreamKind};
 use lastgood::pages::{Layout, Page};
 use lastgood::{Result, Run, State, TensorView, Value};
 use tempfile::TempDir;
+
+#[path = "../common/files.rs"]
+mod files;
+pub use files::{assert_whole, edit, files};
 
 pub const LAST: u64 = 3;
 const CHILD: &str = "LASTGOOD_TEST_CHILD";
@@ -107,31 +110,6 @@ pub fn read_all(run: &Run) -> Vec<lastgood::Error> {
         reads.push(values.map(|bytes| assert!(bytes == activations(step))));
     }
     reads.into_iter().filter_map(Result::err).collect()
-}
-
-#[track_caller]
-pub fn assert_whole(path: &Path) {
-    let findings = Run::verify(path, |_, _| ()).unwrap().findings;
-    assert!(findings.is_empty(), "{findings:?}");
-}
-
-/// Every file under `folder`, with its bytes.
-pub fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let mut found = BTreeMap::new();
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.is_dir() {
-            found.extend(files(&path));
-        } else {
-            found.insert(path.clone(), fs::read(path).unwrap());
-        }
-    }
-    found
-}
-
-pub fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
-    let mut bytes = fs::read(file).unwrap();
-    change(&mut bytes);
-    fs::write(file, bytes).unwrap();
 }
 
 /// Flips a bit of `bytes` in the journal or the pack that holds them, and returns that file.

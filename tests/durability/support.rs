@@ -1,11 +1,13 @@
 //! Runs whose contents follow from the step, and ways to inspect and damage their files.
 
-use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use lastgood::{Checkpoint, Run, State, TensorView, Value};
 use tempfile::TempDir;
+
+#[path = "../common/files.rs"]
+mod files;
+pub use files::{assert_whole, edit, files};
 
 /// A folder that is removed when dropped, and a path in it where nothing is yet.
 pub fn place() -> (TempDir, PathBuf) {
@@ -69,31 +71,6 @@ pub fn assert_trained(run: &Run, last: u64) {
     for step in 1..=last {
         assert_holds(&run.load(step).unwrap(), step, &weights(step));
     }
-}
-
-#[track_caller]
-pub fn assert_whole(path: &Path) {
-    let findings = Run::verify(path, |_, _| ()).unwrap().findings;
-    assert!(findings.is_empty(), "{findings:?}");
-}
-
-/// Every file under `folder`, with its bytes.
-pub fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let mut found = BTreeMap::new();
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.is_dir() {
-            found.extend(files(&path));
-        } else {
-            found.insert(path.clone(), fs::read(path).unwrap());
-        }
-    }
-    found
-}
-
-pub fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
-    let mut bytes = fs::read(file).unwrap();
-    change(&mut bytes);
-    fs::write(file, bytes).unwrap();
 }
 
 /// Flips a bit in the pack that starts with `bytes`, and returns that pack.
