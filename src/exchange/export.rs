@@ -1,14 +1,11 @@
 //! Writes a data set as LIBSVM text, with side files for what a line cannot hold.
 
 use std::fmt;
-use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
-
 use super::IndexBase;
+use super::atomic::Draft;
 use crate::error::IoContext;
 use crate::pages::{Dataset, Entry, RowInfo};
 use crate::storage::wait::check_interrupt;
@@ -92,14 +89,14 @@ impl Dataset {
                     Some(draft) => draft,
                     none => none.insert(Draft::new(beside(path, ".base_margin"))?),
                 };
-                draft.write_lines(info.base_margins.iter().copied().map(Shortest))?;
+                write_lines(draft, info.base_margins.iter().copied().map(Shortest))?;
             }
             export.progress.iter().for_each(|progress| progress(rows.base_row + rows.rows() as u64, self.rows()));
         }
         let (mut sides, groups) = (Vec::from_iter(margins), self.groups()?);
         if groups.split_last().is_some_and(|(_, starts)| starts != qid_bounds) {
             let mut draft = Draft::new(beside(path, ".group"))?;
-            draft.write_lines(groups.windows(2).map(|bounds| bounds[1] - bounds[0]))?;
+            write_lines(&mut draft, groups.windows(2).map(|bounds| bounds[1] - bounds[0]))?;
             sides.push(draft);
         }
         let side_files: Vec<_> = sides.iter().map(|draft| draft.path.clone()).collect();
@@ -158,41 +155,6 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// A file under a temporary name, which is removed unless it is published.
-struct Draft {
-    path: PathBuf,
-    folder: PathBuf,
-    out: BufWriter<NamedTempFile>,
-}
-
-impl Draft {
-    fn new(path: PathBuf) -> Result<Self> {
-        // A rename would put a file in the place of a link or a device.
-        if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-            return Err(Error::Input {
-                path,
-                line: None,
-                detail: "it is not a regular file; give a file's name".into(),
-            });
-        }
-        let mut folder = std::path::absolute(&path).doing("resolve", &path)?;
-        folder.pop();
-        let mut builder = tempfile::Builder::new();
-        let file = builder.prefix(".lastgood-export-").permissions(Permissions::from_mode(0o666)).tempfile_in(&folder);
-        let out = BufWriter::with_capacity(1 << 16, file.doing("create a file in", &folder)?);
-        Ok(Draft { path, folder, out })
-    }
-
-    fn write_lines(&mut self, mut items: impl Iterator<Item = impl fmt::Display>) -> Result<()> {
-        items.try_for_each(|item| writeln!(self.out, "{item}")).doing("write", &self.path)
-    }
-
-    fn sync(&mut self) -> Result<()> {
-        self.out.flush().and_then(|()| self.out.get_ref().as_file().sync_data()).doing("write", &self.path)
-    }
-
-    fn publish(self) -> Result<()> {
-        self.out.into_parts().0.persist(&self.path).doing("write", &self.path)?;
-        File::open(&self.folder).and_then(|folder| folder.sync_all()).doing("sync", &self.folder)
-    }
+fn write_lines(draft: &mut Draft, mut items: impl Iterator<Item = impl fmt::Display>) -> Result<()> {
+    items.try_for_each(|item| writeln!(draft.out, "{item}")).doing("write", &draft.path)
 }

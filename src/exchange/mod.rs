@@ -1,5 +1,6 @@
 //! Files of other tools, in and out.
 
+mod atomic;
 mod blocks;
 mod csv;
 mod csv_shape;

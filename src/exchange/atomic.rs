@@ -1,0 +1,55 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+/// Lets `write` fill a new file, which then takes the place of `path`. After a failure, `path` is as it was.
+pub(crate) fn write_atomically<T>(path: &Path, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+    let mut draft = Draft::new(path.into())?;
+    let written = write(draft.out.get_mut().as_file_mut())?;
+    draft.sync()?;
+    draft.publish().map(|()| written)
+}
+
+/// A file under a temporary name, which is removed unless it is published.
+pub(super) struct Draft {
+    pub path: PathBuf,
+    folder: PathBuf,
+    pub out: BufWriter<NamedTempFile>,
+}
+
+impl Draft {
+    pub fn new(path: PathBuf) -> Result<Self> {
+        // A rename would put a file in the place of a link or a device.
+        if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(Error::Input {
+                path,
+                line: None,
+                detail: "it is not a regular file; give a file's name".into(),
+            });
+        }
+        let mut folder = std::path::absolute(&path).doing("resolve", &path)?;
+        folder.pop();
+        let mut builder = tempfile::Builder::new();
+        let file = builder.prefix(".lastgood-export-").permissions(Permissions::from_mode(0o666)).tempfile_in(&folder);
+        let out = BufWriter::with_capacity(1 << 16, file.doing("create a file in", &folder)?);
+        Ok(Draft { path, folder, out })
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.out.flush().and_then(|()| self.out.get_ref().as_file().sync_data()).doing("write", &self.path)
+    }
+
+    /// Gives a synced draft its name.
+    pub fn publish(self) -> Result<()> {
+        self.out.into_parts().0.persist(&self.path).doing("write", &self.path)?;
+        File::open(&self.folder).and_then(|folder| folder.sync_all()).doing("sync", &self.folder)
+    }
+}
