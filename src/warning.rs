@@ -45,6 +45,13 @@ pub enum Warning {
         /// The failure.
         cause: Error,
     },
+    /// An import left out part of a file.
+    PartlyImported {
+        /// The file or folder.
+        path: std::path::PathBuf,
+        /// What was left out, and why.
+        detail: String,
+    },
     /// An import replaced a data set with other data.
     DatasetReplaced {
         /// The data set.
@@ -77,6 +84,7 @@ impl fmt::Display for Warning {
             Warning::NotPruned { cause } => {
                 write!(f, "the commit succeeded, but old checkpoints were not removed: {cause}")
             }
+            Warning::PartlyImported { path, detail } => write!(f, "{}: {detail}", path.display()),
             Warning::DatasetReplaced { name } => {
                 write!(f, "data set {name} now holds other data; cursors saved on the old data will refuse it")
             }

@@ -1,6 +1,6 @@
 //! Holds new scalars and events, and sees that they reach the journal.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 
 use super::scalar_log::{BLOCK_IDS, ScalarLog};
 use super::stream_log::StreamLog;
-use super::{Expected, Position, StreamKind, stream};
+use super::{Expected, Position, StreamKind, stream, timed};
 use crate::error::IoContext;
-use crate::storage::tables::ATTEMPTS;
+use crate::storage::tables::{ATTEMPTS, SCALARS};
 use crate::storage::{Batch, Buffered, Store, codec, now_ms, records};
 use crate::warning::Warnings;
 use crate::{Error, Result, Warning};
@@ -21,7 +21,7 @@ use crate::{Error, Result, Warning};
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// With more than this waiting, a caller writes it out before adding to it.
 const MAX_WAITING_BYTES: usize = 8 << 20;
-const MAX_NAME_BYTES: usize = 4096;
+pub(crate) const MAX_NAME_BYTES: usize = 4096;
 
 pub(crate) struct History {
     pub store: Arc<Store>,
@@ -136,6 +136,24 @@ impl History {
                 }
             }
         })
+    }
+
+    /// Stores whole scalars at once. That is not training, so the run's status stays and nothing is compared.
+    pub fn import(&self, scalars: &BTreeMap<String, Vec<timed::Point>>) -> Result<()> {
+        self.store.check_writable()?;
+        let mut batch = Batch::default();
+        {
+            let log = &mut *self.log.lock();
+            log.fresh = false;
+            // An open block would later be stored again, after the imported ones, and win over them.
+            log.scalars.start_attempt(log.attempt, &mut log.batch);
+            for (name, points) in scalars {
+                timed::blocks(points).for_each(|block| batch.put(SCALARS, &log.scalars.next_key(name), &block));
+            }
+        }
+        let last = scalars.values().flatten().map(|point| point.step).max().unwrap_or(0);
+        batch.summarise(move |summary| summary.step = summary.step.max(last));
+        self.store.write(batch)
     }
 
     pub(super) fn put(&self, kind: StreamKind, rank: u32, step: u64, body: records::Body) -> Result<Position> {

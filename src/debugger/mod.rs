@@ -23,6 +23,7 @@ mod stepper;
 mod stored;
 mod stream;
 mod stream_log;
+mod timed;
 mod trainer;
 mod watchpoint;
 
@@ -43,9 +44,10 @@ pub use watchpoint::{OnHit, Watchpoint};
 
 pub(crate) use attempts::Spans;
 pub(crate) use health::Health;
-pub(crate) use history::{Flusher, History};
+pub(crate) use history::{Flusher, History, MAX_NAME_BYTES};
 pub(crate) use repeat::Expected;
 pub(crate) use replay::replay;
 pub(crate) use scalars::{cut_scalars, has_scalar, scalar_names, series};
 pub(crate) use stream_log::empty_block;
+pub(crate) use timed::{Point, keep_last, timed};
 pub(crate) use trainer::Trainer;

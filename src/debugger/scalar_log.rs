@@ -10,7 +10,7 @@ use crate::storage::tables::{IDS, SCALARS};
 use crate::storage::{Batch, now_ms};
 
 pub(super) const BLOCK_IDS: &str = "scalar block";
-const BLOCK_VALUES: usize = 1024;
+pub(super) const BLOCK_VALUES: usize = 1024;
 pub(super) const MAX_PIECES: usize = 128;
 
 pub(super) struct ScalarLog {
@@ -64,6 +64,12 @@ impl ScalarLog {
             self.keys.noted_block = self.keys.last_block;
             batch.put(IDS, &BLOCK_IDS.to_owned(), &self.keys.last_block);
         }
+    }
+
+    /// The key for a finished block of rank 0, which comes after every block so far.
+    pub fn next_key(&mut self, name: &str) -> (String, u32, u32, u64) {
+        self.keys.last_block += 1;
+        (name.to_owned(), 0, self.keys.attempt, self.keys.last_block)
     }
 
     /// Later values belong to `attempt`.

@@ -127,7 +127,7 @@ pub(crate) fn cut_scalars(view: View<'_>, spans: &Spans, copy: bool, batch: &mut
     Ok(cut)
 }
 
-fn points(block: &ArchivedScalarBlock) -> impl Iterator<Item = (u64, f64)> {
+pub(super) fn points(block: &ArchivedScalarBlock) -> impl Iterator<Item = (u64, f64)> {
     let steps = block.steps.iter().flat_map(|run| {
         let (first, stride) = (run.first.to_native(), u64::from(run.stride.to_native()));
         (0..u64::from(run.count.to_native())).map(move |index| first.wrapping_add(index * stride))

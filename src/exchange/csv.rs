@@ -1,5 +1,6 @@
 //! Reads a table of numbers as rows.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use csv::ByteRecord;
@@ -62,6 +63,11 @@ fn parse_cell(cell: &[u8], decimal_comma: bool) -> Result<Option<f32>, String> {
     if is_missing(cell) {
         return Ok(None);
     }
+    number(&with_decimal_point(cell, decimal_comma)?, "value").map(Some)
+}
+
+/// The cell with a point for its decimal mark. A number with the other mark is refused.
+pub(super) fn with_decimal_point(cell: &[u8], decimal_comma: bool) -> Result<Cow<'_, [u8]>, String> {
     let numeric = || cell.iter().all(|byte| b"0123456789+-.,eE".contains(byte));
     if cell.contains(if decimal_comma { &b'.' } else { &b',' }) && numeric() {
         let others = if decimal_comma { ", as other cells have decimal commas" } else { "" };
@@ -71,8 +77,7 @@ fn parse_cell(cell: &[u8], decimal_comma: bool) -> Result<Option<f32>, String> {
         ));
     }
     if decimal_comma && numeric() {
-        let pointed: Vec<u8> = cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect();
-        return number(&pointed, "value").map(Some);
+        return Ok(cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect());
     }
-    number(cell, "value").map(Some)
+    Ok(cell.into())
 }

@@ -9,7 +9,7 @@ use super::blocks::Block;
 use super::libsvm::shown;
 use crate::Error;
 
-const SAMPLE_ROWS: usize = 200;
+pub(super) const SAMPLE_ROWS: usize = 200;
 const LABEL_NAMES: [&str; 3] = ["label", "target", "y"];
 
 /// A block's rows that are not empty, each with the line on which it ends.
@@ -94,7 +94,7 @@ pub(super) fn is_missing(cell: &[u8]) -> bool {
     ["", "NA", "N/A", "#N/A", "NaN", "null"].iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-fn names_in(row: &ByteRecord) -> Vec<String> {
+pub(super) fn names_in(row: &ByteRecord) -> Vec<String> {
     let mut names: Vec<String> = row.iter().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
     // `numpy.savetxt` writes the header as a comment.
     if let Some(name) = names.first().and_then(|name| name.strip_prefix("# ")) {
@@ -164,7 +164,7 @@ fn find_label(label: Option<&Column>, names: &[String], width: usize) -> Result<
 }
 
 /// Whether the cell is a number whose comma cannot separate thousands.
-fn has_decimal_comma(cell: &[u8]) -> bool {
+pub(super) fn has_decimal_comma(cell: &[u8]) -> bool {
     let cell = cell.strip_prefix(b"-").or(cell.strip_prefix(b"+")).unwrap_or(cell);
     let Some(comma) = memchr::memchr(b',', cell) else { return false };
     let (whole, fraction) = (&cell[..comma], &cell[comma + 1..]);

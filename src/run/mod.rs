@@ -20,6 +20,7 @@ mod retention;
 mod simulation;
 mod staging;
 mod summary;
+mod timed;
 mod timeline;
 mod verify;
 

@@ -1,0 +1,87 @@
+//! Reads scalars from TensorBoard's event files.
+
+use std::collections::HashSet;
+use std::io::BufReader;
+use std::path::Path;
+
+use prost::Message;
+
+use super::event_files;
+use super::points::Points;
+use super::proto::{Event, START};
+use super::tfrecord::{self, Next};
+use crate::Result;
+use crate::error::IoContext;
+use crate::exchange::source::{self, fault};
+use crate::storage::wait::check_interrupt;
+
+pub(super) fn read(path: &Path, points: &mut Points) -> Result<()> {
+    let folders = if path.is_dir() { event_files::find(path)? } else { [(String::new(), vec![path.into()])].into() };
+    if folders.is_empty() {
+        return Err(fault(path, None, "no file in it or below it has tfevents in its name"));
+    }
+    for (prefix, files) in folders {
+        let mut folder = Folder { prefix, scalar_tags: HashSet::new(), points };
+        files.iter().try_for_each(|file| folder.read_file(file))?;
+        points.end_source();
+    }
+    Ok(())
+}
+
+/// The files of one folder, which continue each other.
+struct Folder<'a> {
+    prefix: String,
+    /// A writer need say only once that a tag's tensors are scalars.
+    scalar_tags: HashSet<String>,
+    points: &'a mut Points,
+}
+
+impl Folder<'_> {
+    fn read_file(&mut self, path: &Path) -> Result<()> {
+        let mut input = BufReader::new(source::open(path, &|_, _| {})?.0);
+        let (mut record, mut offset) = (Vec::new(), 0);
+        loop {
+            check_interrupt()?;
+            let here = |detail| fault(path, None, format!("at byte {offset}, {detail}"));
+            match tfrecord::read(&mut input, &mut record).doing("read", path)? {
+                Next::Record(bytes) => {
+                    let event = Event::decode(record.as_slice());
+                    self.add(event.map_err(|cause| here(format!("a record is not an event ({cause})")))?)
+                        .map_err(here)?;
+                    offset += bytes;
+                }
+                Next::End => return Ok(()),
+                Next::Cut => {
+                    let name = format!("{}{}", self.prefix, path.file_name().unwrap_or_default().display());
+                    self.points.note(format!("{name:?} is cut short, and was read up to byte {offset}"));
+                    return Ok(());
+                }
+                Next::Damaged if offset == 0 => return Err(fault(path, None, "it is not a TensorBoard event file")),
+                Next::Damaged => {
+                    let remedy = format!("a copy of its first {offset} bytes will import");
+                    return Err(here(format!("a record fails its checksum; {remedy}")));
+                }
+            }
+        }
+    }
+
+    fn add(&mut self, event: Event) -> Result<(), String> {
+        let step = u64::try_from(event.step);
+        if event.session_log.is_some_and(|log| log.status == START) {
+            self.points.purge(step.unwrap_or(0));
+        }
+        for value in event.summary.into_iter().flat_map(|summary| summary.values) {
+            if value.metadata.and_then(|metadata| metadata.plugin).is_some_and(|plugin| plugin.name == "scalars") {
+                self.scalar_tags.insert(value.tag.clone());
+            }
+            let tensor = || value.tensor.filter(|_| self.scalar_tags.contains(&value.tag))?.scalar();
+            let name = format!("{}{}", self.prefix, value.tag);
+            match (value.simple_value.map(f64::from).or_else(tensor), step) {
+                (Some(number), Ok(step)) => self.points.push(&name, step, number, Some(event.wall_time))?,
+                (Some(_), Err(_)) => self.points.skip("at a negative step", &name),
+                (None, _) => self.points.skip("of a kind other than a scalar", &name),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Holds what an import has read, until the whole file has proved good.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::debugger::{MAX_NAME_BYTES, Point, keep_last};
+use crate::exchange::libsvm::shown;
+use crate::storage::now_ms;
+
+/// They are held in memory and stored in one write.
+const MAX_POINTS: usize = 20_000_000;
+const NAMES_SHOWN: usize = 5;
+/// As seconds this is the year 5138, and as milliseconds 1973.
+const FIRST_MILLISECOND: f64 = 1e11;
+
+pub(super) struct Points {
+    /// By source, so that a restart in one folder of event files leaves the others alone.
+    closed: Vec<BTreeMap<String, Vec<Point>>>,
+    open: BTreeMap<String, Vec<Point>>,
+    count: usize,
+    /// By reason: how many values, and of what.
+    skipped: BTreeMap<&'static str, (u64, BTreeSet<String>)>,
+    notes: Vec<String>,
+    now_ms: u64,
+}
+
+impl Default for Points {
+    fn default() -> Self {
+        let (closed, open, count, skipped, notes) = Default::default();
+        Points { closed, open, count, skipped, notes, now_ms: now_ms() }
+    }
+}
+
+impl Points {
+    /// `time` counts seconds or milliseconds from 1970.
+    pub fn push(&mut self, name: &str, step: u64, value: f64, time: Option<f64>) -> Result<(), String> {
+        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+            return Err(format!("a scalar's name needs 1 to {MAX_NAME_BYTES} bytes, and one has {}", name.len()));
+        }
+        self.count += 1;
+        if self.count > MAX_POINTS {
+            return Err(format!("one import takes at most {MAX_POINTS} values; import it in parts"));
+        }
+        let in_ms = |time: f64| if time < FIRST_MILLISECOND { time * 1e3 } else { time }.round() as u64;
+        let time_ms = time.filter(|time| time.is_finite() && *time > 0.0).map_or(self.now_ms, in_ms);
+        let point = Point { step, value, time_ms };
+        match self.open.get_mut(name) {
+            Some(points) => points.push(point),
+            None => drop(self.open.insert(name.into(), vec![point])),
+        }
+        Ok(())
+    }
+
+    /// Forgets the present source's values from `step` on.
+    pub fn purge(&mut self, step: u64) {
+        self.open.retain(|_, points| {
+            points.retain(|point| point.step < step);
+            !points.is_empty()
+        });
+    }
+
+    pub fn end_source(&mut self) {
+        self.closed.push(std::mem::take(&mut self.open));
+    }
+
+    /// `reason` completes "skipped 3 values ...".
+    pub fn skip(&mut self, reason: &'static str, name: &str) {
+        let (count, names) = self.skipped.entry(reason).or_default();
+        *count += 1;
+        if names.len() <= NAMES_SHOWN {
+            names.insert(shown(name.as_bytes()));
+        }
+    }
+
+    pub fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    /// Each scalar's last value for each step, and what the user should hear of.
+    pub fn finish(mut self, note_repeats: bool) -> (BTreeMap<String, Vec<Point>>, Vec<String>) {
+        self.end_source();
+        let mut scalars = BTreeMap::<String, Vec<Point>>::new();
+        for (name, mut points) in self.closed.drain(..).flatten() {
+            scalars.entry(name).or_default().append(&mut points);
+        }
+        for (name, points) in &mut scalars {
+            for _ in (0..keep_last(points)).filter(|_| note_repeats) {
+                self.skip("for which a later row gives the same step another value", name);
+            }
+        }
+        for (reason, (count, names)) in self.skipped {
+            let more = if names.len() > NAMES_SHOWN { ", ..." } else { "" };
+            let names = names.into_iter().take(NAMES_SHOWN).collect::<Vec<_>>().join(", ");
+            let values = if count == 1 { "value" } else { "values" };
+            self.notes.push(format!("skipped {count} {values} {reason} ({names}{more})"));
+        }
+        (scalars, self.notes)
+    }
+}
