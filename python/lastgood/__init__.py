@@ -67,12 +67,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from . import lightning as lightning
     from . import torch as torch
+    from . import transformers as transformers
     from . import xgboost as xgboost
 else:
 
     def __getattr__(name: str) -> ModuleType:
         # A framework's module, and so the framework, is imported when it is first used.
-        if name in ("torch", "xgboost"):
+        if name in ("lightning", "torch", "transformers", "xgboost"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

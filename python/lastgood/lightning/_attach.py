@@ -1,0 +1,82 @@
+"""Fitting the callback, the plugin, the logger and the loops into a trainer."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import torch.distributed
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.strategies import Strategy
+
+from .._errors import UsageError, whole
+from .._run import Run
+from ._callback import RunCallback
+from ._checkpoints import Connector, RunCheckpointIO
+from ._logger import RunLogger
+from ._loops import FitLoop
+
+
+def attach(
+    trainer: Trainer,
+    run: Run | str | os.PathLike[str],
+    *,
+    every: int = 100,
+    gauges: Iterable[str] = (),
+    **options: Any,
+) -> RunCallback:
+    """Make `trainer.fit` commit to `run`, log to it, and resume from its newest checkpoint.
+
+    Args:
+        run: an open run, or a path that each call of the trainer opens and closes. Several processes need a path.
+        every: commit after this many optimizer updates, and after each validation, each epoch and the last update.
+        gauges: patterns, such as `"time/*"`, for the logged values that need not repeat after a resume.
+        options: those of `lastgood.open`, such as `keep_last`, if `run` is a path.
+    """
+    _check_trainer(trainer)
+    _check_run(trainer, run, options)
+    every = whole(every, "every", 1)
+    callback = RunCallback(run, options)
+    callbacks: list[Callback] = vars(trainer)["callbacks"]
+    callbacks[:] = [callback, *(other for other in callbacks if not _is_default_checkpointer(other))]
+    if not trainer.fast_dev_run:  # type: ignore[attr-defined]
+        plugin = RunCheckpointIO(callback, trainer.strategy.checkpoint_io)
+        trainer.strategy.checkpoint_io = plugin
+        trainer._checkpoint_connector = Connector(trainer, plugin)
+        trainer.fit_loop = loop = FitLoop(trainer, callback, plugin, every)
+        trainer.loggers = [*trainer.loggers, RunLogger(callback, loop, [gauges] if isinstance(gauges, str) else gauges)]
+    return callback
+
+
+def _check_trainer(trainer: Trainer) -> None:
+    if not isinstance(trainer, Trainer):
+        kind = type(trainer)
+        raise UsageError(f"attach takes a lightning.Trainer first, not a {kind.__module__}.{kind.__name__}")
+    strategy = type(trainer.strategy)
+    if any(getattr(strategy, name) is not getattr(Strategy, name) for name in ("save_checkpoint", "load_checkpoint")):
+        raise UsageError(
+            f"{strategy.__name__} writes checkpoints its own way, so a run would not hold all of the state; "
+            "use one device or DDP"
+        )
+    if trainer.global_step or any(isinstance(other, RunCallback) for other in vars(trainer)["callbacks"]):
+        raise UsageError("this trainer has already trained or been attached; make a new one")
+
+
+def _check_run(trainer: Trainer, run: object, options: dict[str, Any]) -> None:
+    if not isinstance(run, Run | str | os.PathLike):
+        raise UsageError(f"attach takes a run or its path, not a {type(run).__name__}")
+    if isinstance(run, Run) and options:
+        raise UsageError(f"the run is open already; pass {', '.join(options)} to lastgood.open, or pass a path here")
+    if isinstance(run, Run) and trainer.world_size > 1 and not torch.distributed.is_initialized():
+        raise UsageError("Lightning starts its processes inside fit, so pass the run's path instead of an open run")
+
+
+def _is_default_checkpointer(callback: Callback) -> bool:
+    """Return whether this is what Lightning adds by itself, which would write each epoch a second time."""
+    if type(callback) is not ModelCheckpoint:
+        return False
+    default = ModelCheckpoint()
+    settings = "state_key", "dirpath", "filename", "save_last", "save_top_k", "save_weights_only", "save_on_exception"
+    return all(getattr(callback, name) == getattr(default, name) for name in settings)

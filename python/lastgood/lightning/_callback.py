@@ -1,0 +1,74 @@
+"""The callback that holds the run, and checks a fit before it starts."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import BatchSizeFinder, LearningRateFinder
+
+from .._errors import ClosedError, UsageError, warn
+from .._run import Run, open
+from ..torch import Loader
+from ._place import loaders_of
+
+
+class RunCallback(Callback):
+    """What `attach` returns."""
+
+    def __init__(self, run: Run | str | os.PathLike[str], options: dict[str, Any]) -> None:
+        self._path = Path(run.path if isinstance(run, Run) else run)
+        self._run = run if isinstance(run, Run) else None
+        self._owned = self._run is None
+        self._options = options
+        self._stopped = False
+
+    @property
+    def run(self) -> Run:
+        """The run. One that was given as a path is open from the trainer's `setup` hooks to its `teardown`."""
+        if self._run is None:
+            raise ClosedError(f"the run {str(self._path)!r} is open only while the trainer works; use lastgood.open")
+        return self._run
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the last `fit` returned early because the run was asked to stop."""
+        return self._stopped
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if any(isinstance(other, BatchSizeFinder | LearningRateFinder) for other in vars(trainer)["callbacks"]):
+            raise UsageError("a tuner's trial steps would be committed to the run; tune before you call attach")
+        if self._owned:
+            # Only now does the process group exist.
+            self._run = open(self._path, **self._options)
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._release(None)
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self._release(exception)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        notes = [
+            f"a {type(loader).__name__} does not save its place, so a resume in the middle of an epoch will repeat "
+            "some samples and skip others; train on a lastgood.torch.Loader"
+            for loader in loaders_of(trainer.fit_loop)
+            if not hasattr(loader, "state_dict")
+        ]
+        for loader in loaders_of(trainer.fit_loop.epoch_loop.val_loop):
+            if isinstance(loader, Loader):
+                notes.append("a Loader goes on where it stopped, so validations will differ; validate on a DataLoader")
+            elif getattr(loader, "persistent_workers", False) and getattr(loader, "generator", None) is None:
+                notes.append(
+                    "a validation loader with persistent workers draws from torch's generator once in each process, "
+                    "so a resume will not be exact; give it generator=torch.Generator()"
+                )
+        if notes and trainer.is_global_zero:
+            warn(list(dict.fromkeys(notes)))
+
+    def _release(self, error: BaseException | None) -> None:
+        if self._owned and self._run is not None:
+            run, self._run = self._run, None
+            run.__exit__(None if error is None else type(error), error, None)

@@ -1,0 +1,118 @@
+"""Lightning's checkpoints in a run, and which of them a `ckpt_path` means."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lightning.fabric.utilities.types import _PATH
+from lightning.pytorch import Trainer
+from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
+from lightning.pytorch.trainer.states import TrainerFn
+
+from .._errors import UsageError
+from .._run import PendingCommit
+from .._state import decode_config, encode_config, generators
+from ._callback import RunCallback
+
+_PREFIX = "lastgood:"
+_NAMES = ("last", "best", "good")
+
+
+class RunCheckpointIO(CheckpointIO):
+    """Reads paths such as `lastgood:300` from the run, and leaves real files to the plugin that it replaced."""
+
+    def __init__(self, callback: RunCallback, files: CheckpointIO) -> None:
+        self._callback, self._files = callback, files
+        self.resumed: dict[str, Any] | None = None
+        self._pending: PendingCommit | None = None
+
+    def commit(self, checkpoint: dict[str, Any], place: dict[str, Any]) -> None:
+        """Commit, on every rank. `save_checkpoint` cannot, since Lightning calls it on the first rank alone."""
+        for owner in "", "datamodule_":
+            # Hyper-parameters can be any object, and no resume reads them.
+            checkpoint.pop(f"{owner}hparams_type", None)
+            if (key := f"{owner}hyper_parameters") in checkpoint:
+                checkpoint[key] = decode_config(encode_config(checkpoint[key]))
+        state = {"model": checkpoint.pop("state_dict"), "lightning": checkpoint, "place": place}
+        self._pending = self._callback.run.commit_async(checkpoint["global_step"], state)
+
+    def wait(self) -> None:
+        """Return once the last commit is durable."""
+        pending, self._pending = self._pending, None
+        if pending is not None:
+            pending.wait()
+
+    def resume(self, path: _PATH) -> dict[str, Any] | None:
+        """Start an attempt, and return its checkpoint; None for a new run."""
+        state: dict[str, Any] = dict.fromkeys(("model", "lightning", "place"))
+        self._callback.run.resume(state, _step(path))
+        if state["place"] is None:
+            self.resumed = None
+            return None
+        # Lightning's own start draws from the generators, so the loop restores them once more.
+        self.resumed = {**state["place"], "generators": generators.get_global()}
+        return _checkpoint(state)
+
+    def load_checkpoint(self, path: _PATH, map_location: Any = None, weights_only: bool | None = None) -> Any:
+        if _in_run(path):
+            return _checkpoint(self._callback.run.load(_step(path)))
+        where = {} if map_location is None else {"map_location": map_location}
+        return self._files.load_checkpoint(path, weights_only=weights_only, **where)
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: _PATH, storage_options: Any = None) -> None:
+        if _in_run(path):
+            raise UsageError("fit commits to the run by itself; give save_checkpoint the path of a file")
+        self._files.save_checkpoint(checkpoint, path, storage_options=storage_options)
+
+    def remove_checkpoint(self, path: _PATH) -> None:
+        self._files.remove_checkpoint(path)
+
+    def teardown(self) -> None:
+        self._files.teardown()
+
+
+class Connector(_CheckpointConnector):
+    """Looks for "last" and "best" in the run. Lightning would look for files, and start again from nothing."""
+
+    def __init__(self, trainer: Trainer, plugin: RunCheckpointIO) -> None:
+        super().__init__(trainer)
+        self._plugin = plugin
+
+    def _parse_ckpt_path(
+        self, state_fn: TrainerFn, ckpt_path: _PATH | None, model_provided: bool, model_connected: bool
+    ) -> _PATH | None:
+        if ckpt_path is None:
+            return f"{_PREFIX}last" if state_fn == TrainerFn.FITTING or not model_provided else None
+        if ckpt_path in _NAMES:
+            return f"{_PREFIX}{ckpt_path}"
+        return super()._parse_ckpt_path(state_fn, ckpt_path, model_provided, model_connected)
+
+    def resume_start(self, checkpoint_path: _PATH | None = None, weights_only: bool | None = None) -> None:
+        if self.trainer.state.fn != TrainerFn.FITTING:
+            return super().resume_start(checkpoint_path, weights_only)
+        file = None if checkpoint_path is None or _in_run(checkpoint_path) else checkpoint_path
+        checkpoint = self._plugin.resume(f"{_PREFIX}last" if file or not checkpoint_path else checkpoint_path)
+        if checkpoint is None:
+            # A file only starts a run, so that the same command also resumes it.
+            return super().resume_start(file, weights_only)
+        self._ckpt_path, self._loaded_checkpoint = f"{_PREFIX}{checkpoint['global_step']}", checkpoint
+
+
+def _in_run(path: _PATH) -> bool:
+    return str(path).startswith(_PREFIX)
+
+
+def _step(path: _PATH) -> int | str | None:
+    name = str(path).removeprefix(_PREFIX)
+    if name in _NAMES:
+        return None if name == "last" else name
+    if not name.isdecimal():
+        raise UsageError(f"ckpt_path={path!r} names no checkpoint; use 'last', 'best', 'good' or '{_PREFIX}300'")
+    return int(name)
+
+
+def _checkpoint(state: dict[str, Any]) -> dict[str, Any]:
+    if "lightning" not in state:
+        raise UsageError("this checkpoint was not committed by a Lightning trainer; read it with run.load")
+    return {**state["lightning"], "state_dict": state["model"]}

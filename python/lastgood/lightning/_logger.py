@@ -1,0 +1,49 @@
+"""Lightning's logged values as a run's scalars."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.trainer.states import TrainerFn
+
+from ._callback import RunCallback
+from ._loops import FitLoop
+
+_GAUGES = ("DeviceStatsMonitor.*", "*_per_sec", "*[/_]mfu", "train/time", "validate/time")
+
+
+class RunLogger(Logger):
+    """Logs under the run's steps, since Lightning's own count from 0 and restart for validation batches."""
+
+    def __init__(self, callback: RunCallback, loop: FitLoop, gauges: Iterable[str]) -> None:
+        super().__init__()
+        self._callback, self._loop = callback, loop
+        self._gauges = (*_GAUGES, *gauges)
+
+    @property
+    def name(self) -> str:
+        return "lightning_logs"
+
+    @property
+    def version(self) -> str:
+        return self._callback._path.name
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        """Do nothing: each checkpoint holds them."""
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        trainer = self._loop.trainer
+        # A later `validate` would replace the value by which a checkpoint was judged.
+        if not trainer.is_global_zero or trainer.state.fn != TrainerFn.FITTING or trainer.sanity_checking:
+            return
+        # The batches of one validation would all fall on one step.
+        if trainer.validating and trainer._logger_connector._first_loop_iter is not None:
+            return
+        groups: dict[bool, dict[str, float]] = {}
+        for name, value in metrics.items():
+            groups.setdefault(any(fnmatchcase(name, pattern) for pattern in self._gauges), {})[name] = value
+        for gauge, values in groups.items():
+            self._callback.run.log(max(trainer.global_step, self._loop.upcoming), values, gauge=gauge)

@@ -1,0 +1,140 @@
+"""Lightning's training loops, with commits between two batches and between two epochs.
+
+No hook runs at either place. At `on_train_batch_end` the validation and some schedulers are still to come,
+and at `on_train_batch_start` the next batch has been taken.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
+from lightning.pytorch.loops.fetchers import _DataFetcher
+from lightning.pytorch.loops.fit_loop import _FitLoop
+from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from . import _place
+from ._callback import RunCallback
+from ._checkpoints import RunCheckpointIO
+
+
+class FitLoop(_FitLoop):
+    """`upcoming` is the step that is being prepared, to which the values logged ahead of its update belong."""
+
+    def __init__(self, trainer: Trainer, callback: RunCallback, plugin: RunCheckpointIO, every: int) -> None:
+        super().__init__(trainer, trainer.min_epochs, trainer.max_epochs)
+        self.epoch_loop = EpochLoop(trainer, trainer.min_steps, trainer.max_steps)
+        self._callback, self._plugin, self._every = callback, plugin, every
+        self._start()
+
+    def _start(self) -> None:
+        self.upcoming = 0
+        self._committed = self.epoch_loop.global_step
+        self._totals: dict[str, Any] = {}
+        self._cut_short = self._terminated = self._callback._stopped = False
+
+    def run(self) -> None:
+        self._start()
+        for callback in self.trainer.early_stopping_callbacks if self._plugin.resumed else ():
+            if callback.stopping_reason != EarlyStoppingReason.NOT_STOPPED:
+                self.trainer.should_stop = True
+        super().run()
+
+    def on_advance_start(self) -> None:
+        self._go_on(mid_epoch=False)
+        super().on_advance_start()
+
+    def before_batch(self) -> None:
+        self._go_on(mid_epoch=True)
+
+    def after_batch(self, *, stepped: bool, validated: bool) -> None:
+        loop = self.epoch_loop
+        if loop._num_ready_batches_reached():
+            return
+        # Committing here, not after the epoch's hooks, lets a higher `max_steps` go on in the same epoch.
+        self._cut_short = loop.done
+        stop = stepped and self._asked_to_stop()
+        due = loop.global_step // self._every > self._committed // self._every
+        if loop.global_step > self._committed and (self._cut_short or stop or (stepped and (due or validated))):
+            self._commit(mid_epoch=True, wait=self._cut_short or stop)
+        if stop:
+            self._stop()
+
+    def on_advance_end(self) -> None:
+        if self._callback._stopped:
+            raise StopIteration
+        self.upcoming, self._totals = 0, {}
+        try:
+            super().on_advance_end()
+        except SIGTERMException:
+            self.defer_termination()
+        if not self._cut_short and not self._should_accumulate():
+            stop = self._asked_to_stop()
+            self._commit(mid_epoch=False, wait=stop)
+            if stop:
+                self._stop()
+
+    def on_run_end(self) -> None:
+        if self.epoch_loop.global_step > self._committed:
+            self._commit(mid_epoch=False, wait=True)
+        self._plugin.wait()
+        super().on_run_end()
+
+    def defer_termination(self) -> None:
+        """Hold back Lightning's exit after a SIGTERM until the update is finished and committed."""
+        self._terminated, self.trainer._signal_connector.received_sigterm = True, False
+
+    def merge_totals(self) -> None:
+        if self._totals:
+            _place.merge_totals(self.trainer, self._totals)
+
+    def _go_on(self, *, mid_epoch: bool) -> None:
+        place = self._plugin.resumed
+        if place and place["mid_epoch"] == mid_epoch:
+            _place.restore(self.trainer, place)
+            self._plugin.resumed, self._totals = None, place["totals"]
+        self.upcoming = self.epoch_loop.global_step + 1
+
+    def _commit(self, *, mid_epoch: bool, wait: bool) -> None:
+        place = _place.capture(self.trainer, mid_epoch=mid_epoch)
+        place["totals"].update(self._totals)
+        self._plugin.commit(self.trainer._checkpoint_connector.dump_checkpoint(False), place)
+        self._committed = self.epoch_loop.global_step
+        if wait:
+            self._plugin.wait()
+
+    def _asked_to_stop(self) -> bool:
+        return self._on_any_rank(self._callback.run.stop_requested or self._terminated)
+
+    def _stop(self) -> None:
+        if not self._on_any_rank(self._callback.run.stop_requested):
+            raise SIGTERMException
+        # `should_stop` would yield to `min_epochs`, and run the hooks of an epoch's end on part of one.
+        self._callback._stopped = True
+        raise StopIteration
+
+    def _on_any_rank(self, decision: bool) -> bool:
+        return self.trainer.strategy.reduce_boolean_decision(decision, all=False)
+
+
+class EpochLoop(_TrainingEpochLoop):
+    @property
+    def _fit(self) -> FitLoop:
+        assert isinstance(self.trainer.fit_loop, FitLoop)
+        return self.trainer.fit_loop
+
+    def advance(self, data_fetcher: _DataFetcher) -> None:
+        self._fit.before_batch()
+        super().advance(data_fetcher)
+        self._fit.merge_totals()
+
+    def on_advance_end(self, data_fetcher: _DataFetcher) -> None:
+        fit, validations = self._fit, self.val_loop.batch_progress.total
+        stepped, fit.upcoming, before = self.global_step >= fit.upcoming, 0, validations.ready
+        try:
+            super().on_advance_end(data_fetcher)
+        except SIGTERMException:
+            fit.defer_termination()
+        fit.after_batch(stepped=stepped, validated=validations.ready != before)

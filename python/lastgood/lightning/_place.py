@@ -1,0 +1,70 @@
+"""What an exact resume needs and Lightning's checkpoint leaves out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.loops.evaluation_loop import _EvaluationLoop
+from lightning.pytorch.loops.fit_loop import _FitLoop
+
+from .._state import generators
+from ..torch import Loader
+
+
+def capture(trainer: Trainer, *, mid_epoch: bool) -> dict[str, Any]:
+    results = trainer.fit_loop.epoch_loop._results
+    return {
+        "mid_epoch": mid_epoch,
+        "loaders": [loader.state_dict() for loader in _loaders(trainer)],
+        "loaded_in_epoch": trainer.fit_loop._last_train_dl_reload_epoch,
+        "accumulate": trainer.accumulate_grad_batches,
+        "monitored": dict(trainer._logger_connector._callback_metrics),
+        "totals": {
+            key: (metric.value, getattr(metric, "cumulated_batch_size", None))
+            for key, metric in results.items()
+            if mid_epoch and metric.is_tensor and metric.meta.on_epoch and not metric.has_reset
+        },
+    }
+
+
+def restore(trainer: Trainer, place: dict[str, Any]) -> None:
+    """Make the loops go on as if they had never stopped."""
+    fit = trainer.fit_loop
+    # A loop that knows of a restart skips some scheduler steps and repeats others.
+    for loop in fit, fit.epoch_loop, fit.epoch_loop.val_loop:
+        loop.on_iteration_done()
+    if place["mid_epoch"]:
+        # A schedule sets it when an epoch starts.
+        trainer.accumulate_grad_batches = place["accumulate"]
+    else:
+        for loader, state in zip(_loaders(trainer), place["loaders"], strict=False):
+            loader.load_state_dict(state)
+            if loader.position >= len(loader):
+                # Lightning counts an epoch's batches, and never asks the loader for its end.
+                next(iter(loader), None)
+    fit._combined_loader_states_to_load = []
+    fit._last_train_dl_reload_epoch = place["loaded_in_epoch"]
+    trainer._logger_connector._callback_metrics.update(place["monitored"])
+    generators.set_global(place["generators"])
+
+
+def merge_totals(trainer: Trainer, totals: dict[str, Any]) -> None:
+    """Move the saved part of each `on_epoch` value into its metric, which exists only once it has been logged."""
+    results = trainer.fit_loop.epoch_loop._results
+    for key in totals.keys() & results.keys():
+        metric, (value, count) = results[key], totals.pop(key)
+        meta = metric.meta
+        merge = torch.maximum if meta.is_max_reduction else torch.minimum if meta.is_min_reduction else torch.add
+        metric.value = merge(metric.value, value.to(metric.value.device))
+        if count is not None:
+            metric.cumulated_batch_size = metric.cumulated_batch_size + count.to(metric.value.device)
+
+
+def loaders_of(loop: _FitLoop | _EvaluationLoop) -> list[Any]:
+    return [] if loop._combined_loader is None else loop._combined_loader.flattened
+
+
+def _loaders(trainer: Trainer) -> list[Loader]:
+    return [loader for loader in loaders_of(trainer.fit_loop) if isinstance(loader, Loader)]
