@@ -2,6 +2,7 @@
 
 mod compression;
 mod cursor;
+mod event_files;
 mod export;
 mod host_limit;
 mod imports;
@@ -10,6 +11,7 @@ mod memory;
 mod page_formats;
 mod pages;
 mod placement;
+mod scalar_tables;
 mod scalars;
 mod sessions;
 mod shards;
