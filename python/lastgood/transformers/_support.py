@@ -1,0 +1,52 @@
+"""Refuses the setups in which a checkpoint would miss part of the job."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import transformers
+
+from .._errors import UsageError, warn
+
+# Storage has no public hook, and the private ones change between minor releases.
+_VERSION = "5.27"
+_SHARDED = "{} keeps the model and optimizer in shards that lastgood's Trainer cannot commit; use one process or DDP"
+
+
+def check_version() -> None:
+    if not f"{transformers.__version__}.".startswith(f"{_VERSION}."):
+        raise UsageError(
+            f"lastgood's Trainer supports transformers {_VERSION}, and this is {transformers.__version__}; "
+            f"run: pip install 'transformers=={_VERSION}.*'"
+        )
+
+
+def check_arguments(args: Any) -> None:
+    refusals = {
+        "deepspeed": _SHARDED.format("DeepSpeed"),
+        "fsdp": _SHARDED.format("FSDP"),
+        "save_only_model": "save_only_model leaves out what a resume needs; unset it, and call save_model at the end",
+        "auto_find_batch_size": "auto_find_batch_size moves a resumed job's place in the data; set the batch size",
+        "enable_jit_checkpoint": "enable_jit_checkpoint saves in the middle of a step; "
+        "unset it, and pass run=lastgood.open(path, handle_signals=True)",
+    }
+    for name, refusal in refusals.items():
+        if getattr(args, name):
+            raise UsageError(refusal)
+
+
+def check_trainer(trainer: Any) -> None:
+    """Check what a launcher or the model can switch on without any argument."""
+    for name, active in (
+        ("DeepSpeed", trainer.is_deepspeed_enabled),
+        ("FSDP", trainer.is_fsdp_enabled or trainer.is_fsdp_xla_enabled),
+        ("A model sharded at load time", trainer.is_distributed_loading_by_transformers),
+        ("Tensor parallelism", trainer.get_tp_size() > 1),
+        ("SageMaker model parallelism", transformers.utils.is_sagemaker_mp_enabled()),
+    ):
+        if active:
+            raise UsageError(_SHARDED.format(name))
+    if getattr(trainer.model, "is_quantized", False):
+        raise UsageError("lastgood's Trainer cannot restore a quantized model; use transformers.Trainer for it")
+    if trainer.args.push_to_hub and trainer.args.hub_strategy != "end":
+        warn(['there are no checkpoint folders to push during training; set hub_strategy="end" and call push_to_hub'])
