@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::error::IoContext;
 use crate::{Error, Result};
@@ -49,7 +49,24 @@ impl Draft {
 
     /// Gives a synced draft its name.
     pub fn publish(self) -> Result<()> {
-        self.out.into_parts().0.persist(&self.path).doing("write", &self.path)?;
+        self.close().publish()
+    }
+
+    /// Closes a synced draft, so that thousands can wait to be published.
+    pub fn close(self) -> Closed {
+        Closed { temporary: self.out.into_parts().0.into_temp_path(), path: self.path, folder: self.folder }
+    }
+}
+
+pub(super) struct Closed {
+    pub path: PathBuf,
+    folder: PathBuf,
+    temporary: TempPath,
+}
+
+impl Closed {
+    pub fn publish(self) -> Result<()> {
+        self.temporary.persist(&self.path).doing("write", &self.path)?;
         File::open(&self.folder).and_then(|folder| folder.sync_all()).doing("sync", &self.folder)
     }
 }

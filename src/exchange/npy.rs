@@ -1,17 +1,20 @@
 //! Reads one array in NumPy's `.npy` format.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 
 use crate::error::IoContext;
+use crate::storage::wait::check_interrupt;
 use crate::tensor::decoder;
 use crate::{DType, Error, Result};
 
 /// NumPy's own default limit.
 const MAX_HEADER_BYTES: u64 = 10_000;
+/// A multiple of every element's size.
+const PIECE_BYTES: usize = 1 << 20;
 const RECORDS: &str = "it holds records with named fields; save each field as an array of its own";
 
 /// An array whose header has been checked, and whose elements are still to be read.
@@ -95,13 +98,38 @@ impl<'a, R: Read> Npy<'a, R> {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(self.size).doing("make room for", self.path)?;
         bytes.resize(self.size, 0);
-        self.reader.read_exact(&mut bytes).doing("read", self.path)?;
+        self.read_little_endian(&mut bytes)?;
+        Ok(if self.needs_reordering() { row_major(&bytes, &self.shape, self.dtype.size()) } else { bytes })
+    }
+
+    /// Copies the elements, little-endian and in the order of the file. `target` names `out` in errors.
+    pub fn copy_to(&mut self, out: &mut impl Write, target: &Path) -> Result<()> {
+        let mut piece = vec![0; self.size.min(PIECE_BYTES)];
+        for offset in (0..self.size).step_by(PIECE_BYTES) {
+            check_interrupt()?;
+            piece.truncate(self.size - offset);
+            self.read_little_endian(&mut piece)?;
+            out.write_all(&piece).doing("write in", target)?;
+        }
+        Ok(())
+    }
+
+    /// Where the elements start, if they are row-major and little-endian as they lie.
+    pub fn start_in_place(&self) -> Option<u64> {
+        (!self.big_endian && !self.needs_reordering()).then_some(self.header_bytes)
+    }
+
+    pub fn needs_reordering(&self) -> bool {
+        self.column_major && self.shape.len() > 1 && self.size > 0
+    }
+
+    fn read_little_endian(&mut self, bytes: &mut [u8]) -> Result<()> {
+        self.reader.read_exact(bytes).doing("read", self.path)?;
         if self.big_endian {
             let parts = if matches!(self.dtype, DType::C64 | DType::C128) { 2 } else { 1 };
             bytes.chunks_exact_mut(self.dtype.size() / parts).for_each(<[u8]>::reverse);
         }
-        let reorder = self.column_major && self.shape.len() > 1 && !bytes.is_empty();
-        Ok(if reorder { row_major(&bytes, &self.shape, self.dtype.size()) } else { bytes })
+        Ok(())
     }
 }
 
@@ -142,14 +170,15 @@ fn dtype_of(element: &npyz::TypeStr) -> Option<DType> {
 
 fn row_major(column_major: &[u8], shape: &[usize], width: usize) -> Vec<u8> {
     let mut rows = Vec::with_capacity(column_major.len());
-    for mut index in 0..column_major.len() / width {
-        let mut source = 0;
-        for &len in shape.iter().rev() {
-            (source, index) = (source * len + index % len, index / len);
-        }
-        rows.extend_from_slice(&column_major[source * width..][..width]);
+    for index in 0..column_major.len() / width {
+        rows.extend_from_slice(&column_major[column_major_index(index, shape) * width..][..width]);
     }
     rows
+}
+
+/// Where Fortran order puts the element that is at `index` in row-major order.
+pub(super) fn column_major_index(index: usize, shape: &[usize]) -> usize {
+    shape.iter().rev().fold((0, index), |(place, rest), &len| (place * len + rest % len, rest / len)).0
 }
 
 #[cfg(test)]
