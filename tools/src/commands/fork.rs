@@ -31,7 +31,7 @@ pub struct Args {
     json: bool,
 }
 
-fn which(text: &str) -> Result<Which, &'static str> {
+pub(super) fn which(text: &str) -> Result<Which, &'static str> {
     match text {
         "good" => Ok(Which::Good),
         "best" => Ok(Which::Best),

@@ -5,6 +5,7 @@ mod diff;
 mod events;
 mod export;
 mod fork;
+mod format;
 mod gc;
 mod import;
 mod ls;

@@ -1,0 +1,30 @@
+//! A checkpoint's tensors, as safetensors or NumPy files.
+
+use anyhow::Result;
+use lastgood::exchange::{ExportedTensors, TensorExport, TensorFormat};
+use lastgood::{Timeline, Which};
+
+use super::Args;
+use crate::output::progress::Progress;
+use crate::output::{self, json, text};
+
+pub fn run(timeline: &Timeline<'_>, format: TensorFormat, args: &Args) -> Result<bool> {
+    let checkpoint = timeline.load(args.step.unwrap_or(Which::Newest))?;
+    let ExportedTensors { files, tensors, bytes, .. } = {
+        let progress = Progress::new("exporting");
+        let advance = |done, total| progress.set(done, total);
+        let export = args.key.iter().fold(TensorExport::new().format(format).progress(&advance), TensorExport::key);
+        let export = args.max_shard_size.iter().fold(export, |export, size| export.max_shard_bytes(size.as_u64()));
+        checkpoint.export_tensors(&args.file, &export)?
+    };
+    let (step, files) = (checkpoint.step(), Vec::from_iter(files.iter().map(|file| file.to_string_lossy())));
+    if args.json {
+        return json::print(&serde_json::json!({"step": step, "tensors": tensors, "bytes": bytes, "files": files}));
+    }
+    output::print(format_args!(
+        "Exported step {step} to {}: {}, {}.",
+        text::escape(text::abridged(&files)),
+        text::count(tensors, "tensor"),
+        text::bytes(bytes)
+    ))
+}

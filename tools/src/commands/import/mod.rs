@@ -1,0 +1,111 @@
+//! `lastgood import`
+
+mod dataset;
+mod dump;
+mod scalars;
+mod tensors;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use lastgood::exchange::{ScalarFormat, TensorFormat, is_scalar_table, is_sparse_matrix};
+use lastgood::{Error, Run};
+
+use super::Outcome;
+use super::format::{self, Format};
+use crate::output;
+use crate::vacancy::Vacancy;
+
+/// Import tensors as a checkpoint, scalars, a data set, or a MindSpore dump
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lastgood import runs/tuned gpt2/model.safetensors --key model
+  lastgood import runs/old logs/version_0/metrics.csv
+  lastgood import runs/mushrooms agaricus.txt --name train --index-base auto
+  lastgood import runs/houses houses.csv --label price --page-format lz4
+  lastgood import runs/lenet dumps/lenet")]
+pub struct Args {
+    /// The run's folder; a missing or empty one becomes a new run
+    run: PathBuf,
+    /// The file, or the folder of a model, of event files, or of a dump (the one that holds rank_0)
+    file: PathBuf,
+    /// What it holds [default: by the file and the options]
+    #[arg(long = "as", value_name = "CONTENT", ignore_case = true)]
+    content: Option<Content>,
+    /// The kind of file [default: by its name, else libsvm]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    tensors: tensors::Options,
+    #[command(flatten)]
+    dataset: dataset::Options,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Content {
+    Tensors,
+    Scalars,
+    Dataset,
+    Dump,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    format::refuse_torch(args.format, &args.file, "import_file")?;
+    let (for_tensors, for_dataset) = (args.tensors != Default::default(), args.dataset != Default::default());
+    let content = match args.content {
+        Some(content) => content,
+        None if for_dataset && !args.file.is_dir() => Content::Dataset,
+        None => content_of(&args)?,
+    };
+    ensure!(
+        !for_tensors || content == Content::Tensors,
+        "--step and --key are for tensors: a .safetensors, .npy or .npz file, with no option for data sets"
+    );
+    ensure!(!for_dataset || content == Content::Dataset, "--name and the other options for data sets need a data file");
+    match content {
+        Content::Tensors => tensors::run(&args),
+        Content::Scalars => scalars::run(&args),
+        Content::Dataset => dataset::run(&args),
+        Content::Dump => dump::run(&args),
+    }?;
+    Ok(Outcome::Fine)
+}
+
+fn content_of(Args { file, format, .. }: &Args) -> Result<Content> {
+    if let Some(tensors) = format::of_tensors(*format, file) {
+        let is_sparse = tensors == TensorFormat::Npz && is_sparse_matrix(file);
+        return Ok(if is_sparse { Content::Dataset } else { Content::Tensors });
+    }
+    Ok(match format::of_scalars(*format, file) {
+        // A pipe would lose the header to the look at it.
+        Some(ScalarFormat::Csv) if !(file.is_file() && is_scalar_table(file)?) => Content::Dataset,
+        Some(_) => Content::Scalars,
+        None if file.is_dir() && format.is_none() => Content::Dump,
+        None => Content::Dataset,
+    })
+}
+
+/// Imports into the run, and closes it. A failure removes a run that was made for it.
+fn into_run<T>(path: &Path, import: impl FnOnce(&Run) -> lastgood::Result<T>) -> Result<T> {
+    let vacancy = Vacancy::note(path)?;
+    let import = |run: Run| {
+        let imported = import(&run)?;
+        output::warnings(&run);
+        run.close().map(|()| imported)
+    };
+    let (imported, ours) = match Run::open(path) {
+        Ok(run) => (import(run), true),
+        // After any other refusal, what the folder holds is someone else's.
+        Err(error) => (Err(error.clone()), matches!(error, Error::DiskFull { .. })),
+    };
+    if imported.is_err()
+        && ours
+        && let Some(Err(error)) = vacancy.map(Vacancy::restore)
+    {
+        output::note("warning", format_args!("{error:#}"));
+    }
+    Ok(imported?)
+}
