@@ -18,6 +18,7 @@ from ._counters import Counters
 from ._data import Datasets
 from ._debugger import Debugging
 from ._errors import UsageError, attempt_id, warn, whole
+from ._exchange import Exchange
 from ._progress import Progress
 from ._retention import retention
 from ._sessions import Sessions
@@ -106,7 +107,7 @@ def open(
     return run
 
 
-class Run(Debugging, Datasets):
+class Run(Debugging, Datasets, Exchange):
     """A training run, from `lastgood.open`. It closes at the end of a `with` block, or at a normal exit.
 
     Calls that take `attempt` read the timeline as it stood when that attempt ended.

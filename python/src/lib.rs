@@ -8,6 +8,7 @@ mod counters;
 mod dataset;
 mod datasets;
 mod debugger;
+mod exchange;
 mod memory;
 mod run;
 mod session;
@@ -34,6 +35,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<dataset::Pages>()?;
     module.add_class::<dataset::Cursor>()?;
     module.add_class::<debugger::Debugger>()?;
+    module.add_class::<exchange::Exchange>()?;
     module.add_class::<checkpoint::Checkpoint>()?;
     module.add_class::<checkpoint::Tensor>()?;
     module.add_class::<session::Sessions>()?;

@@ -145,7 +145,7 @@ class Plan:
 
     def _weights(self, live: Mapping[Any, Any], nodes: dict[Any, Node], path: Path) -> dict[Any, Any]:
         """Match a module's state dict. What does not fit keeps its live value."""
-        self._compare_keys(live, nodes, path)
+        self._compare_keys(_without_implied(live, nodes), nodes, path)
         values = dict(live)
         for key, value in live.items():
             if key not in nodes:
@@ -250,6 +250,16 @@ class Plan:
                 if key not in room and parameter.ndim and stored and stored.fits(parameter):
                     room[key] = kinds.loaded_torch().empty_like(parameter)
         return room
+
+
+def _without_implied(live: Mapping[Any, Any], nodes: dict[Any, Node]) -> Mapping[Any, Any]:
+    """Leave out the weights that are stored only under a name they are tied to, as in Hugging Face's files."""
+    if all(key in nodes for key in live):
+        return live
+    plain = {key: value for key, value in live.items() if kinds.is_torch(value) and not kinds.obstacle(value)}
+    stored = {kinds.identity(value) for key, value in plain.items() if key in nodes}
+    implied = {key for key, value in plain.items() if key not in nodes and kinds.identity(value) in stored}
+    return {key: value for key, value in live.items() if key not in implied}
 
 
 def _is_lazy(tensor: Any) -> bool:

@@ -1,0 +1,124 @@
+"""A run's calls for importing and exporting files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, get_args
+
+from . import _native, _torch_files
+from ._errors import NotFoundError, UsageError, attempt_id, warn, whole
+
+Format = Literal["safetensors", "npy", "npz", "torch", "tensorboard", "csv", "jsonl"]
+
+_SCALAR_FORMATS = ("tensorboard", "csv", "jsonl")
+
+
+class Exchange:
+    """The part of `Run` that reads and writes the files of other tools."""
+
+    _native: _native.Run
+
+    def import_file(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        step: int | None = None,
+        key: str | None = None,
+        format: Format | None = None,
+    ) -> None:
+        """Commit a file's tensors as a new checkpoint, or add its scalars to the timeline.
+
+        Tensors come from safetensors (a file, an index or a model's folder), `.npy`, `.npz`, or a `torch.save`
+        file, which is read with `weights_only=True`. Scalars come from event files, CSV or JSON Lines.
+
+        Args:
+            step: the checkpoint's step, by default 0. It must be after any checkpoint that the run has.
+            key: the part of the state to put the file's contents under, such as `"model"`.
+            format: the kind of file, if its name does not say.
+        """
+        file = _path(path)
+        if not file.exists():
+            raise NotFoundError(f"{file} does not exist; check the path")
+        kind = _format(file, format, importing=True)
+        if kind in _SCALAR_FORMATS:
+            _refuse(kind, step=step, key=key)
+            _native.Exchange(self._native).import_scalars(file, kind)
+        else:
+            step, key = whole(0 if step is None else step, "a step"), _key(key)
+            if kind == "torch":
+                _torch_files.commit(self._native, file, step, key)
+            else:
+                _native.Exchange(self._native).import_tensors(file, kind, step, key)
+        warn(self._native.take_warnings())
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        step: int | str | None = None,
+        *,
+        key: str | None = None,
+        max_shard_size: int | None = None,
+        scalars: str | Iterable[str] | None = None,
+        format: Format | None = None,
+        attempt: int | None = None,
+    ) -> None:
+        """Write a checkpoint or the scalars to a file, which appears whole or not at all.
+
+        Args:
+            step: the checkpoint: a number, `"good"`, `"best"`, or by default the newest.
+            key: write only this part of the state, under its own names, such as `"model"`.
+            max_shard_size: split safetensors into shards of at most this many bytes, with an index.
+            scalars: the names of the scalars to write; by default, all.
+            format: the kind of file, if its name does not say.
+        """
+        file, attempt = _path(path), attempt_id(attempt)
+        kind = _format(file, format, importing=False)
+        if kind in _SCALAR_FORMATS:
+            _refuse(kind, step=step, key=key, max_shard_size=max_shard_size)
+            _native.Exchange(self._native).export_scalars(file, kind, _names(scalars), attempt)
+            return
+        _refuse(kind, scalars=scalars)
+        checkpoint, key = self._native.load(step, attempt), _key(key)
+        if kind == "torch":
+            _refuse(kind, max_shard_size=max_shard_size)
+            _torch_files.save(checkpoint, file, key)
+        else:
+            size = None if max_shard_size is None else whole(max_shard_size, "max_shard_size, in bytes,")
+            _native.Exchange.export_tensors(checkpoint, file, kind, key, size)
+
+
+def _path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise UsageError(f"a file's path must be a str or a Path, not {path!r}")
+    return Path(os.path.expanduser(path))
+
+
+def _format(path: Path, given: str | None, importing: bool) -> str:
+    torch = "torch" if path.name.lower().endswith(_torch_files.SUFFIXES) and not path.is_dir() else None
+    found = given or torch or _native.Exchange.format_of(path, importing)
+    if found is None or found not in get_args(Format):
+        cause = f"there is no format {given!r}" if given else f"the name of {path} does not say its format"
+        raise UsageError(f"{cause}; pass format= with one of: {', '.join(get_args(Format))}")
+    return found
+
+
+def _refuse(kind: str, **arguments: object) -> None:
+    if given := [name for name, value in arguments.items() if value is not None]:
+        raise UsageError(f"a {kind} file takes no {' and no '.join(given)}")
+
+
+def _key(key: str | None) -> str | None:
+    if key is not None and (not isinstance(key, str) or "" in key.split("/")):
+        raise UsageError(f"a key is a name such as 'model', or names joined by /, not {key!r}")
+    return key
+
+
+def _names(scalars: str | Iterable[str] | None) -> list[str]:
+    if scalars is None:
+        return []
+    names = [scalars] if isinstance(scalars, str) or not isinstance(scalars, Iterable) else list(scalars)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"scalars must be one or more names, not {names!r}")
+    return names

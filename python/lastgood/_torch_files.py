@@ -1,0 +1,104 @@
+"""Checkpoints to and from `torch.save` files. Nothing that a file names is imported or called."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import re
+import uuid
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from . import _native
+from ._errors import NotFoundError, UnavailableError, UsageError
+from ._state.decode import Decoder, decoding, top_level
+from ._state.encode import Captured
+
+SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pth.tar")
+
+
+def commit(run: _native.Run, path: Path, step: int, key: str | None) -> None:
+    """Commit a file's contents alone: this process's generators have nothing to do with them."""
+    if (steps := run.steps(None)) and steps[-1] >= step:
+        raise UsageError(
+            f"{run.path} has a checkpoint at step {steps[-1]}, and an import never replaces one; "
+            "give a later step, or a new run"
+        )
+    state = _load(path)
+    for part in reversed(key.split("/") if key else []):
+        state = {part: state}
+    captured = Captured()
+    values = captured.pairs(state if isinstance(state, Mapping) else {path.stem: state}, ())
+    run.commit(step, captured.tensors, values, 0, False)
+
+
+def save(checkpoint: _native.Checkpoint, path: Path, key: str | None) -> None:
+    """Read the part that `key` names, and no other, and save it."""
+    torch, decoder = _torch(), Decoder(checkpoint)
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        raise UsageError(f"{path}: it is not a regular file; give a file's name")
+    with decoding(checkpoint):
+        nodes = top_level(checkpoint, decoder)[0]
+        if key is None:
+            state = {name: decoder.value(node) for name, node in nodes.items()}
+        else:
+            state = decoder.value(_find(decoder, nodes, key))
+    decoder.reads.run()
+    draft = path.with_name(f".lastgood-export-{uuid.uuid4().hex}")
+    try:
+        with draft.open("xb") as file:
+            torch.save(state, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except FileNotFoundError:
+        raise NotFoundError(f"{path.parent} does not exist; check the path") from None
+    except (OSError, RuntimeError, pickle.PicklingError) as error:
+        raise UnavailableError(f"cannot write {path}: {error}") from error
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def _find(decoder: Decoder, nodes: dict[Any, Any] | list[Any] | None, key: str) -> Any:
+    pairs = nodes.items() if isinstance(nodes, dict) else enumerate(nodes or [])
+    named = {str(name): node for name, node in pairs}
+    first, _, rest = key.partition("/")
+    if key in named:
+        return named[key]
+    if first in named:
+        return _find(decoder, decoder.children(named[first]), rest)
+    raise NotFoundError(f"there is no key {key!r}; choose from: {list(named)[:24]}")
+
+
+def _load(path: Path) -> Any:
+    torch = _torch()
+    if not path.is_file():
+        raise UsageError(f"{path}: it is not a regular file")
+    try:
+        # Files from before PyTorch 1.6 are not zip archives, and cannot be mapped.
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except PermissionError as error:
+        raise UnavailableError(f"cannot read {path}: {error.strerror}") from error
+    except Exception as error:  # A damaged pickle fails in any way.
+        if found := re.search(r"GLOBAL ([\w.]+)", str(error)):
+            raise UsageError(
+                f"{path} holds a pickled {found[1]}, and only tensors and plain values are read. "
+                "If you trust the file, load it yourself and commit the parts that you need"
+            ) from error
+        raise UsageError(f"{path} is not a whole torch.save file of tensors and plain values") from error
+
+
+def _torch() -> Any:
+    try:
+        import torch
+    except ImportError as error:
+        raise UsageError("a torch.save file needs PyTorch; install torch, or use safetensors") from error
+    return torch
