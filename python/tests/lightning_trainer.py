@@ -67,6 +67,23 @@ class Model(L.LightningModule):
         ]
 
 
+class ManualModel(Model):
+    """Updates after every second batch, so an epoch's last gradient is carried into the next."""
+
+    def __init__(self):
+        super().__init__()
+        self.automatic_optimization = False
+
+    def training_step(self, batch, batch_idx):
+        self.manual_backward(super().training_step(batch))
+        if batch_idx % 2:
+            self.optimizers().step()
+            self.optimizers().zero_grad()
+
+    def configure_optimizers(self):
+        return torch.optim.AdamW(self.parameters())
+
+
 class Signal(L.Callback):
     """Signals its own process in the given batch of the whole training, counted from 1."""
 
@@ -86,10 +103,10 @@ def make_trainer(*callbacks, **settings):
     return L.Trainer(accelerator="cpu", callbacks=list(callbacks), log_every_n_steps=1, **quiet, **defaults | settings)
 
 
-def fit(trainer, loader=None, **arguments):
+def fit(trainer, loader=None, kind=Model, **arguments):
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    model = Model()
+    model = kind()
     trainer.fit(model, loader or Loader(Tokens(22, shift=True), 2, seed=1), validation(), **arguments)
     return model
 

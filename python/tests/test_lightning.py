@@ -140,6 +140,17 @@ def test_a_request_to_stop_commits_and_returns(calm):
     assert (bits(model.state_dict()), history("run")) == (calm[1], history(calm[0]))
 
 
+def test_no_commit_splits_a_gradient_that_is_accumulated_by_hand():
+    def train(path, *callbacks):
+        trainer = job.make_trainer(*callbacks, max_epochs=2, accumulate_grad_batches=1)
+        attach(trainer, path, handle_signals=True)
+        return bits(job.fit(trainer, kind=job.ManualModel).state_dict())
+
+    train("run", job.Signal(11, signal.SIGUSR1))
+    assert steps("run") == [2, 4, 6]
+    assert train("run") == train("calm")
+
+
 def test_a_run_that_stopped_early_stays_stopped():
     for _ in range(2):
         job.train("run", EarlyStopping("val_loss", min_delta=100, patience=1))

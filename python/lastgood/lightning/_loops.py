@@ -33,7 +33,7 @@ class FitLoop(_FitLoop):
         self.upcoming = 0
         self._committed = self.epoch_loop.global_step
         self._totals: dict[str, Any] = {}
-        self._cut_short = self._terminated = self._callback._stopped = False
+        self._accumulating = self._cut_short = self._terminated = self._callback._stopped = False
 
     def run(self) -> None:
         self._start()
@@ -50,7 +50,7 @@ class FitLoop(_FitLoop):
         self._go_on(mid_epoch=True)
 
     def after_batch(self, *, stepped: bool, validated: bool) -> None:
-        loop = self.epoch_loop
+        loop, self._accumulating = self.epoch_loop, not stepped
         if loop._num_ready_batches_reached():
             return
         # Committing here, not after the epoch's hooks, lets a higher `max_steps` go on in the same epoch.
@@ -70,7 +70,8 @@ class FitLoop(_FitLoop):
             super().on_advance_end()
         except SIGTERMException:
             self.defer_termination()
-        if not self._cut_short and not self._should_accumulate():
+        # Under manual optimization, a gradient can build up across an epoch's end.
+        if not self._cut_short and not self._accumulating:
             stop = self._asked_to_stop()
             self._commit(mid_epoch=False, wait=stop)
             if stop:
