@@ -6,7 +6,6 @@ import os
 import pickle
 import re
 import uuid
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -83,10 +82,17 @@ def _load(path: Path) -> Any:
     if not path.is_file():
         raise UsageError(f"{path}: it is not a regular file")
     try:
-        # Files from before PyTorch 1.6 are not zip archives, and cannot be mapped.
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-    except PermissionError as error:
+        with path.open("rb") as file:
+            zipped = file.read(2) == b"PK"
+    except OSError as error:
         raise UnavailableError(f"cannot read {path}: {error.strerror}") from error
+    if not zipped:
+        raise UsageError(
+            f"{path} is not a torch.save file, or is in the format from before PyTorch 1.6, which cannot be read "
+            "safely. If you trust the file, load it yourself and commit what it holds"
+        )
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except Exception as error:  # A damaged pickle fails in any way.
         if found := re.search(r"GLOBAL ([\w.]+)", str(error)):
             raise UsageError(

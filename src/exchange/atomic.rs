@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
+use super::source::fault;
+use crate::Result;
 use crate::error::IoContext;
-use crate::{Error, Result};
 
 /// Lets `write` fill a new file, which then takes the place of `path`. After a failure, `path` is as it was.
 pub(crate) fn write_atomically<T>(path: &Path, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
@@ -16,6 +17,14 @@ pub(crate) fn write_atomically<T>(path: &Path, write: impl FnOnce(&mut File) -> 
     let written = write(draft.out.get_mut().as_file_mut())?;
     draft.sync()?;
     draft.publish().map(|()| written)
+}
+
+/// A rename would put a file in the place of a link or a device.
+pub(super) fn check_replaceable(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(fault(path, None, "it is not a regular file; give a file's name"));
+    }
+    Ok(())
 }
 
 /// A file under a temporary name, which is removed unless it is published.
@@ -27,14 +36,7 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn new(path: PathBuf) -> Result<Self> {
-        // A rename would put a file in the place of a link or a device.
-        if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-            return Err(Error::Input {
-                path,
-                line: None,
-                detail: "it is not a regular file; give a file's name".into(),
-            });
-        }
+        check_replaceable(&path)?;
         let mut folder = std::path::absolute(&path).doing("resolve", &path)?;
         folder.pop();
         let mut builder = tempfile::Builder::new();

@@ -12,7 +12,7 @@ use super::safetensors::{self, MAX_HEADER_BYTES, Planned};
 use super::stretch::{Found, open_regular};
 use crate::Result;
 use crate::error::IoContext;
-use crate::exchange::atomic::{Closed, Draft};
+use crate::exchange::atomic::{Closed, Draft, check_replaceable};
 use crate::exchange::source::fault;
 
 const INDEX_SUFFIX: &str = ".index.json";
@@ -86,9 +86,7 @@ pub(super) fn write(
     if let ([plan], None) = (&plans[..], whole) {
         return draft_of(plan, path.into())?.publish().map(|()| vec![path.into()]);
     }
-    if path.is_dir() {
-        return Err(fault(path, None, "it is a folder; give a file's name, such as model.safetensors"));
-    }
+    check_replaceable(path)?;
 
     let names_index = whole.is_some();
     let whole = whole.unwrap_or(&name);

@@ -1,6 +1,7 @@
 //! The commands, run as a user runs them.
 
 mod debugging;
+mod exchange;
 mod export;
 mod import;
 mod inspect;
