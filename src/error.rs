@@ -45,6 +45,8 @@ pub enum Error {
     ArchiveLayout,
     #[error("the wait was interrupted")]
     Interrupted,
+    #[error("rank {rank}: {detail}")]
+    Rank { rank: u32, kind: ErrorKind, detail: String },
 
     #[error("{path} is damaged: {detail}; `lastgood verify` shows what is affected")]
     Damaged { path: PathBuf, detail: String },
@@ -110,6 +112,7 @@ impl Error {
         use Error::*;
         match self {
             CommitFailed { cause, .. } => cause.kind(),
+            Rank { kind, .. } => *kind,
             Damaged { .. } | NoWholeCheckpoint { .. } => ErrorKind::Damage,
             Displaced { .. } | Closed { .. } | Forked { .. } => ErrorKind::Reopen,
             NotFound { .. } | Unknown { .. } | UnknownSession { .. } | Removed { .. } => ErrorKind::NotFound,

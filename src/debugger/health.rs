@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::scalars::{non_finite_tail, scalar_names};
+use super::scalars::{non_finite_tail, scalar_keys};
 use super::{Body, Position, Recordings, StreamKind, TensorRecord};
 use crate::Result;
 
@@ -78,7 +78,10 @@ impl Health {
             }
         }
         let scalars = recordings.history.store.read(|view| {
-            scalar_names(view)?.iter().map(|name| non_finite_tail(view, &spans, name)).collect::<Result<Vec<_>>>()
+            scalar_keys(view)?
+                .iter()
+                .map(|(name, rank)| non_finite_tail(view, &spans, name, *rank))
+                .collect::<Result<Vec<_>>>()
         })?;
         let streaks = self.tensors.values().chain(&scalars).filter_map(Streak::since);
         Ok(streaks.chain(self.first_hits.values().copied()).min())

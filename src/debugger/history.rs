@@ -1,13 +1,14 @@
 //! Holds new scalars and events, and sees that they reach the journal.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crossbeam::channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
+use super::relay::{Relay, Relayed};
 use super::scalar_log::{BLOCK_IDS, ScalarLog};
 use super::stream_log::StreamLog;
 use super::{Expected, Position, StreamKind, stream, timed};
@@ -17,7 +18,7 @@ use crate::storage::{Batch, Buffered, Store, codec, now_ms, records};
 use crate::warning::Warnings;
 use crate::{Error, Result, Warning};
 
-/// Half the promised second, which leaves the rest for the syncs.
+/// Half the promised second, which leaves the rest for the syncs. Another rank's events wait twice.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// With more than this waiting, a caller writes it out before adding to it.
 const MAX_WAITING_BYTES: usize = 8 << 20;
@@ -27,6 +28,8 @@ pub(crate) struct History {
     pub store: Arc<Store>,
     warnings: Warnings,
     log: Mutex<Log>,
+    /// Set where several ranks train.
+    pub(super) relay: OnceLock<Relay>,
 }
 
 struct Log {
@@ -75,7 +78,7 @@ impl History {
             step: None,
             waiting_bytes: 0,
         };
-        let history = Arc::new(History { store, warnings, log: Mutex::new(log) });
+        let history = Arc::new(History { store, warnings, log: Mutex::new(log), relay: OnceLock::new() });
         history.store.set_buffered(Arc::downgrade(&history) as Weak<dyn Buffered>);
         Ok(history)
     }
@@ -128,10 +131,18 @@ impl History {
                 "a scalar's name needs 1 to {MAX_NAME_BYTES} bytes, and one has {len}"
             )));
         }
+        if self.store.rank() > 0 {
+            let values: Vec<_> = values.iter().map(|(name, value)| (name.as_ref().to_owned(), *value)).collect();
+            return self.relay(size_of_val(&values[..]), Relayed::Scalars { step, values, gauge });
+        }
+        self.log_for(0, step, values, gauge)
+    }
+
+    pub(super) fn log_for<N: AsRef<str>>(&self, rank: u32, step: u64, values: &[(N, f64)], gauge: bool) -> Result<()> {
         self.append(step, values.len() * size_of::<f64>(), |log| {
             for (name, value) in values {
-                log.scalars.push(0, name.as_ref(), step, *value, gauge, &mut log.batch);
-                if !gauge && let Some(difference) = log.compare(name.as_ref(), step, *value) {
+                log.scalars.push(rank, name.as_ref(), step, *value, gauge, &mut log.batch);
+                if !gauge && let Some(difference) = log.compare(rank, name.as_ref(), step, *value) {
                     self.warnings.push(Warning::NotRepeated(difference.into()));
                 }
             }
@@ -165,13 +176,27 @@ impl History {
         })
     }
 
+    /// As [`History::put`], on any rank. Of the streams that all ranks share, followers add only their device.
+    pub(super) fn note(&self, kind: StreamKind, rank: u32, step: u64, body: records::Body) -> Result<()> {
+        match self.store.rank() {
+            0 => self.put(kind, rank, step, body).map(drop),
+            _ if kind.is_per_rank() || kind == StreamKind::Device => {
+                self.relay(codec::encode(&body).len(), Relayed::Event { step, stream: kind as u8, body })
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Stores a recorded tensor's bytes. They are durable with the event that names them.
     pub(super) fn keep_values(&self, step: u64, bytes: &[u8]) -> Result<records::Blob> {
         let mut chunks = Vec::new();
         for part in bytes.chunks(MAX_WAITING_BYTES) {
             let mut batch = Batch::default();
             chunks.extend(batch.attach(records::PackContent::Values, part).chunks);
-            self.append(step, part.len(), |log| log.batch.extend(batch))?;
+            match self.store.rank() {
+                0 => self.append(step, part.len(), |log| log.batch.extend(batch))?,
+                _ => self.relay(part.len(), Relayed::Values { step, bytes: part.to_vec() })?,
+            }
         }
         Ok(records::Blob { len: bytes.len() as u64, chunks })
     }
@@ -191,6 +216,15 @@ impl History {
 
     fn append<T>(&self, step: u64, bytes: usize, add: impl FnOnce(&mut Log) -> T) -> Result<T> {
         self.store.check_writable()?;
+        self.hold(step, bytes, add)
+    }
+
+    /// Counts a follower's bytes that wait to be sent, and holds it back if they are too many.
+    pub(super) fn count_waiting(&self, bytes: usize) -> Result<()> {
+        self.hold(0, bytes, |_| ())
+    }
+
+    fn hold<T>(&self, step: u64, bytes: usize, add: impl FnOnce(&mut Log) -> T) -> Result<T> {
         let mut log = self.log.lock();
         if log.waiting_bytes > MAX_WAITING_BYTES {
             drop(log);
@@ -206,7 +240,11 @@ impl History {
     fn flush(&self) -> Result<()> {
         let waiting = self.log.lock().waiting_bytes;
         if waiting > 0 {
-            self.store.flush()?;
+            if self.store.rank() == 0 {
+                self.store.flush()?
+            } else {
+                self.pass_relayed()?
+            }
             let mut log = self.log.lock();
             log.waiting_bytes = log.waiting_bytes.saturating_sub(waiting);
         }
@@ -222,16 +260,16 @@ impl Log {
     }
 
     /// Returns the attempt's first difference when this is it.
-    fn compare(&mut self, name: &str, step: u64, value: f64) -> Option<records::Difference> {
-        let before = self.expected.take(name, step)?;
+    fn compare(&mut self, rank: u32, name: &str, step: u64, value: f64) -> Option<records::Difference> {
+        let before = self.expected.take(rank, name, step)?;
         self.record_changed = true;
         if before.to_bits() == value.to_bits() {
             self.record.repeated += 1;
             return None;
         }
         self.expected = Expected::default();
-        self.record.difference =
-            Some(records::Difference { step, name: name.into(), before: before.to_bits(), now: value.to_bits() });
+        let (before, now) = (before.to_bits(), value.to_bits());
+        self.record.difference = Some(records::Difference { step, rank, name: name.into(), before, now });
         self.record.difference.clone()
     }
 }
@@ -268,7 +306,7 @@ impl Flusher {
         let thread = std::thread::Builder::new().name("lastgood-flush".into()).spawn(move || {
             while stopped.recv_timeout(FLUSH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 // What fails stays waiting, and the next commit or close reports the cause.
-                let _ = own.flush();
+                let _ = own.pass_relayed().and(own.flush());
             }
         });
         Ok(Flusher { stop, thread: thread.doing("start a thread for", history.store.root())? })

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::Spans;
-use super::scalars::{Series, logged, scalar_names};
+use super::scalars::{Series, logged, scalar_keys};
 use crate::Result;
 use crate::storage::tables::ATTEMPTS;
 use crate::storage::{View, records};
@@ -18,6 +18,8 @@ const MAX_VALUES: usize = 1 << 16;
 pub struct Difference {
     /// The step.
     pub step: u64,
+    /// The rank that logged it.
+    pub rank: u32,
     /// The scalar.
     pub name: String,
     /// What the earlier attempt logged.
@@ -27,34 +29,35 @@ pub struct Difference {
 }
 
 impl From<records::Difference> for Difference {
-    fn from(records::Difference { step, name, before, now }: records::Difference) -> Self {
-        Difference { step, name, before: f64::from_bits(before), now: f64::from_bits(now) }
+    fn from(records::Difference { step, rank, name, before, now }: records::Difference) -> Self {
+        Difference { step, rank, name, before: f64::from_bits(before), now: f64::from_bits(now) }
     }
 }
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} at step {} was {:?} and is now {:?}", self.name, self.step, self.before, self.now)
+        let rank = if self.rank == 0 { String::new() } else { format!(" on rank {}", self.rank) };
+        write!(f, "{}{rank} at step {} was {:?} and is now {:?}", self.name, self.step, self.before, self.now)
     }
 }
 
 /// The values that were logged after the resumed step, and how far each scalar has come again.
 #[derive(Default)]
-pub(crate) struct Expected(HashMap<String, (Series, usize)>);
+pub(crate) struct Expected(HashMap<u32, HashMap<String, (Series, usize)>>);
 
 impl Expected {
     /// Takes them from the last attempt that went on from `step` of `attempt` and logged anything.
     pub fn after(view: View<'_>, attempt: u32, step: u64) -> Result<Self> {
-        let names = scalar_names(view)?;
-        let mut expected = HashMap::new();
+        let keys = scalar_keys(view)?;
+        let mut expected = HashMap::<_, HashMap<_, _>>::new();
         for row in view.range(ATTEMPTS, attempt..).rev() {
             let spans = Spans::read(view, Some(row?.0))?;
-            for name in names.iter().filter(|_| spans.contains(attempt, step)) {
-                let mut series = logged(view, &spans, name, 0, &(step.saturating_add(1)..=u64::MAX))?;
+            for (name, rank) in keys.iter().filter(|_| spans.contains(attempt, step)) {
+                let mut series = logged(view, &spans, name, *rank, &(step.saturating_add(1)..=u64::MAX))?;
                 if !series.gauge && !series.steps.is_empty() {
                     series.steps = series.steps.iter().copied().take(MAX_VALUES).collect();
                     series.values = series.values.iter().copied().take(MAX_VALUES).collect();
-                    expected.insert(name.clone(), (series, 0));
+                    expected.entry(*rank).or_default().insert(name.clone(), (series, 0));
                 }
             }
             if !expected.is_empty() {
@@ -65,8 +68,8 @@ impl Expected {
     }
 
     /// The old value that this log call repeats. Several calls for one step pair up in order.
-    pub(super) fn take(&mut self, name: &str, step: u64) -> Option<f64> {
-        let (series, next) = self.0.get_mut(name)?;
+    pub(super) fn take(&mut self, rank: u32, name: &str, step: u64) -> Option<f64> {
+        let (series, next) = self.0.get_mut(&rank)?.get_mut(name)?;
         *next += series.steps[*next..].partition_point(|&old| old < step);
         (series.steps.get(*next) == Some(&step)).then(|| {
             *next += 1;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::condition::Rule;
 use super::health::Streak;
 use super::judge::{Measure, Outcome, Previous, judge};
-use super::scalars::{scalar_names, series};
+use super::scalars::{scalar_keys, series};
 use super::watchpoint::Watchpoints;
 use super::{ErrorCode, Hit, Recordings, TensorRecord, Watchpoint};
 use crate::memory::Counters;
@@ -192,9 +192,9 @@ pub(crate) fn replay(recordings: &Recordings, counters: Counters, given: &[Watch
         .set
         .retain(|_, watchpoint| watchpoint.condition.kind.rule == Rule::NonFinite || !watchpoint.nodes.is_empty());
     let (store, spans) = (&recordings.history.store, recordings.spans()?);
-    for name in store.read(scalar_names)? {
-        let series = store.read(|view| series(view, &spans, &name, 0, &(0..=u64::MAX)))?;
-        let mut record = scalar_record(name);
+    for (name, rank) in store.read(scalar_keys)? {
+        let series = store.read(|view| series(view, &spans, &name, rank, &(0..=u64::MAX)))?;
+        let mut record = scalar_record(name, rank);
         unmatched.retain(|id| {
             series.gauge || !for_scalars.set.get(id).is_some_and(|watchpoint| watchpoint.selects(&record))
         });
@@ -210,10 +210,10 @@ pub(crate) fn replay(recordings: &Recordings, counters: Counters, given: &[Watch
     Ok(Replay { watchpoints: watchpoints.set, unmatched, hits, records, first_bad_step, last_good: None })
 }
 
-fn scalar_record(name: String) -> TensorRecord {
+fn scalar_record(name: String, rank: u32) -> TensorRecord {
     TensorRecord {
         step: 0,
-        rank: 0,
+        rank,
         name,
         slot: 0,
         op: "Scalar".into(),

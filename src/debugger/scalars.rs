@@ -22,21 +22,25 @@ pub struct Series {
     pub gauge: bool,
 }
 
-/// The name of every scalar of any attempt, sorted.
-pub(crate) fn scalar_names(view: View<'_>) -> Result<Vec<String>> {
-    let mut names = Vec::new();
+/// The name and rank of every scalar of any attempt, sorted.
+pub(crate) fn scalar_keys(view: View<'_>) -> Result<Vec<(String, u32)>> {
+    let mut keys = Vec::new();
     let mut next = view.range(SCALARS, ..).next();
-    while let Some(((name, ..), _)) = next.transpose()? {
-        next = view.range(SCALARS, (name.clone(), u32::MAX, u32::MAX, u64::MAX)..).next();
-        names.push(name);
+    while let Some(((name, rank, ..), _)) = next.transpose()? {
+        next = view.range(SCALARS, blocks_of(&name, rank).end().clone()..).next();
+        keys.push((name, rank));
     }
-    names.sort();
-    Ok(names)
+    keys.sort();
+    Ok(keys)
+}
+
+fn blocks_of(name: &str, rank: u32) -> RangeInclusive<(String, u32, u32, u64)> {
+    (name.to_owned(), rank, 0, 0)..=(name.to_owned(), rank, u32::MAX, u64::MAX)
 }
 
 /// Whether any of a scalar's values is on the timeline.
-pub(crate) fn has_scalar(view: View<'_>, spans: &Spans, name: &str) -> Result<bool> {
-    for row in view.range(SCALARS, (name.to_owned(), 0, 0, 0)..=(name.to_owned(), u32::MAX, u32::MAX, u64::MAX)) {
+pub(crate) fn has_scalar(view: View<'_>, spans: &Spans, name: &str, rank: u32) -> Result<bool> {
+    for row in view.range(SCALARS, blocks_of(name, rank)) {
         let ((_, _, attempt, _), block) = row?;
         if block.steps.iter().any(|run| spans.contains(attempt, run.first.to_native())) {
             return Ok(true);
@@ -46,9 +50,9 @@ pub(crate) fn has_scalar(view: View<'_>, spans: &Spans, name: &str) -> Result<bo
 }
 
 /// How a scalar ends. Its blocks are read backwards, only as far as its last finite value.
-pub(super) fn non_finite_tail(view: View<'_>, spans: &Spans, name: &str) -> Result<Streak> {
+pub(super) fn non_finite_tail(view: View<'_>, spans: &Spans, name: &str, rank: u32) -> Result<Streak> {
     let mut tail = std::collections::BTreeMap::new();
-    for row in view.range(SCALARS, (name.to_owned(), 0, 0, 0)..=(name.to_owned(), 0, u32::MAX, u64::MAX)).rev() {
+    for row in view.range(SCALARS, blocks_of(name, rank)).rev() {
         let ((_, _, attempt, _), block) = row?;
         let own: Vec<_> = points(&block).filter(|(step, _)| !block.gauge && spans.contains(attempt, *step)).collect();
         if own.into_iter().rev().any(|(step, value)| tail.entry(step).or_insert(value).is_finite()) || block.gauge {
@@ -89,7 +93,7 @@ pub(super) fn logged(
     steps: &RangeInclusive<u64>,
 ) -> Result<Series> {
     let mut series = Series::default();
-    for row in view.range(SCALARS, (name.to_owned(), rank, 0, 0)..=(name.to_owned(), rank, u32::MAX, u64::MAX)) {
+    for row in view.range(SCALARS, blocks_of(name, rank)) {
         let ((_, _, attempt, _), block) = row?;
         let Some(last) = spans.last_step(attempt) else { continue };
         series.gauge |= block.gauge;

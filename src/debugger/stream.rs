@@ -47,6 +47,11 @@ impl Stream {
         self.history.put(self.kind, self.rank, step, body.into().into_record()?)
     }
 
+    /// As [`Stream::put`], for a trainer of any rank.
+    pub(crate) fn note(&self, step: u64, body: Body) -> Result<()> {
+        self.history.note(self.kind, self.rank, step, body.into_record()?)
+    }
+
     /// Opens the next epoch, and returns its start. [`Stream::read`] still reads the old ones.
     pub fn clean(&self) -> Result<Position> {
         self.history.clean(self.kind, self.lane())

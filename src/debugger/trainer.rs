@@ -12,8 +12,8 @@ use super::recorder::{Recorder, UNASKED_VALUE_BYTES};
 use super::replay::Rejudge;
 use super::watchpoint::Watchpoints;
 use super::{
-    Body, Command, Device, Graph, History, Hit, Metadata, OnHit, Phase, Recording, Recordings, Stream, StreamKind,
-    inbox,
+    Body, Command, Device, Graph, History, Hit, Metadata, OnHit, Phase, Recording, Recordings, Relay, Stream,
+    StreamKind, inbox,
 };
 use crate::memory::Counters;
 use crate::storage::wait::check_interrupt;
@@ -60,6 +60,9 @@ impl Trainer {
         if recordings.history.store.is_writer() {
             // These were meant for an earlier writer.
             inbox::take(recordings.history.store.dir());
+            Relay::clear(recordings.history.store.dir());
+        }
+        if recordings.history.store.trains() {
             live.watchpoints = Watchpoints::read(&recordings.stream(StreamKind::Watchpoint))?;
             (live.metadata.pid, live.metadata.protocol) = (std::process::id(), PROTOCOL);
         }
@@ -98,8 +101,8 @@ impl Trainer {
             self.enter(live, Phase::ReceiveGraph)?;
         }
         // At step 0, so that no resume cuts them off.
-        self.stream(StreamKind::Graph).rank(rank).put(0, Body::Graph(graph))?;
-        self.stream(StreamKind::Device).rank(rank).put(0, Body::Device(device)).map(drop)
+        self.stream(StreamKind::Graph).rank(rank).note(0, Body::Graph(graph))?;
+        self.stream(StreamKind::Device).rank(rank).note(0, Body::Device(device))
     }
 
     pub fn record<'a>(&self, step: u64, recordings: impl Iterator<Item = Recording<'a>>) -> Result<()> {
@@ -120,6 +123,7 @@ impl Trainer {
         let (mut records, mut hits) = (Vec::new(), Vec::new());
         for mut recording in recordings {
             recording.record.step = step;
+            recording.record.rank = self.follower_rank().unwrap_or(recording.record.rank);
             let (record, found) =
                 live.recorder.take(&self.recordings.history, &self.counters, &live.watchpoints, recording)?;
             if !live.nodes.contains(&record.name) {
@@ -157,7 +161,7 @@ impl Trainer {
 
     fn store(&self, live: &mut Live, records: Vec<super::TensorRecord>, hits: Vec<Hit>) -> Result<()> {
         for part in records.chunk_by(|a, b| a.rank == b.rank).flat_map(|rank| rank.chunks(1024)) {
-            self.stream(StreamKind::Tensor).rank(part[0].rank).put(part[0].step, Body::Tensors(part.to_vec()))?;
+            self.stream(StreamKind::Tensor).rank(part[0].rank).note(part[0].step, Body::Tensors(part.to_vec()))?;
         }
         for hit in hits {
             live.halt |= live.goal.is_some();
@@ -168,7 +172,7 @@ impl Trainer {
                     self.warnings.push(Warning::Hit { watchpoint: watchpoint.clone(), hit: hit.clone() });
                 }
             }
-            self.stream(StreamKind::WatchpointHit).rank(hit.rank).put(hit.step, Body::Hit(hit))?;
+            self.stream(StreamKind::WatchpointHit).rank(hit.rank).note(hit.step, Body::Hit(hit))?;
         }
         Ok(())
     }
@@ -178,6 +182,11 @@ impl Trainer {
         (live.halt, live.goal) = (false, None);
         if self.stop.load(Relaxed) {
             return Ok(());
+        }
+        if self.follower_rank().is_some() {
+            // Only rank 0 takes commands. While it waits, the others wait for it in their next collective.
+            self.recordings.history.pass_relayed()?;
+            return inbox::send(self.recordings.history.store.dir(), 0, Command::Pause).map(drop);
         }
         self.enter(live, Phase::Waiting)?;
         let mut outcome = self.recordings.history.store.flush();
@@ -194,13 +203,13 @@ impl Trainer {
     }
 
     fn poll(&self, live: &mut Live) -> Result<()> {
-        if live.polled.is_some_and(|polled| polled.elapsed() < INBOX_POLL) {
+        if self.follower_rank().is_some() || live.polled.is_some_and(|polled| polled.elapsed() < INBOX_POLL) {
             return Ok(());
         }
         live.polled = Some(Instant::now());
         for (to, command) in inbox::take(self.recordings.history.store.dir()) {
             let outcome = self.obey(live, command).map_err(|refusal| refusal.to_string());
-            self.stream(StreamKind::Data).put(live.metadata.step, Body::Reply { to, outcome })?;
+            self.stream(StreamKind::Data).note(live.metadata.step, Body::Reply { to, outcome })?;
             self.recordings.history.store.flush()?;
         }
         Ok(())
@@ -241,7 +250,7 @@ impl Trainer {
             let stops_soon = live.halt || matches!(live.goal, Some(Goal::Steps(1) | Goal::Node(_)));
             live.recorder.viewing_bytes = if stops_soon { UNASKED_VALUE_BYTES } else { 0 };
         }
-        self.stream(StreamKind::Command).put(live.metadata.step, Body::Command(command))?;
+        self.stream(StreamKind::Command).note(live.metadata.step, Body::Command(command))?;
         self.enter(live, phase).map(|()| id)
     }
 
@@ -251,7 +260,7 @@ impl Trainer {
             set = watchpoint.is_some().then_some(id);
             if live.watchpoints.set.get(&id) != watchpoint.as_ref() {
                 self.stream(StreamKind::Watchpoint)
-                    .put(live.metadata.step, Body::Watchpoint { id, watchpoint: watchpoint.clone() })?;
+                    .note(live.metadata.step, Body::Watchpoint { id, watchpoint: watchpoint.clone() })?;
                 live.watchpoints.apply(id, watchpoint);
             }
         }
@@ -263,10 +272,10 @@ impl Trainer {
         let records = self.recordings.at(step)?;
         let hits = Rejudge::new(self.recordings.clone(), self.counters.clone())?.step(&live.watchpoints, &records)?;
         for rank in records.iter().map(|record| record.rank).collect::<BTreeSet<_>>() {
-            self.stream(StreamKind::WatchpointHit).rank(rank).put(step, Body::Recheck)?;
+            self.stream(StreamKind::WatchpointHit).rank(rank).note(step, Body::Recheck)?;
         }
         for hit in hits {
-            self.stream(StreamKind::WatchpointHit).rank(hit.rank).put(step, Body::Hit(hit))?;
+            self.stream(StreamKind::WatchpointHit).rank(hit.rank).note(step, Body::Hit(hit))?;
         }
         live.metadata.recheck = false;
         Ok(())
@@ -274,11 +283,15 @@ impl Trainer {
 
     fn enter(&self, live: &mut Live, phase: Phase) -> Result<()> {
         live.metadata.phase = phase;
-        self.stream(StreamKind::Metadata).put(live.metadata.step, Body::Metadata(live.metadata.clone())).map(drop)
+        self.stream(StreamKind::Metadata).note(live.metadata.step, Body::Metadata(live.metadata.clone()))
     }
 
     fn lock(&self) -> Result<parking_lot::MutexGuard<'_, Live>> {
-        self.recordings.history.store.check_writable().map(|()| self.live.lock())
+        self.recordings.history.store.check_trains().map(|()| self.live.lock())
+    }
+
+    fn follower_rank(&self) -> Option<u32> {
+        Some(self.recordings.history.store.rank()).filter(|&rank| rank > 0)
     }
 
     fn stream(&self, kind: StreamKind) -> Stream {

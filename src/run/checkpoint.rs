@@ -2,9 +2,13 @@
 
 use std::time::SystemTime;
 
+use indexmap::IndexMap;
+
 use super::Core;
+use super::ranks::view_of;
+use super::references::CheckpointKey;
 use crate::session::Space;
-use crate::storage::records::{self, Node};
+use crate::storage::records::{self, Skeleton};
 use crate::storage::tables::CHECKPOINTS;
 use crate::storage::time_from_ms;
 use crate::{Error, Result, Tensor, Value};
@@ -45,6 +49,8 @@ pub struct CheckpointInfo {
     pub host_memory: u64,
     /// The accelerator memory that the process said it held.
     pub device_memory: u64,
+    /// How many ranks committed it. The memory figures are rank 0's.
+    pub world_size: u32,
 }
 
 impl CheckpointInfo {
@@ -56,7 +62,12 @@ impl CheckpointInfo {
             bytes: record.bytes.to_native(),
             host_memory: record.host_memory.to_native(),
             device_memory: record.device_memory.to_native(),
+            world_size: record.world_size.to_native(),
         }
+    }
+
+    pub(super) fn key(&self) -> CheckpointKey {
+        (self.attempt, self.step)
     }
 }
 
@@ -65,23 +76,33 @@ impl CheckpointInfo {
 pub struct Checkpoint {
     info: CheckpointInfo,
     base: Space,
+    rank: u32,
     values: Value,
+    tensors: IndexMap<String, Tensor>,
     pub(super) record: records::Checkpoint,
 }
 
 impl Checkpoint {
-    pub(super) fn read(core: &Core, info: CheckpointInfo) -> Result<Self> {
-        let (store, owner) = (&core.store, format!("step {}", info.step));
-        let record = store.read(|view| view.get(CHECKPOINTS, &(info.attempt, info.step)))?;
-        let record = record.ok_or_else(|| Error::Removed { path: store.root().to_owned() })?.owned();
+    /// A rank that had no part in it gets rank 0's state.
+    pub(super) fn read(core: &Core, key: CheckpointKey, rank: u32) -> Result<Self> {
+        let (store, owner) = (&core.store, format!("step {}", key.1));
+        let record = store.read(|view| view.get(CHECKPOINTS, &key))?;
+        let record = record.ok_or_else(|| Error::Removed { path: store.root().to_owned() })?;
+        let (info, record) = (CheckpointInfo::new(key, &record), record.owned());
         let base = record.sessions.first().ok_or_else(|| store.malformed("a checkpoint has no base space"))?;
         let base = core.sessions.stored_space(base, &owner)?;
-        let nodes = store
-            .read_record::<Vec<Node>>(&record.skeleton)
+        let skeleton = store
+            .read_record::<Skeleton>(&record.skeleton)
             .map_err(|error| error.within(|| format!("the values of {owner}")))?;
-        let values =
-            Value::from_nodes(nodes.owned()).ok_or_else(|| store.malformed("a state's values make no sense"))?;
-        Ok(Checkpoint { info, base, values, record })
+        let rank = if rank < info.world_size { rank } else { 0 };
+        let view = view_of(skeleton.owned(), &base, rank);
+        let (values, tensors) = view.ok_or_else(|| store.malformed("a state's values make no sense"))?;
+        Ok(Checkpoint { info, base, rank, values, tensors, record })
+    }
+
+    /// The rank whose state this is. Sharded tensors are whole on every rank.
+    pub fn rank(&self) -> u32 {
+        self.rank
     }
 
     /// Its step.
@@ -96,13 +117,13 @@ impl Checkpoint {
 
     /// The state's tensor of this name.
     pub fn tensor(&self, name: &str) -> Result<&Tensor> {
-        self.base.get(name).ok_or_else(|| Error::unknown("tensor", name, self.tensors().map(|(name, _)| name)))
+        let found = self.tensors.get(name).or_else(|| self.base.get(name));
+        found.ok_or_else(|| Error::unknown("tensor", name, self.tensors.keys()))
     }
 
     /// The state's tensors, in the order in which their names first appeared.
     pub fn tensors(&self) -> impl Iterator<Item = (&str, &Tensor)> {
-        let state = self.base.variables().rev().filter(|variable| variable.of_state);
-        state.filter_map(|variable| Some((variable.name.as_deref()?, variable.tensor.as_ref()?)))
+        self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor))
     }
 
     /// The state's plain value under this key.

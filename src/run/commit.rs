@@ -4,13 +4,11 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
-use rkyv::util::AlignedVec;
-
 use super::staging::Staging;
 use super::{Core, Run};
 use crate::error::IoContext;
 use crate::memory::{Counters, resident_bytes};
-use crate::session::{Captured, StateTensor};
+use crate::session::{Captured, StateTensor, StateTensors};
 use crate::storage::tables::CHECKPOINTS;
 use crate::storage::wait::Watched;
 use crate::storage::{Batch, Turn, check_process, codec, now_ms, records};
@@ -34,12 +32,12 @@ pub struct PendingCommit {
 }
 
 /// Everything but the tensors, as it was at the call.
-struct Capture {
-    step: u64,
+pub(super) struct Capture {
+    pub step: u64,
     attempt: u32,
     sessions: Captured,
     counters: Vec<records::Counter>,
-    skeleton: AlignedVec,
+    pub values: Vec<records::Node>,
     host_memory: u64,
     device_memory: u64,
 }
@@ -94,11 +92,12 @@ impl Core {
     /// Waits for the previous commit, and refuses this one or captures it.
     fn capture(&self, step: u64, state: &mut State<'_>) -> Result<(Turn, Capture)> {
         state.check()?;
-        let skeleton = codec::encode(&Value::Map(std::mem::take(&mut state.values)).to_nodes()?);
-        let turn = self.store.turn()?;
+        let values = Value::Map(std::mem::take(&mut state.values)).to_nodes()?;
+        let turn = self.store.trainer_turn()?;
         self.take_failure()?;
-        if let Some(newest) = self.store.read(|view| Ok(view.summary().checkpoint))?.filter(|&newest| newest > step) {
-            return Err(Error::StepBehind { path: self.store.root().to_owned(), step, newest });
+        // Among several ranks, it is checked where rank 0 can tell the others.
+        if self.group().size() == 1 {
+            self.check_step(step)?;
         }
         let attempt = self.history.note_commit();
         Ok((
@@ -108,11 +107,18 @@ impl Core {
                 attempt,
                 sessions: self.sessions.capture(),
                 counters: self.counters.records(),
-                skeleton,
+                values,
                 host_memory: resident_bytes(),
                 device_memory: state.device_memory,
             },
         ))
+    }
+
+    pub(super) fn check_step(&self, step: u64) -> Result<()> {
+        match self.store.read(|view| Ok(view.summary().checkpoint))? {
+            Some(newest) if newest > step => Err(Error::StepBehind { path: self.store.root().into(), step, newest }),
+            _ => Ok(()),
+        }
     }
 
     fn commit_in_place(&self, capture: Capture, state: &State<'_>) -> Result<()> {
@@ -123,17 +129,33 @@ impl Core {
         self.write(capture, &state.tensors)
     }
 
-    fn write(&self, capture: Capture, tensors: &[StateTensor<'_>]) -> Result<()> {
-        let Capture { step, attempt, mut sessions, counters, skeleton, host_memory, device_memory } = capture;
-        let mut batch = Batch::default();
-        let skeleton = self.sessions.stage_commit(&mut sessions, tensors, &skeleton, &mut batch)?;
+    fn write(&self, mut capture: Capture, tensors: &[StateTensor<'_>]) -> Result<()> {
+        if self.group().size() > 1 || tensors.iter().any(|tensor| tensor.place.is_some()) {
+            return self.write_together(capture, tensors);
+        }
+        let skeleton = records::Skeleton { values: std::mem::take(&mut capture.values), ..Default::default() };
+        self.record_commit(capture, StateTensors::ToWrite(tensors), skeleton, Batch::default())
+    }
+
+    /// Adds the checkpoint to `batch`, and writes it.
+    pub(super) fn record_commit(
+        &self,
+        capture: Capture,
+        tensors: StateTensors<'_>,
+        skeleton: records::Skeleton,
+        mut batch: Batch,
+    ) -> Result<()> {
+        let Capture { step, attempt, mut sessions, counters, host_memory, device_memory, .. } = capture;
+        let (bytes, encoded) = (tensors.bytes(), codec::encode(&skeleton));
+        drop(skeleton);
+        let skeleton = self.sessions.stage_commit(&mut sessions, tensors, &encoded, &mut batch)?;
         Counters::stage(&counters, &mut batch);
-        let bytes = tensors.iter().map(|tensor| tensor.source.size()).sum();
         let checkpoint = records::Checkpoint {
             time_ms: now_ms(),
             bytes,
             host_memory,
             device_memory,
+            world_size: self.group().size(),
             skeleton,
             sessions: sessions.records(),
             best_by: self.best_rule()?,

@@ -21,7 +21,7 @@ impl Run {
 
     /// Notes which data a step trains on, so that a replay can name the batch.
     pub fn record_batch(&self, step: u64, batch: crate::Value) -> Result<()> {
-        self.stream(StreamKind::Tensor).put(step, Body::Batch(batch)).map(drop)
+        self.stream(StreamKind::Tensor).note(step, Body::Batch(batch))
     }
 
     /// Records a rank's graph, and the device that it runs on.

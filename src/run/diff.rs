@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::iter::Peekable;
 
-use super::Timeline;
 use super::mismatch::{self, Evidence};
+use super::{Checkpoint, CheckpointInfo, Timeline};
 use crate::debugger::{Attempt, TensorRecord};
 use crate::{Error, Result, Value};
 
@@ -36,7 +36,7 @@ pub struct Divergence {
     pub origin: Origin,
     /// The tensor or scalar.
     pub name: String,
-    /// A recorded tensor's rank, or 0.
+    /// The lowest rank on which it differs.
     pub rank: u32,
     /// A recorded tensor's slot, or 0.
     pub slot: u32,
@@ -65,7 +65,9 @@ impl Timeline<'_> {
         }
         let mut search = Search { sides: [*self, *other], tolerance, diff: Diff::default(), names: Default::default() };
         search.recordings()?;
-        search.scalars()?;
+        for rank in BTreeSet::from_iter([self.scalar_ranks()?, other.scalar_ranks()?].concat()) {
+            search.scalars(rank)?;
+        }
         search.checkpoints()?;
         let Search { mut diff, names, .. } = search;
         diff.unmatched = names.map(|names| {
@@ -121,10 +123,11 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn scalars(&mut self) -> Result<()> {
-        let names = [self.sides[0].scalar_names()?, self.sides[1].scalar_names()?];
+    fn scalars(&mut self, rank: u32) -> Result<()> {
+        let sides = self.sides.map(|side| side.rank(rank));
+        let names = [sides[0].scalar_names()?, sides[1].scalar_names()?];
         for name in names.iter().flatten().collect::<BTreeSet<_>>() {
-            let read = |side: usize| names[side].binary_search(name).ok().map(|_| self.sides[side].scalars(name));
+            let read = |side: usize| names[side].binary_search(name).ok().map(|_| sides[side].scalars(name));
             let series = [read(0).transpose()?, read(1).transpose()?];
             if series.iter().flatten().any(|series| series.gauge) {
                 continue;
@@ -139,10 +142,15 @@ impl Search<'_> {
                     }
                     let pair = [value, b.values[at]];
                     let evidence = mismatch::numbers_differ(pair, self.tolerance).then_some(Evidence::Values(0, pair));
-                    self.note(step, Origin::Scalar, (name, 0, 0), evidence);
+                    self.note(step, Origin::Scalar, (name, rank, 0), evidence);
                 }
             }
-            self.meet(Origin::Scalar, name, series.map(|series| series?.steps.last().copied()), matched);
+            self.meet(
+                Origin::Scalar,
+                &on_rank(name, rank),
+                series.map(|series| series?.steps.last().copied()),
+                matched,
+            );
         }
         Ok(())
     }
@@ -154,23 +162,31 @@ impl Search<'_> {
         }
         for info in ours {
             let Ok(at) = theirs.binary_search_by_key(&info.step, |info| info.step) else { continue };
-            let step = info.step;
-            let ours = super::Checkpoint::read(self.sides[0].core, info)?;
-            let theirs = super::Checkpoint::read(self.sides[1].core, theirs[at])?;
-            let mut waiting: HashMap<_, _> = theirs.tensors().collect();
-            for (name, a) in ours.tensors() {
-                let b = waiting.remove(name);
-                self.meet(Origin::Checkpoint, name, [Some(step), b.map(|_| step)], b.is_some());
-                if let Some(b) = b.filter(|_| self.is_open(step)) {
-                    self.note(step, Origin::Checkpoint, (name, 0, 0), mismatch::of_stored([a, b], self.tolerance)?);
-                }
+            for rank in 0..info.world_size.min(theirs[at].world_size) {
+                let read =
+                    |side: usize, info: CheckpointInfo| Checkpoint::read(self.sides[side].core, info.key(), rank);
+                self.states(&read(0, info)?, &read(1, theirs[at])?)?;
             }
-            for name in waiting.into_keys() {
-                self.meet(Origin::Checkpoint, name, [None, Some(step)], false);
-            }
-            if !self.is_open(step) {
+            if !self.is_open(info.step) {
                 break;
             }
+        }
+        Ok(())
+    }
+
+    fn states(&mut self, ours: &Checkpoint, theirs: &Checkpoint) -> Result<()> {
+        let (step, rank) = (ours.step(), ours.rank());
+        let mut waiting: HashMap<_, _> = theirs.tensors().collect();
+        for (name, a) in ours.tensors() {
+            let b = waiting.remove(name);
+            self.meet(Origin::Checkpoint, name, [Some(step), b.map(|_| step)], b.is_some());
+            // A sharded tensor is the same on every rank, and comparing it means reading it.
+            if let Some(b) = b.filter(|_| self.is_open(step) && (rank == 0 || a.stored().is_some())) {
+                self.note(step, Origin::Checkpoint, (name, rank, 0), mismatch::of_stored([a, b], self.tolerance)?);
+            }
+        }
+        for name in waiting.into_keys() {
+            self.meet(Origin::Checkpoint, name, [None, Some(step)], false);
         }
         Ok(())
     }
@@ -201,6 +217,10 @@ fn take_step(
     step: u64,
 ) -> Result<Vec<TensorRecord>> {
     std::iter::from_fn(|| stream.next_if(|next| !next.as_ref().is_ok_and(|record| record.step != step))).collect()
+}
+
+fn on_rank(name: &str, rank: u32) -> String {
+    if rank == 0 { name.to_owned() } else { format!("{name} (rank {rank})") }
 }
 
 fn label(record: &TensorRecord) -> String {

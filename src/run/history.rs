@@ -35,6 +35,8 @@ impl Run {
 
     /// Makes the history so far durable now, without a checkpoint.
     pub fn flush(&self) -> Result<()> {
+        self.core.store.check_open()?;
+        self.core.history.pass_relayed()?;
         self.core.store.flush()
     }
 }

@@ -12,6 +12,7 @@ mod migrate;
 mod mismatch;
 mod open;
 mod placement;
+mod ranks;
 mod references;
 mod repair;
 mod resume;
@@ -32,6 +33,7 @@ pub use gc::{Gc, GcPlan};
 pub use migrate::Migration;
 pub use mismatch::Evidence;
 pub use open::Options;
+pub use ranks::Transport;
 pub use repair::Repair;
 pub use retention::{Goal, Retention};
 pub use summary::{Status, Summary};
@@ -41,16 +43,20 @@ pub use verify::{Finding, Verification};
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::debugger::{Flusher, Health, History, Trainer};
+use crate::debugger::{Flusher, Health, History, Relay, Trainer};
 use crate::memory::Counters;
 use crate::session::Sessions;
 use crate::storage::{Batch, Store};
 use crate::warning::Warnings;
 use crate::{Error, Result, Warning};
+
+/// How long a rank that has failed waits for the others' last history, before it lets the job end.
+const ABORT_GRACE: Duration = Duration::from_secs(5);
 
 /// A training run: one folder, with one writer and any number of readers.
 ///
@@ -75,6 +81,19 @@ struct Core {
     staging: Mutex<Option<staging::Staging>>,
     /// An asynchronous commit's failure that no caller has seen yet.
     failure: Mutex<Option<commit::Failure>>,
+    /// Set once every rank has opened the run.
+    group: OnceLock<ranks::Group>,
+}
+
+impl Core {
+    fn group(&self) -> &ranks::Group {
+        self.group.get_or_init(ranks::Group::default)
+    }
+
+    /// A round among the ranks. The caller holds the turn, which keeps rounds in one order on all of them.
+    fn round(&self, doing: impl Into<String>) -> ranks::Round<'_> {
+        self.group().round(doing, Some(&self.history))
+    }
 }
 
 impl Run {
@@ -112,17 +131,26 @@ impl Run {
         self.shut(false)
     }
 
-    fn shut(&self, finished: bool) -> Result<()> {
+    fn shut(&self, mut finished: bool) -> Result<()> {
         let core = &**self.core;
-        let _turn = match core.store.turn() {
+        let _turn = match core.store.trainer_turn() {
             Ok(turn) => Some(turn),
             Err(Error::ReadOnly { .. }) => None,
             Err(Error::Closed { .. } | Error::Forked { .. }) => return Ok(()),
             Err(error) => return Err(error),
         };
         let mut outcome = core.take_failure();
-        if let Some(flusher) = core.flusher.lock().take() {
+        let flusher = core.flusher.lock().take();
+        let opened = flusher.is_some();
+        if let Some(flusher) = flusher {
+            let closing = core.round("closing the run").within(if finished { Duration::MAX } else { ABORT_GRACE });
+            // A rank that is lost now costs the run its mark of having finished, and nothing else.
+            finished = closing.agree(Ok(finished), |all| Ok(all.iter().all(|it| *it))).unwrap_or(false);
             flusher.stop();
+            let _ = core.history.pass_relayed();
+        }
+        if opened && core.store.is_writer() {
+            Relay::clear(core.store.dir());
             if core.history.has_trained() {
                 core.prune(true);
             }

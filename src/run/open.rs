@@ -2,11 +2,13 @@
 
 use std::mem::ManuallyDrop;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Core, Retention, Run};
+use super::ranks::{Group, Ranks};
+use super::{Core, Retention, Run, Transport};
 use crate::debugger::{Flusher, History, Trainer};
 use crate::memory::Counters;
 use crate::session::Sessions;
@@ -18,8 +20,9 @@ use crate::{Result, Value, Warning, migrations};
 #[derive(Clone, Debug)]
 pub struct Options {
     config: Option<Value>,
-    placing: Placing,
-    retention: Retention,
+    pub(super) placing: Placing,
+    pub(super) retention: Retention,
+    ranks: Option<Ranks>,
 }
 
 impl Default for Options {
@@ -28,6 +31,7 @@ impl Default for Options {
             config: None,
             placing: Placing { inline_limit: 4096, compress: false },
             retention: Retention::default(),
+            ranks: None,
         }
     }
 }
@@ -67,9 +71,22 @@ impl Options {
         self
     }
 
+    /// Opens the run as one of several ranks, which wait up to `timeout` for each other.
+    ///
+    /// Opening, committing, resuming and closing are then collective: every rank calls them, in one order.
+    /// Each rank keeps its own state, scalars and recordings, and what they have in common is stored once.
+    /// Rank 0's settings, sessions and counters are the run's. The ranks must agree among themselves on
+    /// [`Run::stop_requested`], and several hosts need a shared file system.
+    #[must_use]
+    pub fn ranks(mut self, transport: Arc<dyn Transport>, timeout: Duration) -> Self {
+        self.ranks = Some(Ranks { transport, timeout });
+        self
+    }
+
     /// Opens the run for writing. A missing or empty folder becomes a new run.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Run> {
-        self.open_in(RunDir::new(path.as_ref())?)
+        let (dir, group) = (RunDir::new(path.as_ref())?, Group::new(self.ranks.clone()));
+        if group.size() > 1 { self.open_together(dir, group) } else { self.open_in(dir) }
     }
 
     pub(crate) fn open_in(&self, dir: RunDir) -> Result<Run> {
@@ -78,7 +95,7 @@ impl Options {
         let nodes = config.to_nodes()?;
         let (lock, id) = migrations::open_for_writing(&dir)?;
         let run = Run::assemble(Store::open_writer(dir, id, lock, self.placing)?, self.retention.clone())?;
-        let Core { history, warnings, flusher, .. } = &**run.core;
+        let Core { history, warnings, .. } = &**run.core;
 
         let previous = run.attempts()?.pop().map(|attempt| attempt.config);
         let changes = match (&previous, &self.config) {
@@ -91,8 +108,7 @@ impl Options {
         if !changes.is_empty() && previous != Some(Value::None) {
             warnings.push(Warning::ConfigChanged { changes });
         }
-        *flusher.lock() = Some(Flusher::start(history)?);
-        Ok(run)
+        run.start_flusher()
     }
 }
 
@@ -119,7 +135,12 @@ impl Run {
         Run::open(path)
     }
 
-    fn assemble(store: Store, retention: Retention) -> Result<Run> {
+    pub(super) fn start_flusher(self) -> Result<Run> {
+        *self.core.flusher.lock() = Some(Flusher::start(&self.core.history)?);
+        Ok(self)
+    }
+
+    pub(super) fn assemble(store: Store, retention: Retention) -> Result<Run> {
         let (store, warnings) = (Arc::new(store), Warnings::default());
         // A reader's buffers are in another process than the one that the stored limits are for.
         let counters = if store.is_writer() { Counters::load(&store)? } else { Counters::default() };
@@ -137,6 +158,7 @@ impl Run {
             flusher: Mutex::default(),
             staging: Mutex::default(),
             failure: Mutex::default(),
+            group: OnceLock::new(),
         };
         Ok(Run { core: ManuallyDrop::new(Arc::new(core)) })
     }

@@ -1,7 +1,8 @@
 //! Rewinds a run to a checkpoint.
 
+use super::references::CheckpointKey;
 use super::timeline::checkpoints;
-use super::{Checkpoint, CheckpointInfo, Core, Run, Which};
+use super::{Checkpoint, CheckpointInfo, Core, Run, Timeline, Which};
 use crate::debugger::Expected;
 use crate::memory::Counters;
 use crate::storage::Batch;
@@ -30,28 +31,24 @@ impl Run {
         mut restore: impl FnMut(&Checkpoint) -> Result<()>,
     ) -> Result<Option<Checkpoint>> {
         let (core, which) = (&**self.core, which.into());
-        let _turn = core.store.turn()?;
-        core.take_failure()?;
-        core.store.flush()?;
-        let all = core.store.read(|view| checkpoints(view, None))?;
-        // A script that always asks for the last good step must be able to start, too.
-        let starts = all.is_empty() && !matches!(which, Which::Step(_));
-        let candidates =
-            if starts || which == Which::Newest { all } else { vec![self.timeline().choose(&all, which)?] };
+        let _turn = core.store.trainer_turn()?;
+        let candidates = core.round("resuming").agree(core.take_failure(), |_| core.candidates(which))?;
         if candidates.is_empty() {
-            return core.rewind_to_start().map(|()| None);
+            core.round("starting afresh").agree(Ok(()), |_| core.rewind_to_start())?;
+            core.trainer.reset();
+            return Ok(None);
         }
         let mut skipped = Vec::new();
-        for &info in candidates.iter().rev() {
-            match core.rewind(info, &mut restore) {
+        for &key in candidates.iter().rev() {
+            match core.rewind(key, &mut restore) {
                 Ok(checkpoint) => {
-                    for (step, cause) in skipped {
+                    for (step, cause) in skipped.into_iter().filter(|_| core.store.is_writer()) {
                         core.warnings.push(Warning::SkippedCheckpoint { step, cause });
                     }
                     return Ok(Some(checkpoint));
                 }
                 Err(cause) if cause.kind() == ErrorKind::Damage && which == Which::Newest => {
-                    skipped.push((info.step, cause))
+                    skipped.push((key.1, cause))
                 }
                 Err(error) => return Err(error),
             }
@@ -61,23 +58,44 @@ impl Run {
 }
 
 impl Core {
-    fn rewind(&self, info: CheckpointInfo, restore: &mut impl FnMut(&Checkpoint) -> Result<()>) -> Result<Checkpoint> {
-        let checkpoint = Checkpoint::read(self, info)?;
-        let mut batch = Batch::default();
-        let sessions = self.sessions.stage_rewind(&checkpoint.record.sessions, &mut batch)?;
-        Tensor::check(&self.store, sessions.other_tensors())?;
-        if info.bytes <= VERIFY_FIRST_BYTES {
-            self.check_state(&checkpoint)?;
+    /// The checkpoints that `which` allows, the most wanted last.
+    fn candidates(&self, which: Which) -> Result<Vec<CheckpointKey>> {
+        self.store.flush()?;
+        let mut all = self.store.read(|view| checkpoints(view, None))?;
+        // A script that always asks for the last good step must be able to start, too.
+        let starts = all.is_empty() && !matches!(which, Which::Step(_));
+        if !starts && which != Which::Newest {
+            all = vec![Timeline { core: self, attempt: None, rank: 0 }.choose(&all, which)?];
         }
-        restore(&checkpoint)?;
+        Ok(all.iter().map(CheckpointInfo::key).collect())
+    }
 
-        let counters = self.counters.detached();
-        counters.rewind(&checkpoint.record.counters);
-        Counters::stage(&counters.records(), &mut batch);
-        self.begin_attempt(info.attempt, Some(info.step), batch)?;
-        self.sessions.confirm_rewind(sessions);
-        self.counters.rewind(&checkpoint.record.counters);
-        Ok(checkpoint)
+    /// Restores every rank's state, and only then starts the attempt.
+    fn rewind(&self, key: CheckpointKey, restore: &mut impl FnMut(&Checkpoint) -> Result<()>) -> Result<Checkpoint> {
+        let (mut batch, mut sessions) = (Batch::default(), None);
+        let restored = Checkpoint::read(self, key, self.store.rank()).and_then(|checkpoint| {
+            if self.store.is_writer() {
+                let staged = sessions.insert(self.sessions.stage_rewind(&checkpoint.record.sessions, &mut batch)?);
+                Tensor::check(&self.store, staged.other_tensors())?;
+            }
+            if checkpoint.info().bytes <= VERIFY_FIRST_BYTES {
+                self.check_state(&checkpoint)?;
+            }
+            restore(&checkpoint).map(|()| checkpoint)
+        });
+        let outcome = restored.as_ref().map(drop).map_err(Error::clone);
+        self.round(format!("resuming from step {}", key.1)).agree(outcome, |_| {
+            let saved = &restored.as_ref().map_err(Error::clone)?.record.counters;
+            let counters = self.counters.detached();
+            counters.rewind(saved);
+            Counters::stage(&counters.records(), &mut batch);
+            self.begin_attempt(key.0, Some(key.1), batch)?;
+            sessions.into_iter().for_each(|sessions| self.sessions.confirm_rewind(sessions));
+            self.counters.rewind(saved);
+            Ok(())
+        })?;
+        self.trainer.reset();
+        restored
     }
 
     /// Without a checkpoint the caller's own set-up is step 0, so the base and the counters stay.
@@ -95,12 +113,12 @@ impl Core {
         batch.summarise(move |summary| {
             (summary.step, summary.checkpoint, summary.unfinished) = (step, checkpoint, true)
         });
-        self.history.begin_attempt(Some((step, expected)), None, batch)?;
-        self.trainer.reset();
-        Ok(())
+        self.history.begin_attempt(Some((step, expected)), None, batch)
     }
 
+    /// Rank 0 verifies the tensors of all ranks.
     fn check_state(&self, checkpoint: &Checkpoint) -> Result<()> {
-        Tensor::check(&self.store, checkpoint.tensors().map(|(_, tensor)| tensor))
+        let state = checkpoint.base().variables().filter(|variable| variable.of_state && self.store.is_writer());
+        Tensor::check(&self.store, state.filter_map(|variable| variable.tensor.as_ref()))
     }
 }

@@ -93,7 +93,7 @@ impl Timeline<'_> {
     pub(super) fn best_of(&self, all: &[CheckpointInfo], rule: Option<&(String, Goal)>) -> Result<Option<u64>> {
         let stored = self.core.store.read(stored_rule)?;
         let Some((name, goal)) = rule.or(stored.as_ref()) else { return Ok(None) };
-        let series = match self.scalars(name) {
+        let series = match self.rank(0).scalars(name) {
             Err(Error::Unknown { .. }) => return Ok(None),
             other => other?,
         };
@@ -150,7 +150,7 @@ impl Core {
         if self.retention == Retention::default() && pruning.unswept == 0 {
             return Ok(());
         }
-        let timeline = Timeline { core: self, attempt: None };
+        let timeline = Timeline { core: self, attempt: None, rank: 0 };
         let all = self.store.read(|view| checkpoints(view, None))?;
         let steps = self.retention.unwanted(timeline, &all)?;
         if let Some(rule @ (name, _)) = self.retention.best()

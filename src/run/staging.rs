@@ -1,7 +1,7 @@
 //! The buffer that holds a copy of the state while an asynchronous commit writes it.
 
 use crate::memory::{Charge, Counters};
-use crate::session::StateTensor;
+use crate::session::{Place, StateTensor};
 use crate::storage::{CHUNK_BYTES, PageBuffer, Store, WritePlan, threads};
 use crate::{DType, Result, State};
 
@@ -10,9 +10,17 @@ const COPY_BYTES: usize = 16 * CHUNK_BYTES;
 
 pub(super) struct Staging {
     buffer: PageBuffer,
-    /// The name, type, shape and size of each tensor, in the buffer's order.
-    layout: Vec<(String, DType, Vec<usize>, usize)>,
+    /// The tensors, in the buffer's order.
+    layout: Vec<Staged>,
     _charge: Charge,
+}
+
+struct Staged {
+    name: String,
+    dtype: DType,
+    shape: Vec<usize>,
+    place: Option<Box<Place>>,
+    len: usize,
 }
 
 impl Staging {
@@ -43,10 +51,11 @@ impl Staging {
         self.layout.clear();
         let threads = threads::for_bytes(self.buffer.len() as u64);
         let (mut rest, mut pieces) = (&mut self.buffer[..], Vec::new());
-        for StateTensor { name, dtype, shape, source } in &state.tensors {
+        for StateTensor { name, dtype, shape, source, place } in &state.tensors {
             let own;
             (own, rest) = rest.split_at_mut(source.size() as usize);
-            self.layout.push((name.clone(), *dtype, shape.clone(), own.len()));
+            let (name, shape, place) = (name.clone(), shape.clone(), place.clone());
+            self.layout.push(Staged { name, dtype: *dtype, shape, place, len: own.len() });
             pieces.extend(
                 (0..).step_by(COPY_BYTES).zip(own.chunks_mut(COPY_BYTES)).map(|(offset, out)| (source, offset, out)),
             );
@@ -62,10 +71,11 @@ impl Staging {
 
     pub fn tensors(&self) -> Vec<StateTensor<'_>> {
         let mut rest = &self.buffer[..];
-        let tensors = self.layout.iter().map(|(name, dtype, shape, len)| {
+        let tensors = self.layout.iter().map(|Staged { name, dtype, shape, place, len }| {
             let own;
             (own, rest) = rest.split_at(*len);
-            StateTensor { name: name.clone(), dtype: *dtype, shape: shape.clone(), source: Box::new(own) }
+            let (name, shape, place) = (name.clone(), shape.clone(), place.clone());
+            StateTensor { name, dtype: *dtype, shape, source: Box::new(own), place }
         });
         tensors.collect()
     }

@@ -1,6 +1,6 @@
 //! The checkpoints and scalars of one line of attempts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use super::{Checkpoint, CheckpointInfo, Core, Run, Which};
@@ -14,19 +14,20 @@ use crate::{Error, Result};
 pub struct Timeline<'a> {
     pub(super) core: &'a Core,
     pub(super) attempt: Option<u32>,
+    pub(super) rank: u32,
 }
 
 impl Run {
     /// The run's timeline, without what its resumes have cut off.
     pub fn timeline(&self) -> Timeline<'_> {
-        Timeline { core: &self.core, attempt: None }
+        Timeline { core: &self.core, attempt: None, rank: 0 }
     }
 
     /// The timeline as it stood when `attempt` ended, which is where its crash is explained.
     pub fn timeline_of(&self, attempt: u32) -> Result<Timeline<'_>> {
         let ids: Vec<u32> = self.attempts()?.iter().map(|attempt| attempt.id).collect();
         match ids.contains(&attempt) {
-            true => Ok(Timeline { core: &self.core, attempt: Some(attempt) }),
+            true => Ok(Timeline { core: &self.core, attempt: Some(attempt), rank: 0 }),
             false => Err(Error::unknown("attempt", attempt, ids)),
         }
     }
@@ -54,10 +55,23 @@ impl Run {
 }
 
 impl Timeline<'_> {
+    /// The same timeline with another rank's scalars and states, in place of rank 0's.
+    #[must_use]
+    pub fn rank(self, rank: u32) -> Self {
+        Timeline { rank, ..self }
+    }
+
+    /// The ranks that have logged scalars in any attempt, ascending.
+    pub fn scalar_ranks(&self) -> Result<Vec<u32>> {
+        self.core.store.flush()?;
+        let ranks: BTreeSet<u32> = self.core.store.read(debugger::scalar_keys)?.iter().map(|key| key.1).collect();
+        Ok(ranks.into_iter().collect())
+    }
+
     /// Its checkpoints, by ascending step. A writer first waits for a commit under way.
     pub fn checkpoints(&self) -> Result<Vec<CheckpointInfo>> {
         let store = &self.core.store;
-        let _turn = store.is_writer().then(|| store.turn()).transpose()?;
+        let _turn = store.trains().then(|| store.trainer_turn()).transpose()?;
         store.read(|view| checkpoints(view, self.attempt))
     }
 
@@ -72,7 +86,7 @@ impl Timeline<'_> {
         let (which, mut tried) = (which.into(), None);
         loop {
             let info = self.choose(&self.checkpoints()?, which)?;
-            match Checkpoint::read(self.core, info) {
+            match Checkpoint::read(self.core, info.key(), self.rank) {
                 Err(Error::Removed { .. }) if !matches!(which, Which::Step(_)) && tried != Some(info) => {
                     crate::storage::wait::check_interrupt()?;
                     tried = Some(info);
@@ -100,9 +114,11 @@ impl Timeline<'_> {
         self.core.store.flush()?;
         self.core.store.read(|view| {
             let spans = Spans::read(view, self.attempt)?;
-            let names = debugger::scalar_names(view)?.into_iter();
+            let names = self.names(view)?.into_iter();
             names
-                .filter_map(|name| debugger::has_scalar(view, &spans, &name).map(|has| has.then_some(name)).transpose())
+                .filter_map(|name| {
+                    debugger::has_scalar(view, &spans, &name, self.rank).map(|has| has.then_some(name)).transpose()
+                })
                 .collect()
         })
     }
@@ -116,15 +132,21 @@ impl Timeline<'_> {
     pub fn scalars_in(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Series> {
         self.core.store.flush()?;
         self.core.store.read(|view| {
-            let series = debugger::series(view, &Spans::read(view, self.attempt)?, name, 0, &steps)?;
+            let series = debugger::series(view, &Spans::read(view, self.attempt)?, name, self.rank, &steps)?;
             if series.steps.is_empty() {
-                let names = debugger::scalar_names(view)?;
+                let names = self.names(view)?;
                 if !names.iter().any(|known| known == name) {
                     return Err(Error::unknown("scalar", name, names));
                 }
             }
             Ok(series)
         })
+    }
+
+    /// The names that its rank has logged in any attempt.
+    fn names(&self, view: View<'_>) -> Result<Vec<String>> {
+        let keys = debugger::scalar_keys(view)?.into_iter();
+        Ok(keys.filter(|(_, rank)| *rank == self.rank).map(|(name, _)| name).collect())
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use indexmap::IndexMap;
+
 use super::registry::{BASE, LiveSpace};
 use super::snapshot::Writing;
 use super::state::StateTensor;
@@ -14,6 +16,22 @@ use crate::storage::{Batch, Source};
 
 /// Every session's space at the moment of a commit's call.
 pub(crate) struct Captured(BTreeMap<u64, LiveSpace>);
+
+/// The tensors of a commit.
+pub(crate) enum StateTensors<'a> {
+    ToWrite(&'a [StateTensor<'a>]),
+    /// Their chunks are in the run, or in the commit's batch.
+    Written(IndexMap<String, records::Tensor>),
+}
+
+impl StateTensors<'_> {
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::ToWrite(tensors) => tensors.iter().map(|tensor| tensor.source.size()).sum(),
+            Self::Written(tensors) => tensors.values().map(|tensor| tensor.data.len).sum(),
+        }
+    }
+}
 
 impl Captured {
     /// The sessions' records, the base first.
@@ -41,14 +59,19 @@ impl Sessions {
     pub(crate) fn stage_commit(
         &self,
         captured: &mut Captured,
-        state: &[StateTensor<'_>],
+        state: StateTensors<'_>,
         skeleton: &[u8],
         batch: &mut Batch,
     ) -> Result<Blob> {
+        let (state, written) = match state {
+            StateTensors::ToWrite(tensors) => (tensors, IndexMap::new()),
+            StateTensors::Written(tensors) => (&[][..], tensors),
+        };
+        let in_order = || state.iter().map(|tensor| &tensor.name).chain(written.keys()).map(String::as_str);
         let base = captured.0.entry(BASE).or_default();
         base.saved = None;
         // The last state's tensors go, and the new ones are listed, so that they get their ids.
-        let names: HashSet<&str> = state.iter().map(|tensor| tensor.name.as_str()).collect();
+        let names: HashSet<&str> = in_order().collect();
         let gone = |variable: &&Variable| {
             variable.of_state && !variable.name.as_deref().is_some_and(|name| names.contains(name))
         };
@@ -59,23 +82,19 @@ impl Sessions {
             let key = base.space.key_for(name)?;
             base.space.insert(Variable { key, name: Some(name.into()), tensor, of_state: true })
         };
-        state.iter().try_for_each(|tensor| put(base, &tensor.name, None))?;
+        in_order().try_for_each(|name| put(base, name, None))?;
 
         let changed = |live: &LiveSpace| live.saved.is_none_or(|(version, _)| version != live.version);
         let unchanged = captured.0.values().filter(|live| !changed(live));
         Tensor::check(&self.store, unchanged.flat_map(|live| live.space.tensors()))?;
         let spaces: Vec<_> = captured.0.values().filter(|live| changed(live)).map(|live| &live.space).collect();
-        let sources = state
-            .iter()
-            .map(|tensor| (&*tensor.source as &dyn Source, tensor.dtype.size()))
-            .chain([(&skeleton as &dyn Source, 1)])
-            .collect();
+        let sources = state.iter().map(StateTensor::with_width).chain([(&skeleton as &dyn Source, 1)]).collect();
         let (mut writing, mut blobs) = Writing::start(&self.store, &self.counters, &spaces, sources, batch)?;
         let skeleton = blobs.pop().unwrap_or_default();
 
-        for (StateTensor { name, dtype, shape, .. }, blob) in state.iter().zip(blobs) {
-            let tensor =
-                Tensor::from_record(&self.store, tensor_record(*dtype, shape, blob), format!("tensor {name}"))?;
+        let records = state.iter().zip(blobs).map(|(it, blob)| (&it.name, tensor_record(it.dtype, &it.shape, blob)));
+        for (name, record) in records.chain(written.iter().map(|(name, record)| (name, record.clone()))) {
+            let tensor = Tensor::from_record(&self.store, record, format!("tensor {name}"))?;
             put(captured.0.entry(BASE).or_default(), name, Some(tensor))?;
         }
         for (&id, live) in captured.0.iter_mut().filter(|(_, live)| changed(live)) {

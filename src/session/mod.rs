@@ -5,6 +5,7 @@
 
 mod commit;
 mod handle;
+mod mosaic;
 mod registry;
 mod snapshot;
 mod space;
@@ -17,6 +18,7 @@ pub use space::{Footprint, Key, Lookup, Space, Variable};
 pub use state::State;
 pub use tensor::Tensor;
 
-pub(crate) use commit::Captured;
-pub(crate) use state::StateTensor;
+pub(crate) use commit::{Captured, StateTensors};
+pub(crate) use mosaic::{Tile, is_tiling};
+pub(crate) use state::{Place, StateTensor};
 pub(crate) use tensor::tensor_record;

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::memory::Counters;
 use crate::storage::records::{self, Blob};
 use crate::storage::tables::{IDS, SNAPSHOTS};
-use crate::storage::{Batch, Source, Store, WritePlan};
+use crate::storage::{Batch, Source, Store};
 
 const SNAPSHOT_IDS: &str = "snapshot";
 
@@ -36,9 +36,7 @@ impl Writing {
         let others = sources.len();
         sources.extend(in_memory.values().map(|tensor| (*tensor as &dyn Source, tensor.dtype().size())));
 
-        let [quickest, least] = WritePlan::options(sources.iter().map(|(source, _)| source.size()), store.compresses());
-        let charged = |plan: WritePlan| counters.charge(plan.memory()).map(|charge| (plan, charge));
-        let (plan, _charge) = charged(quickest).or_else(|_| charged(least))?;
+        let (plan, _charge) = counters.plan_write(store, &sources)?;
         let mut blobs = store.write_blobs(&sources, plan, batch)?;
         let own = in_memory.keys().copied().zip(blobs.split_off(others)).collect();
         Ok((Writing { blobs: own, last_id: store.last_id(SNAPSHOT_IDS)? }, blobs))

@@ -20,6 +20,21 @@ pub(crate) struct StateTensor<'a> {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub source: Box<dyn Source + 'a>,
+    /// Set for a shard.
+    pub place: Option<Box<Place>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub offsets: Vec<usize>,
+    pub whole: Vec<usize>,
+}
+
+impl StateTensor<'_> {
+    /// Its bytes, and the size of its elements.
+    pub fn with_width(&self) -> (&dyn Source, usize) {
+        (&*self.source, self.dtype.size())
+    }
 }
 
 impl<'a> State<'a> {
@@ -43,7 +58,20 @@ impl<'a> State<'a> {
         shape: &[usize],
         source: impl Source + 'a,
     ) -> Self {
-        self.tensors.push(StateTensor { name: name.into(), dtype, shape: shape.to_vec(), source: Box::new(source) });
+        let (name, shape) = (name.into(), shape.to_vec());
+        self.tensors.push(StateTensor { name, dtype, shape, source: Box::new(source), place: None });
+        self
+    }
+
+    /// Says that the tensor added last is the box at `offsets` of a tensor of shape `whole`.
+    ///
+    /// The shards of all ranks must cover that tensor. A checkpoint gives it whole, on any number
+    /// of ranks, and [`Tensor::part`](crate::Tensor::part) reads any box of it.
+    #[must_use]
+    pub fn shard_of(mut self, whole: &[usize], offsets: &[usize]) -> Self {
+        if let Some(tensor) = self.tensors.last_mut() {
+            tensor.place = Some(Box::new(Place { offsets: offsets.to_vec(), whole: whole.to_vec() }));
+        }
         self
     }
 
@@ -63,9 +91,9 @@ impl<'a> State<'a> {
 
     pub(crate) fn check(&self) -> Result<()> {
         let mut names = HashSet::new();
-        for StateTensor { name, dtype, shape, source } in &self.tensors {
+        for StateTensor { name, dtype, shape, source, place } in &self.tensors {
             dtype.check_size(shape, source.size()).map_err(|error| Error::Invalid(format!("{name}: {error}")))?;
-            if !names.insert(name) {
+            if !names.insert((name, place.as_ref().map(|place| &place.offsets))) {
                 return Err(Error::Invalid(format!("the state has two tensors named {name}")));
             }
         }

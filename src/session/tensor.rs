@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::mosaic::{Tile, is_tiling, is_within};
 use crate::memory::{Charge, Counters};
 use crate::storage::records::{self, Blob};
-use crate::storage::{Source, Store};
+use crate::storage::{Source, Store, threads};
 use crate::tensor::Element;
 use crate::{DType, Error, Result, TensorView};
 
@@ -24,6 +25,7 @@ struct Inner {
 enum Data {
     Memory { bytes: Box<[u8]>, _charge: Charge },
     Stored { store: Arc<Store>, blob: Arc<Blob>, label: String },
+    Mosaic(Vec<Tile>),
 }
 
 impl Tensor {
@@ -42,7 +44,20 @@ impl Tensor {
         match &self.0.data {
             Data::Memory { bytes, .. } => bytes.len() as u64,
             Data::Stored { blob, .. } => blob.len,
+            Data::Mosaic(_) => self.dtype().bytes_for(self.shape()).unwrap_or(0),
         }
+    }
+
+    /// The box of this `shape` whose first element is at `offsets`. Nothing is read yet.
+    pub fn part(&self, offsets: &[usize], shape: &[usize]) -> Result<Tensor> {
+        if !is_within(offsets, shape, self.shape()) {
+            return Err(Error::Invalid(format!("{self:?} has no part of shape {shape:?} at {offsets:?}")));
+        }
+        let tiles: Vec<Tile> = match &self.0.data {
+            Data::Mosaic(tiles) => tiles.iter().filter_map(|tile| tile.clip(offsets, shape)).collect(),
+            _ => Tile::whole(self.clone(), vec![0; shape.len()]).clip(offsets, shape).into_iter().collect(),
+        };
+        Ok(Self::mosaic(self.dtype(), shape.to_vec(), tiles))
     }
 
     /// Its elements, in row-major order. `T` must be its element type.
@@ -70,6 +85,14 @@ impl Tensor {
         if let Some((tensor, out)) = jobs.iter().find(|(tensor, out)| tensor.size() != out.len() as u64) {
             return Err(Error::Invalid(format!("cannot read {} bytes into a buffer of {}", tensor.size(), out.len())));
         }
+        let mosaics: Vec<_> = jobs.extract_if(.., |(tensor, _)| matches!(tensor.0.data, Data::Mosaic(_))).collect();
+        let threads = threads::for_bytes(mosaics.iter().map(|(tensor, _)| tensor.size()).sum());
+        threads::share(threads, mosaics.into_iter(), |mosaics| {
+            for (tensor, out) in mosaics {
+                tensor.read(0, out)?;
+            }
+            Ok(())
+        })?;
         // Each round reads the tensors of one run.
         while !jobs.is_empty() {
             let (mut run, mut stored, mut labels) = (None, Vec::new(), Vec::new());
@@ -80,7 +103,7 @@ impl Tensor {
                         stored.push((&**blob, out));
                         labels.push(label);
                     }
-                    Data::Stored { .. } => jobs.push((tensor, out)),
+                    _ => jobs.push((tensor, out)),
                 }
             }
             if let Some(store) = run {
@@ -110,11 +133,25 @@ impl Tensor {
         Ok(Tensor(Arc::new(Inner { dtype, shape, data })))
     }
 
+    /// The tensor that whole tensors make up, if they cover it exactly.
+    pub(crate) fn of_tiles(dtype: DType, shape: Vec<usize>, tiles: Vec<Tile>) -> Option<Self> {
+        let boxes = tiles.iter().map(|tile| (&tile.to[..], &tile.shape[..])).collect();
+        let fits = is_tiling(boxes, &shape) && tiles.iter().all(|tile| tile.tensor.dtype() == dtype);
+        (fits && dtype.bytes_for(&shape).is_some()).then(|| Self::mosaic(dtype, shape, tiles))
+    }
+
+    fn mosaic(dtype: DType, shape: Vec<usize>, tiles: Vec<Tile>) -> Self {
+        match &tiles[..] {
+            [only] if only.tensor.shape() == shape => only.tensor.clone(),
+            _ => Tensor(Arc::new(Inner { dtype, shape, data: Data::Mosaic(tiles) })),
+        }
+    }
+
     /// Its blob and label, if it is held in a run.
     pub(crate) fn stored(&self) -> Option<(&Blob, &str)> {
         match &self.0.data {
             Data::Stored { blob, label, .. } => Some((blob, label)),
-            Data::Memory { .. } => None,
+            Data::Memory { .. } | Data::Mosaic(_) => None,
         }
     }
 
@@ -153,6 +190,7 @@ impl Source for Tensor {
             Data::Stored { store, blob, label } => {
                 store.read_blob_range(blob, offset, out).map_err(|error| error.within(|| label.clone()))
             }
+            Data::Mosaic(tiles) => tiles.iter().try_for_each(|tile| tile.read(self.shape(), offset as usize, out)),
         }
     }
 }

@@ -29,7 +29,7 @@ impl Batch {
         self.push(Change { tree: table.id, key: key.encode(), value: None });
     }
 
-    fn push(&mut self, change: Change) {
+    pub(super) fn push(&mut self, change: Change) {
         self.bytes += size_of::<Change>() + change.key.len() + change.value.as_ref().map_or(0, Vec::len);
         self.changes.push(change);
     }

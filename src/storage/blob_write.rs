@@ -10,7 +10,7 @@ use super::planes::Planes;
 use super::records::{Blob, Chunk, Extent, Hash, PackContent};
 use super::tables::CHUNKS;
 use super::{Batch, PageBuffer, Store, threads};
-use crate::Result;
+use crate::{Error, Result};
 
 /// The unit of hashing and deduplication. It is part of the format.
 pub(crate) const CHUNK_BYTES: usize = 1 << 20;
@@ -45,7 +45,7 @@ impl Source for &[u8] {
 /// How many threads write, and with how much memory.
 #[derive(Clone, Copy)]
 pub(crate) struct WritePlan {
-    threads: usize,
+    pub(super) threads: usize,
     /// A thread writes once it has gathered this much.
     write_bytes: usize,
     largest_chunk: usize,
@@ -90,12 +90,8 @@ impl Store {
         plan: WritePlan,
         batch: &mut Batch,
     ) -> Result<Vec<Blob>> {
-        let mut blobs: Vec<Blob> = (sources.iter().map(|(source, _)| source.size()))
-            .map(|len| Blob { len, chunks: vec![Hash::default(); len.div_ceil(CHUNK_BYTES as u64) as usize] })
-            .collect();
-        let chunks = sources.iter().zip(&mut blobs).flat_map(|(source, blob)| {
-            (0..).step_by(CHUNK_BYTES).zip(&mut blob.chunks).map(move |(offset, hash)| (*source, offset, hash))
-        });
+        let mut blobs = empty_blobs(sources);
+        let chunks = chunks_of(sources, &mut blobs);
         let claimed = Mutex::new(HashSet::new());
         let written = threads::share(plan.threads, chunks, |chunks| {
             let mut sink = Sink::new(self, plan, &claimed)?;
@@ -109,8 +105,24 @@ impl Store {
     }
 }
 
+/// A blob for each source, with its chunks' hashes still to be filled in.
+pub(super) fn empty_blobs(sources: &[(&dyn Source, usize)]) -> Vec<Blob> {
+    let blob = |len: u64| Blob { len, chunks: vec![Hash::default(); len.div_ceil(CHUNK_BYTES as u64) as usize] };
+    sources.iter().map(|(source, _)| blob(source.size())).collect()
+}
+
+/// Each chunk's source, offset and hash.
+pub(super) fn chunks_of<'a, S: Copy + Send + Sync>(
+    sources: &'a [S],
+    blobs: &'a mut [Blob],
+) -> impl Iterator<Item = (S, u64, &'a mut Hash)> + Send {
+    sources.iter().zip(blobs).flat_map(|(source, blob)| {
+        (0..).step_by(CHUNK_BYTES).zip(&mut blob.chunks).map(move |(offset, hash)| (*source, offset, hash))
+    })
+}
+
 /// One thread's pack, and the bytes on their way to it.
-struct Sink<'a> {
+pub(super) struct Sink<'a> {
     store: &'a Store,
     plan: WritePlan,
     /// The chunks that some thread of this write has dealt with.
@@ -125,7 +137,7 @@ struct Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    fn new(store: &'a Store, plan: WritePlan, claimed: &'a Mutex<HashSet<Hash>>) -> Result<Self> {
+    pub fn new(store: &'a Store, plan: WritePlan, claimed: &'a Mutex<HashSet<Hash>>) -> Result<Self> {
         Ok(Sink {
             store,
             plan,
@@ -158,6 +170,23 @@ impl<'a> Sink<'a> {
             source.read(offset, bytes)?;
             key = hash(bytes);
         }
+        self.place(&key, width, len).map(|()| key)
+    }
+
+    /// Adds a chunk that is known to be lacking, and was hashed as `key` earlier.
+    pub fn add_hashed(&mut self, source: &dyn Source, width: usize, offset: u64, key: &Hash) -> Result<()> {
+        let len = CHUNK_BYTES.min((source.size() - offset) as usize);
+        let bytes = &mut self.buffer[self.filled..][..len];
+        source.read(offset, bytes)?;
+        if hash(bytes) != *key {
+            return Err(Error::Invalid("a tensor changed during the commit; leave the state alone until then".into()));
+        }
+        self.place(key, width, len)
+    }
+
+    /// Stores the chunk that lies at the end of the buffer.
+    fn place(&mut self, key: &Hash, width: usize, len: usize) -> Result<()> {
+        let bytes = &mut self.buffer[self.filled..][..len];
         let width = width.min(8);
         let compressed = self
             .planes
@@ -168,16 +197,16 @@ impl<'a> Sink<'a> {
         if len <= self.store.inline_limit() {
             self.inline.put(
                 CHUNKS,
-                &key,
+                key,
                 &Chunk { content: PackContent::Tensors, planes, extent: Extent::Inline(bytes[..len].to_vec()) },
             );
-            if self.inline.bytes() >= MAX_INLINE_BYTES {
+            if self.inline.bytes() >= MAX_INLINE_BYTES && self.store.is_writer() {
                 self.store.write(std::mem::take(&mut self.inline))?;
             }
         } else {
-            self.keep(&key, planes, len)?;
+            self.keep(key, planes, len)?;
         }
-        Ok(key)
+        Ok(())
     }
 
     /// Adds the chunk that lies at the end of the buffer to the pack.
@@ -204,7 +233,7 @@ impl<'a> Sink<'a> {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Batch> {
+    pub fn finish(mut self) -> Result<Batch> {
         if let Some(mut pack) = self.pack {
             pack.append(&self.buffer[..self.filled])?;
             pack.sync()?;

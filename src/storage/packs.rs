@@ -57,6 +57,17 @@ impl PackWriter {
         })
     }
 
+    /// Takes over a pack that another process has written and synced.
+    pub fn adopt(dir: &RunDir, id: u64, record: Pack) -> Result<Self> {
+        let path = dir.pack(id);
+        let file = dir.open_required(&path, Open::Read)?;
+        let pack = PackWriter { id, record, file, dir: dir.clone(), path, direct: false, kept: false };
+        match pack.file.len().doing("read", &pack.path)? == pack.record.len {
+            true => Ok(pack),
+            false => Err(Error::damaged(&pack.path, "it is not as long as the rank that wrote it says")),
+        }
+    }
+
     /// The pack in `open` for this content, which is created on first use.
     pub fn for_content<'a>(
         open: &'a mut HashMap<PackContent, Self>,

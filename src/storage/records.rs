@@ -212,13 +212,48 @@ stored! {
         /// What the process held in main memory and on accelerators.
         pub host_memory: u64,
         pub device_memory: u64,
-        /// An archived `Vec<Node>`: the state's values, as a map.
+        /// How many ranks committed it.
+        pub world_size: u32,
+        /// An archived [`Skeleton`].
         pub skeleton: Blob,
         /// The base first.
         pub sessions: Vec<Session>,
         pub counters: Vec<Counter>,
         /// The scalar that picks the best checkpoint, and whether its highest value does.
         pub best_by: Option<(String, bool)>,
+    }
+
+    /// A state without its tensors' bytes, which are variables of the base space.
+    #[derive(Default)]
+    pub struct Skeleton {
+        /// Rank 0's values, as a map.
+        pub values: Vec<Node>,
+        /// The other ranks, from 1.
+        pub ranks: Vec<RankState>,
+        pub sharded: Vec<Sharded>,
+    }
+
+    /// How a rank's state differs from rank 0's.
+    pub struct RankState {
+        pub values: Vec<RankValue>,
+        /// The names of its tensors that rank 0 lacks or has otherwise, each with its variable.
+        pub own: Vec<(String, String)>,
+        /// The names of rank 0's tensors that it lacks.
+        pub absent: Vec<String>,
+    }
+
+    /// An entry of a rank's map: rank 0's at this place, or a key and a value.
+    pub enum RankValue {
+        Same(u32),
+        Own(Vec<Node>, Vec<Node>),
+    }
+
+    /// A tensor that is stored as boxes. Each is a variable, with the index of its first element.
+    pub struct Sharded {
+        pub name: String,
+        pub dtype: String,
+        pub shape: Vec<u64>,
+        pub shards: Vec<(String, Vec<u64>)>,
     }
 
     /// One stretch of training between two resumes.
@@ -237,6 +272,7 @@ stored! {
     /// The first value that a resumed attempt did not repeat. The values are the bits of `f64`s.
     pub struct Difference {
         pub step: u64,
+        pub rank: u32,
         pub name: String,
         pub before: u64,
         pub now: u64,

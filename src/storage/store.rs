@@ -27,6 +27,8 @@ pub(crate) struct Store {
     writer: Option<Mutex<Option<Writer>>>,
     buffered: OnceLock<Weak<dyn Buffered>>,
     turns: Turns,
+    /// Above 0 for a follower: a reader that trains beside the writer, and writes packs for it.
+    rank: u32,
 }
 
 impl Store {
@@ -56,6 +58,7 @@ impl Store {
             writer: Some(Mutex::new(Some(writer))),
             buffered: OnceLock::new(),
             turns: Turns::default(),
+            rank: 0,
         };
         // Until the torn tail is durably gone, an entry in it could still turn up and need its packs.
         if settled {
@@ -65,10 +68,13 @@ impl Store {
     }
 
     pub fn open_reader(dir: RunDir, run: u64) -> Result<Self> {
+        Self::open_follower(dir, run, 0, Placing::default())
+    }
+
+    pub fn open_follower(dir: RunDir, run: u64, rank: u32, placing: Placing) -> Result<Self> {
         let index = RwLock::new(Some(Index::private(&dir, run)?));
-        let shared =
-            Shared { dir, run, placing: Placing::default(), index, trusted: Mutex::default(), pins: Mutex::default() };
-        Ok(Store { shared, writer: None, buffered: OnceLock::new(), turns: Turns::default() })
+        let shared = Shared { dir, run, placing, index, trusted: Mutex::default(), pins: Mutex::default() };
+        Ok(Store { shared, writer: None, buffered: OnceLock::new(), turns: Turns::default(), rank })
     }
 
     pub fn dir(&self) -> &RunDir {
@@ -91,6 +97,15 @@ impl Store {
         self.writer.is_some()
     }
 
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    /// Whether it is the writer, or one of its followers.
+    pub fn trains(&self) -> bool {
+        self.is_writer() || self.rank > 0
+    }
+
     /// Names the buffer whose contents go into every entry.
     pub fn set_buffered(&self, buffered: Weak<dyn Buffered>) {
         let _ = self.buffered.set(buffered);
@@ -106,14 +121,28 @@ impl Store {
         if self.shared.index.read().is_some() { Ok(()) } else { Err(self.closed()) }
     }
 
-    pub fn check_writable(&self) -> Result<()> {
+    pub fn check_trains(&self) -> Result<()> {
         self.check_open()?;
-        if self.is_writer() { Ok(()) } else { Err(Error::ReadOnly { path: self.root().to_owned() }) }
+        if self.trains() { Ok(()) } else { Err(Error::ReadOnly { path: self.root().to_owned() }) }
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        self.check_trains()?;
+        match self.rank {
+            0 => Ok(()),
+            rank => Err(Error::Invalid(format!("only rank 0 can make this change to a run, and this is rank {rank}"))),
+        }
     }
 
     /// Waits for the commits and other changes that were called earlier.
     pub fn turn(&self) -> Result<Turn> {
         self.check_writable()?;
+        self.trainer_turn()
+    }
+
+    /// As [`Store::turn`], for the calls that followers make too.
+    pub fn trainer_turn(&self) -> Result<Turn> {
+        self.check_trains()?;
         let turn = self.turns.take()?;
         self.check_open()?;
         Ok(turn)
