@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from . import _native, _state, _summary
-from ._errors import UsageError, attempt_id, warn, whole
+from ._errors import UsageError, attempt_id, rank_id, warn, whole
 from ._state import kinds, memory
 
 if TYPE_CHECKING:
@@ -151,21 +151,22 @@ class Debugging:
         """Return the newest checkpoint before the first live hit and before any lasting NaN or infinity."""
         return self._debugger.last_good(attempt_id(attempt))
 
-    def recorded(self, name: str, step: int | None = None, *, slot: int = 0, attempt: int | None = None) -> Recorded:
+    def recorded(
+        self, name: str, step: int | None = None, *, slot: int = 0, rank: int = 0, attempt: int | None = None
+    ) -> Recorded:
         """Return a tensor's last record of `step`, or its newest of all."""
         step = None if step is None else whole(step, "a step")
         slot = whole(slot, "a slot", most=2**32 - 1)
         at, op, dtype, shape, stats, hash, kept = self._debugger.recorded(
-            _text(name, "a name"), slot, step, attempt_id(attempt)
+            _text(name, "a name"), slot, rank_id(rank), step, attempt_id(attempt)
         )
         values = None if kept is None else _state.read_tensor(kept, as_torch=False)
         return Recorded(at, op, dtype, tuple(shape), Stats(*stats), hash, values)
 
-    def batches(self, step: int, *, attempt: int | None = None) -> list[Any]:
+    def batches(self, step: int, *, rank: int = 0, attempt: int | None = None) -> list[Any]:
         """List the batches of a watched step, each with its `epoch`, `position` and `indices`."""
-        return [
-            _state.decode_config(node) for node in self._debugger.batches(whole(step, "a step"), attempt_id(attempt))
-        ]
+        nodes = self._debugger.batches(whole(step, "a step"), rank_id(rank), attempt_id(attempt))
+        return [_state.decode_config(node) for node in nodes]
 
     def _record(self, step: int, tensors: Iterable[tuple[str, int, str, Any]], values: bool) -> None:
         entries: list[_Entry] = []

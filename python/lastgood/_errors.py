@@ -70,6 +70,11 @@ def attempt_id(attempt: int | None) -> int | None:
     return None if attempt is None else whole(attempt, "an attempt", most=2**32 - 1)
 
 
+def rank_id(rank: int) -> int:
+    """Check a `rank` argument."""
+    return whole(rank, "a rank", most=2**32 - 1)
+
+
 def whole(value: SupportsIndex, what: str, least: int = 0, most: int = 2**63 - 1) -> int:
     """Return `value` as an int, or refuse it as `what`."""
     try:

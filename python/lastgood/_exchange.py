@@ -19,6 +19,7 @@ class Exchange:
     """The part of `Run` that reads and writes the files of other tools."""
 
     _native: _native.Run
+    _place: tuple[int, int]
 
     def import_file(
         self,
@@ -39,6 +40,8 @@ class Exchange:
             format: the kind of file, if its name does not say.
         """
         file = _path(path)
+        if self._place[1] > 1:
+            raise UsageError("import a file before the job starts, or on one rank with distributed=False")
         if not file.exists():
             raise NotFoundError(f"{file} does not exist; check the path")
         kind = _format(file, format, importing=True)

@@ -13,11 +13,11 @@ from typing import Any, Literal, NamedTuple, SupportsFloat
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native, _signals, _state
+from . import _native, _ranks, _signals, _state
 from ._counters import Counters
 from ._data import Datasets
 from ._debugger import Debugging
-from ._errors import UsageError, attempt_id, warn, whole
+from ._errors import LockedError, NotFoundError, UsageError, attempt_id, rank_id, warn, whole
 from ._exchange import Exchange
 from ._progress import Progress
 from ._retention import retention
@@ -33,6 +33,7 @@ class Difference(NamedTuple):
     name: str
     before: float
     now: float
+    rank: int
 
 
 class Attempt(NamedTuple):
@@ -74,10 +75,15 @@ def open(
     keep_best: tuple[str, Literal["min", "max"]] | None = None,
     compress: bool = False,
     handle_signals: bool = False,
+    distributed: bool = True,
+    timeout: float = 1800,
 ) -> Run:
     """Open the run in the folder `path`. For a writer, a missing or empty folder becomes a new run.
 
     Opening a run for writing again in one process, as a notebook does, closes the old writer.
+
+    Once `torch.distributed` has a process group, every rank opens the run, and then calls `resume`,
+    `commit`, `commit_async`, `stop_requested` and `close` at the same points.
 
     By default every checkpoint is kept. With any `keep_` rule, those that no rule names are removed after
     each commit, except the newest, the best and the last good one.
@@ -90,17 +96,29 @@ def open(
         keep_best: keep the checkpoint with the best value of a scalar at its step, as in `("val_loss", "min")`.
         compress: compress the tensors that this handle commits, without loss.
         handle_signals: let SIGTERM and SIGUSR1 set `stop_requested` instead of ending the process.
+        distributed: pass False to write a run from this rank alone.
+        timeout: how many seconds a rank waits for the others before it fails.
     """
     path = _run_path(path)
     keep = retention(keep_last, keep_every, keep_best, readonly)
+    if not isinstance(timeout, int | float) or not 0 < timeout <= 1e8:
+        raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}")
     if handle_signals:
         _signals.check_thread()
     stored_config = None if config is None else _state.encode_config(config)
     if not readonly and (old := _writers.get(os.path.realpath(path))):
         old.close()
-    run = Run(
-        _native.Run(path, readonly=readonly, config=stored_config, keep=keep, compress=bool(compress)), handle_signals
-    )
+    ranks = _ranks.Ranks(timeout) if distributed and not readonly and _ranks.place()[1] > 1 else None
+    transport = (ranks.rank, ranks.size, ranks.timeout, ranks) if ranks else None
+    try:
+        native = _native.Run(
+            path, readonly=readonly, config=stored_config, keep=keep, compress=bool(compress), ranks=transport
+        )
+    except LockedError as error:
+        if "LOCAL_RANK" in os.environ and not _ranks.distributed():
+            raise LockedError(f"{error}. With several ranks, call init_process_group before lastgood.open") from None
+        raise
+    run = Run(native, ranks, handle_signals)
     if not readonly:
         _writers[os.path.realpath(path)] = run
     run._warn()
@@ -113,8 +131,10 @@ class Run(Debugging, Datasets, Exchange):
     Calls that take `attempt` read the timeline as it stood when that attempt ended.
     """
 
-    def __init__(self, native: _native.Run, handle_signals: bool) -> None:
+    def __init__(self, native: _native.Run, ranks: _ranks.Ranks | None, handle_signals: bool) -> None:
         super().__init__(native)
+        self._ranks = ranks
+        self._place = (ranks.rank, ranks.size) if ranks else (0, 1)
         self._progress = Progress()
         self._stop = self._debugger.request_stop
         if handle_signals:
@@ -127,13 +147,24 @@ class Run(Debugging, Datasets, Exchange):
         return self._native.path
 
     @property
+    def rank(self) -> int:
+        """This process's rank among those that opened the run together."""
+        return self._place[0]
+
+    @property
+    def world_size(self) -> int:
+        """The number of ranks that opened the run together."""
+        return self._place[1]
+
+    @property
     def stop_requested(self) -> bool:
         """Whether the loop should commit and stop.
 
         It is set by SIGTERM or SIGUSR1 under `handle_signals=True`, by a debugger's `terminate`, and by
-        a hit with `on_hit="stop"`.
+        a hit with `on_hit="stop"`. With several ranks, all must read it, and all get the same answer.
         """
-        return self._debugger.stop_requested()
+        requested = self._debugger.stop_requested()
+        return self._ranks.any(requested) if self._ranks else requested
 
     @property
     def config(self) -> Any:
@@ -180,6 +211,11 @@ class Run(Debugging, Datasets, Exchange):
 
         def restore(checkpoint: _native.Checkpoint) -> None:
             notes[:] = _state.restore(checkpoint, state, strict=strict, generators=True)
+            if checkpoint.world_size != self.world_size and self.rank == 0:
+                notes.append(
+                    f"step {checkpoint.step} was committed by {checkpoint.world_size} ranks and is resumed by "
+                    f"{self.world_size}, so training will not repeat bit for bit"
+                )
 
         done = self._native.resume(step, restore)
         self._progress.resumed(done, state)
@@ -192,14 +228,17 @@ class Run(Debugging, Datasets, Exchange):
         *,
         into: MutableMapping[Any, Any] | None = None,
         strict: bool = True,
+        rank: int | None = None,
         attempt: int | None = None,
     ) -> Any:
         """Return a checkpoint as plain containers and CPU tensors, or restore it `into` live objects.
 
         `into` may hold only some of the state's keys. The timeline and the global random generators
-        stay as they are.
+        stay as they are. The state is this rank's, or that of `rank`; sharded tensors come whole.
         """
-        checkpoint = self._native.load(step, attempt_id(attempt))
+        checkpoint = self._native.load(step, attempt_id(attempt), self.rank if rank is None else rank_id(rank))
+        if rank is not None and not checkpoint.is_own:
+            raise NotFoundError(f"step {checkpoint.step} has ranks 0 to {checkpoint.world_size - 1}, not {rank}")
         if into is None:
             return _state.load(checkpoint)
         _check_state(into, MutableMapping)
@@ -245,14 +284,16 @@ class Run(Debugging, Datasets, Exchange):
         if messages:
             warn(messages)
 
-    def scalars(self, name: str, *, attempt: int | None = None) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    def scalars(
+        self, name: str, *, rank: int = 0, attempt: int | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Return a scalar's steps, ascending and each once, and its values."""
-        steps, values = self._native.scalars(name, attempt_id(attempt))
+        steps, values = self._native.scalars(name, attempt_id(attempt), rank_id(rank))
         return np.frombuffer(steps, np.int64), np.frombuffer(values, np.float64)
 
-    def scalar_names(self, *, attempt: int | None = None) -> list[str]:
+    def scalar_names(self, *, rank: int = 0, attempt: int | None = None) -> list[str]:
         """List the names of the timeline's scalars."""
-        return self._native.scalar_names(attempt_id(attempt))
+        return self._native.scalar_names(attempt_id(attempt), rank_id(rank))
 
     def attempts(self) -> list[Attempt]:
         """List the attempts. Each resume starts one."""
@@ -293,6 +334,9 @@ class Run(Debugging, Datasets, Exchange):
             self._native.close(finished)
         finally:
             _signals.forget(self._stop)
+            if self._ranks:
+                self._ranks.close()
+                self._ranks = None
         self._finalizer.detach()
         self._warn()
 

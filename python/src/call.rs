@@ -27,8 +27,14 @@ pub fn hold(exception: PyErr) -> Error {
 #[pyclass(frozen)]
 struct Cause(Error);
 
-pub fn cause_of(py: Python<'_>, exception: &PyErr) -> Option<Error> {
-    Some(exception.value(py).getattr("_cause").ok()?.cast::<Cause>().ok()?.get().0.clone())
+/// The error for the library to stop on when a callback has raised. Other ranks see its text.
+pub fn stop_on(py: Python<'_>, exception: PyErr) -> Error {
+    let cause = || Some(exception.value(py).getattr("_cause").ok()?.cast::<Cause>().ok()?.get().0.clone());
+    cause().unwrap_or_else(|| {
+        let error = Error::Invalid(exception.to_string());
+        hold(exception);
+        error
+    })
 }
 
 pub fn raise(error: Error) -> PyErr {

@@ -3,18 +3,29 @@
 use lastgood::tensor::Source;
 use pyo3::prelude::*;
 
-use crate::call::blocking;
+use crate::call::{blocking, raise};
 use crate::memory::Region;
 use crate::value::{Pairs, to_pairs};
 
+/// With the rank that asked for it.
 #[pyclass(frozen, module = "lastgood._native")]
-pub struct Checkpoint(pub lastgood::Checkpoint);
+pub struct Checkpoint(pub lastgood::Checkpoint, pub u32);
 
 #[pymethods]
 impl Checkpoint {
     #[getter]
     fn step(&self) -> u64 {
         self.0.step()
+    }
+
+    #[getter]
+    fn world_size(&self) -> u32 {
+        self.0.info().world_size
+    }
+
+    #[getter]
+    fn is_own(&self) -> bool {
+        self.0.rank() == self.1
     }
 
     fn values<'py>(&self, py: Python<'py>) -> PyResult<Pairs<'py>> {
@@ -44,6 +55,10 @@ impl Tensor {
     #[getter]
     fn size(&self) -> u64 {
         self.0.size()
+    }
+
+    fn part(&self, offsets: Vec<usize>, shape: Vec<usize>) -> PyResult<Tensor> {
+        self.0.part(&offsets, &shape).map(Tensor).map_err(raise)
     }
 
     fn read_range(&self, py: Python<'_>, offset: u64, out: Region) -> PyResult<()> {

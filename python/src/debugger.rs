@@ -152,12 +152,13 @@ impl Debugger {
         py: Python<'_>,
         name: &str,
         slot: u32,
+        rank: u32,
         step: Option<u64>,
         attempt: Option<u32>,
     ) -> PyResult<RecordRow> {
         blocking(py, || {
             let recordings = self.0.get().timeline(attempt)?.recordings();
-            let latest = recordings.latest(name, slot, 0, step.unwrap_or(u64::MAX))?;
+            let latest = recordings.latest(name, slot, rank, step.unwrap_or(u64::MAX))?;
             let Some(record) = latest.filter(|record| step.is_none_or(|step| step == record.step)) else {
                 let known = match step.or(recordings.steps()?.pop()) {
                     Some(step) => recordings.at(step)?.iter().map(|record| label(&record.name, record.slot)).collect(),
@@ -171,8 +172,14 @@ impl Debugger {
         })
     }
 
-    fn batches<'py>(&self, py: Python<'py>, step: u64, attempt: Option<u32>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let batches = blocking(py, || self.0.get().timeline(attempt)?.recordings().batches(step, 0))?;
+    fn batches<'py>(
+        &self,
+        py: Python<'py>,
+        step: u64,
+        rank: u32,
+        attempt: Option<u32>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let batches = blocking(py, || self.0.get().timeline(attempt)?.recordings().batches(step, rank))?;
         batches.iter().map(|batch| to_node(py, batch)).collect()
     }
 

@@ -10,6 +10,7 @@ mod datasets;
 mod debugger;
 mod exchange;
 mod memory;
+mod ranks;
 mod run;
 mod session;
 mod value;

@@ -1,6 +1,7 @@
 //! The run itself: commits, resumes and scalars.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use lastgood::{Goal, Options, PendingCommit, Retention, Sharing, State, Timeline, Which};
 use parking_lot::Mutex;
@@ -8,12 +9,13 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyByteArray, PyDict};
 
-use crate::call::{blocking, cause_of, hold, invalid, raise};
+use crate::call::{blocking, invalid, raise, stop_on};
 use crate::checkpoint::Checkpoint;
 use crate::counters::Counters;
 use crate::datasets::Datasets;
 use crate::debugger::Debugger;
 use crate::memory::{Fetched, Region, array, dtype};
+use crate::ranks::Ranks;
 use crate::session::Sessions;
 use crate::value::{Pairs, from_node, to_node};
 
@@ -26,13 +28,16 @@ enum Data {
     Fetched(Py<PyAny>, u64),
 }
 
+/// A name, a dtype, a shape, the data, and for a shard the shape of the whole and its offsets there.
+type Entry = (String, String, Vec<usize>, Data, Option<(Vec<usize>, Vec<usize>)>);
+
 /// `keep_last`, `keep_every`, and `keep_best` as a name and whether the highest value wins.
 type Keep = (Option<u64>, Option<u64>, Option<(String, bool)>);
 
 #[pymethods]
 impl Run {
     #[new]
-    #[pyo3(signature = (path, *, readonly, config, keep, compress))]
+    #[pyo3(signature = (path, *, readonly, config, keep, compress, ranks=None))]
     fn new(
         py: Python<'_>,
         path: PathBuf,
@@ -40,6 +45,7 @@ impl Run {
         config: Option<Bound<'_, PyAny>>,
         keep: Keep,
         compress: bool,
+        ranks: Option<Ranks>,
     ) -> PyResult<Self> {
         let (last, every, best) = keep;
         let mut retention = last.into_iter().fold(Retention::new(), Retention::keep_last);
@@ -51,6 +57,10 @@ impl Run {
         if let Some(config) = config {
             options = options.config(from_node(&config)?);
         }
+        if let Some(ranks) = ranks {
+            let timeout = ranks.timeout();
+            options = options.ranks(Arc::new(ranks), timeout);
+        }
         blocking(py, || if readonly { lastgood::Run::open_readonly(path) } else { options.open(path) }).map(Run)
     }
 
@@ -59,11 +69,17 @@ impl Run {
         self.0.path().to_owned()
     }
 
+    /// Calls `work` on rank 0, and raises its failure on every rank.
+    fn on_rank_zero(&self, py: Python<'_>, work: Py<PyAny>) -> PyResult<()> {
+        let work = || Python::attach(|py| work.call0(py).map_err(|exception| stop_on(py, exception)));
+        blocking(py, || self.0.on_rank_zero(work)).map(drop)
+    }
+
     fn commit(
         &self,
         py: Python<'_>,
         step: u64,
-        tensors: Vec<(String, String, Vec<usize>, Data)>,
+        tensors: Vec<Entry>,
         values: Pairs<'_>,
         device_memory: u64,
         background: bool,
@@ -74,13 +90,16 @@ impl Run {
         let dtypes = tensors.iter().map(|(_, name, ..)| dtype(name)).collect::<PyResult<Vec<_>>>()?;
         let outcome = blocking(py, || {
             let mut state = State::new().device_memory(device_memory);
-            for ((name, _, shape, data), dtype) in tensors.into_iter().zip(dtypes) {
+            for ((name, _, shape, data, place), dtype) in tensors.into_iter().zip(dtypes) {
                 state = match data {
                     Data::InPlace(region) => state.put_source(name, dtype, &shape, region.bytes()),
                     Data::Fetched(fetch, size) => {
                         state.put_source(name, dtype, &shape, Fetched { fetch, size, raised: &raised })
                     }
                 };
+                if let Some((whole, offsets)) = place {
+                    state = state.shard_of(&whole, &offsets);
+                }
             }
             let state = values.into_iter().fold(state, |state, (key, value)| state.set(key, value));
             match background {
@@ -95,16 +114,23 @@ impl Run {
         let which = which(step)?;
         let restore = |checkpoint: &lastgood::Checkpoint| {
             Python::attach(|py| {
-                let restored = restore.call1(py, (Checkpoint(checkpoint.clone()),));
-                restored.map(drop).map_err(|exception| cause_of(py, &exception).unwrap_or_else(|| hold(exception)))
+                let restored = restore.call1(py, (Checkpoint(checkpoint.clone(), self.0.rank()),));
+                restored.map(drop).map_err(|exception| stop_on(py, exception))
             })
         };
         Ok(blocking(py, || self.0.resume_with(which, restore))?.map(|checkpoint| checkpoint.step()))
     }
 
-    fn load(&self, py: Python<'_>, step: Option<Bound<'_, PyAny>>, attempt: Option<u32>) -> PyResult<Checkpoint> {
+    #[pyo3(signature = (step, attempt, rank=0))]
+    fn load(
+        &self,
+        py: Python<'_>,
+        step: Option<Bound<'_, PyAny>>,
+        attempt: Option<u32>,
+        rank: u32,
+    ) -> PyResult<Checkpoint> {
         let which = which(step)?;
-        blocking(py, || self.timeline(attempt)?.load(which)).map(Checkpoint)
+        blocking(py, || self.timeline(attempt)?.rank(rank).load(which)).map(|found| Checkpoint(found, rank))
     }
 
     fn fork(
@@ -137,18 +163,20 @@ impl Run {
         py: Python<'py>,
         name: &str,
         attempt: Option<u32>,
+        rank: u32,
     ) -> PyResult<(Bound<'py, PyByteArray>, Bound<'py, PyByteArray>)> {
-        let series = blocking(py, || self.timeline(attempt)?.scalars(name))?;
+        let series = blocking(py, || self.timeline(attempt)?.rank(rank).scalars(name))?;
         Ok((array(py, &series.steps), array(py, &series.values)))
     }
 
-    fn scalar_names(&self, py: Python<'_>, attempt: Option<u32>) -> PyResult<Vec<String>> {
-        blocking(py, || self.timeline(attempt)?.scalar_names())
+    fn scalar_names(&self, py: Python<'_>, attempt: Option<u32>, rank: u32) -> PyResult<Vec<String>> {
+        blocking(py, || self.timeline(attempt)?.rank(rank).scalar_names())
     }
 
     fn attempts<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let attempts = blocking(py, || self.0.attempts())?.into_iter().map(|attempt| {
-            let difference = attempt.difference.map(|found| (found.step, found.name, found.before, found.now));
+            let difference =
+                attempt.difference.map(|found| (found.step, found.name, found.before, found.now, found.rank));
             let fields = (
                 attempt.id,
                 attempt.resumed_from,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .. import _native
+from .. import _native, _ranks
 from .._errors import DamageError, NotFoundError, UnavailableError, UsageError, warn, whole
 from .dataset import Dataset
 from .matrix import Matrix
@@ -41,6 +41,8 @@ class Datasets:
     ) -> Dataset:
         """Store a file, a SciPy matrix or a 2-D array as a data set. The same content again writes nothing.
 
+        With several ranks, all call it, and rank 0 does the work.
+
         Args:
             labels, weights, qids, base_margins: for a matrix, one number for each row.
             groups: for a matrix, the number of rows in each query group.
@@ -63,27 +65,28 @@ class Datasets:
                 label = whole(label, "label, unless it is a column's name,", most=2**32 - 1)
             base = None if index_base == "auto" else index_base == 1
             kind = None if format is None else str(format)
-            native = datasets.import_file(name, os.path.expanduser(source), layout, kind, label, base, bool(multilabel))
+            file, column = os.path.expanduser(source), label
+            self._native.on_rank_zero(
+                lambda: datasets.import_file(name, file, layout, kind, column, base, bool(multilabel))
+            )
         else:
             if label is not None or format is not None or index_base != 0:
                 raise UsageError("label, format and index_base go with a file; a matrix takes labels=")
             matrix = Matrix(source, labels, weights, base_margins, qids, groups, multilabel)
             slices = matrix.slices()
-            native = _stored_copy(datasets, name, matrix, layout) or datasets.import_rows(
-                name, layout, matrix.columns, matrix.groups, lambda: next(slices, None)
+            self._native.on_rank_zero(
+                lambda: (
+                    _stored_copy(datasets, name, matrix, layout)
+                    or datasets.import_rows(name, layout, matrix.columns, matrix.groups, lambda: next(slices, None))
+                )
             )
         warn(self._native.take_warnings())
-        return Dataset(native, os.path.abspath(self._native.path))
+        return self.dataset(name)
 
     def dataset(self, name: str, *, rank: int | None = None, world_size: int | None = None) -> Dataset:
         """Open a data set, or with `rank` and `world_size` the shards that the plan gives to one rank."""
         _check_name(name)
-        part = None
-        if rank is not None and world_size is not None:
-            world_size = whole(world_size, "world_size", 1, 2**31 - 1)
-            part = whole(rank, "rank", most=world_size - 1), world_size
-        elif rank is not None or world_size is not None:
-            raise UsageError("give both rank and world_size, or neither")
+        part = _ranks.given_place(rank, world_size)
         return Dataset(self._native.datasets().open(name, part), os.path.abspath(self._native.path), part)
 
     def dataset_names(self) -> list[str]:
@@ -94,7 +97,8 @@ class Datasets:
         """Store the computers that a TOML file describes, or this computer's cores and sockets."""
         if path is not None and not isinstance(path, str | os.PathLike):
             raise UsageError(f"a topology is the path of a TOML file, not {path!r}")
-        self._native.datasets().set_topology(None if path is None else os.path.expanduser(path))
+        file = None if path is None else os.path.expanduser(path)
+        self._native.on_rank_zero(lambda: self._native.datasets().set_topology(file))
 
 
 def _stored_copy(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import UnsupportedValueError
-from . import dtypes, generators, kinds, memory, modules, optimizers
+from . import dtypes, generators, kinds, memory, modules, optimizers, shards
 from .kinds import Node, Path
 
 # A container takes up to three of the 256 levels that a node may have.
@@ -21,7 +21,7 @@ class Captured:
     """The arguments of a commit. It keeps the memory that they point to alive."""
 
     def __init__(self) -> None:
-        self.tensors: list[tuple[str, str, Any, Any]] = []
+        self.tensors: list[tuple[str, str, Any, Any, Any]] = []
         self.values: list[tuple[Node, Node]] = []
         self.devices: set[Any] = set()
         self._owners: dict[object, tuple[str, Any]] = {}
@@ -110,7 +110,25 @@ class Captured:
         advice = "Store plain values and tensors, or give it state_dict and load_state_dict"
         raise _refusal(path, f"a {kind.__name__}. {advice}")
 
+    def _sharded(self, tensor: Any, path: Path) -> Node:
+        """Every rank names it alike, whether or not it holds a shard, so it is never taken for a tied tensor."""
+        dtype, whole = kinds.dtype_name(tensor), list(tensor.shape)
+        if shards.is_partial(tensor) or dtype not in kinds.STORED_DTYPES:
+            raise _refusal(path, f"a DTensor of {dtype} with the placements {tensor.placements}; redistribute it")
+        name = self._unique(kinds.tensor_name(path))
+        if shard := shards.shard_of(tensor):
+            if obstacle := kinds.obstacle(shard.local):
+                raise _refusal(path, f"a DTensor whose shard is {obstacle}")
+            self._owners[name] = name, shard.local
+            self.devices.add(shard.local.device)
+            self.tensors.append((name, dtype, list(shard.local.shape), _data(shard.local), (whole, shard.offsets)))
+        elif not tensor.numel():
+            self.tensors.append((name, dtype, whole, (0, 0), None))
+        return "torch", ("tensor", name)
+
     def _tensor(self, tensor: Any, path: Path) -> Node:
+        if shards.is_sharded(tensor):
+            return self._sharded(tensor, path)
         if obstacle := kinds.obstacle(tensor):
             raise _refusal(path, obstacle)
         dtype, shape = kinds.dtype_name(tensor), list(tensor.shape)
@@ -122,8 +140,10 @@ class Captured:
         if key not in self._owners:
             name = self._unique(kinds.tensor_name(path))
             self._owners[key] = name, tensor
-            data = memory.region(tensor) or (memory.Pieces(tensor).fetch, tensor.nbytes)
-            self.tensors.append((name, dtype, shape, data) if known else (name, "uint8", [tensor.nbytes], data))
+            data = _data(tensor)
+            self.tensors.append(
+                (name, dtype, shape, data, None) if known else (name, "uint8", [tensor.nbytes], data, None)
+            )
         reference = "tensor", self._owners[key][0]
         if numpy:
             return reference if known else ("numpy.array", [reference, _numpy_dtype(tensor.dtype, path), shape])
@@ -171,6 +191,10 @@ def dense(tensor: Any, label: str) -> tuple[tuple[str, list[int], tuple[int, int
         region = owner.ctypes.data, owner.nbytes
         memory.Pieces(tensor).fetch(0, region)
     return (dtype, list(tensor.shape), region), owner
+
+
+def _data(tensor: Any) -> Any:
+    return memory.region(tensor) or (memory.Pieces(tensor).fetch, tensor.nbytes)
 
 
 def _numpy_dtype(dtype: np.dtype[Any], path: Path) -> Node:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import MismatchError
-from . import generators, kinds, memory, modules, optimizers
+from . import generators, kinds, memory, modules, optimizers, shards
 from .decode import Decoder, Stored, contents, tag_of
 from .kinds import Node, Path
 
@@ -99,7 +99,7 @@ class Plan:
             return self._problem(path, "a tensor here, but not in the checkpoint")
         if _is_lazy(live):
             return self._decoder.value(node)
-        if obstacle := kinds.obstacle(live):
+        if obstacle := _obstacle(live):
             return self._problem(path, f"cannot restore into {obstacle}")
         if not stored.fits(live):
             here = optimizers.describe(kinds.dtype_name(live), live.shape)
@@ -118,6 +118,10 @@ class Plan:
         """Plan to read into `live`, unless it is read-only or tied to what another stored tensor fills."""
         if isinstance(live, np.ndarray) and not live.flags.writeable:
             return False
+        if shards.is_sharded(live):
+            if shard := shards.shard_of(live):
+                self._decoder.reads.add(stored.source.part(shard.offsets, shard.local.shape), shard.local)
+            return True
         claim = self._claims.setdefault(kinds.identity(live), stored)
         if claim is stored:
             self._decoder.reads.add(stored.source, live)
@@ -129,7 +133,7 @@ class Plan:
         """Make a value for `load_state_dict` to judge, in the memory of the live tensors that fit."""
         if stored := self._decoder.stored(node):
             usable = kinds.is_tensor(live) and isinstance(live, np.ndarray) != isinstance(stored.dtype, str)
-            if usable and not kinds.obstacle(live) and stored.fits(live) and self._claim(live, stored):
+            if usable and not _obstacle(live) and stored.fits(live) and self._claim(live, stored):
                 return live
             return self._decoder.value(node)
         nodes = self._decoder.children(node) if isinstance(live, (dict, *_SEQUENCES)) else None
@@ -260,6 +264,15 @@ def _without_implied(live: Mapping[Any, Any], nodes: dict[Any, Node]) -> Mapping
     stored = {kinds.identity(value) for key, value in plain.items() if key in nodes}
     implied = {key for key, value in plain.items() if key not in nodes and kinds.identity(value) in stored}
     return {key: value for key, value in live.items() if key not in implied}
+
+
+def _obstacle(tensor: Any) -> str | None:
+    if not shards.is_sharded(tensor):
+        return kinds.obstacle(tensor)
+    if shards.is_partial(tensor):
+        return "a DTensor with a partial placement"
+    shard = shards.shard_of(tensor)
+    return kinds.obstacle(shard.local) if shard else None
 
 
 def _is_lazy(tensor: Any) -> bool:

@@ -29,7 +29,7 @@ def restore(
         if not generators:
             nodes = {key: node for key, node in nodes.items() if key in state}
         values = plan.entries(state, nodes, ())
-        global_states = decoder.value(global_node) if generators else None
+        global_states = decoder.value(global_node) if generators and checkpoint.is_own else None
     if strict and plan.problems:
         raise MismatchError(
             f"the checkpoint of step {checkpoint.step} does not fit the state, so nothing was restored:"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import IterableDataset, default_collate
 
+from .. import _ranks
 from .._data import Dataset
 from .._data.batches import check_same_data
 from .._errors import MismatchError, UsageError, warn, whole
@@ -37,6 +38,9 @@ class Loader:
     NumPy and torch are seeded for each batch, so random augmentation repeats with any number of workers;
     the trainer's own generators stay as they are. The other arguments are those of torch's `DataLoader`.
 
+    Under `torch.distributed`, each rank gets its own `batch_size` samples of each step, and a resume on
+    another number of ranks goes on from the same sample. `rank` and `world_size` override the process group's.
+
     Over a `lastgood.Dataset` it gives the rows of `dataset.batches` as dense tensors. There `collate_fn`
     takes the whole batch, and `last_batch.indices` are places in the epoch's order.
     """
@@ -56,11 +60,13 @@ class Loader:
         worker_init_fn: Callable[[int], None] | None = None,
         multiprocessing_context: str | BaseContext | None = None,
         timeout: float = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
     ) -> None:
         length, batch_size = _length(dataset), whole(batch_size, "batch_size", 1)
-        self._order = Order(length, batch_size, whole(seed, "seed", most=_MAX_SEED), bool(shuffle), bool(drop_last))
-        if self._order.exhausted(0):
-            raise UsageError(f"drop_last=True leaves no batch of {batch_size} in a dataset of {length} samples")
+        seed, self._place = whole(seed, "seed", most=_MAX_SEED), _ranks.given_place(rank, world_size)
+        self._settings = Order(length, batch_size, seed, bool(shuffle), bool(drop_last), 0, 1)
+        self._check_order()
         for name, function in ("collate_fn", collate_fn), ("worker_init_fn", worker_init_fn):
             if function is not None and not callable(function):
                 raise UsageError(f"{name} must be a function, not {function!r}")
@@ -82,7 +88,17 @@ class Loader:
         self._epoch = self._samples = 0
         self._last: BatchInfo | None = None
         self._last_came_from_for = False
-        self._source: tuple[Iterator[Task], Stream] | None = None
+        self._source: tuple[Order, Iterator[Task], Stream] | None = None
+
+    @property
+    def _order(self) -> Order:
+        # Looked up late, since a framework may start its process group after the loader is made.
+        if self._place is None and _ranks.distributed():
+            self._place = _ranks.place()
+        rank, world_size = self._place or (0, 1)
+        if (rank, world_size) != (self._settings.rank, self._settings.world_size):
+            self._settings = self._settings._replace(rank=rank, world_size=world_size)
+        return self._settings
 
     @property
     def dataset(self) -> Any:
@@ -102,7 +118,7 @@ class Loader:
     @property
     def position(self) -> int:
         """The number of batches consumed in this epoch."""
-        return -(-self._samples // self.batch_size)
+        return -(-self._samples // self._order.stride)
 
     @property
     def last_batch(self) -> BatchInfo | None:
@@ -111,24 +127,26 @@ class Loader:
 
     def __len__(self) -> int:
         """Return the number of batches in a whole epoch."""
-        full, rest = divmod(self._order.length, self.batch_size)
+        full, rest = divmod(self._order.length, self._order.stride)
         return full + (rest > 0 and not self._order.drop_last)
 
     def __next__(self) -> Any:
         """Return the next batch, from the next epoch if this one is used up."""
         try:
-            if self._source is None:
+            if self._source is None or self._source[0] != self._order:
+                self.close()
+                self._check_order()
                 order, dataset = self._order, self._dataset
                 if self._stored:
                     # Its own cursor shuffles, a few pages at a time.
                     order, dataset = order._replace(shuffle=False), Shuffled(dataset, order.seed)
                 consumed, prefetched = itertools.tee(order.tasks(self._epoch, self._samples))
-                self._source = consumed, Stream(dataset, self._collate, prefetched, self._options)
-            batch = next(self._source[1])
-            task = next(self._source[0])
-            self._last = BatchInfo(task.epoch, -(-task.start // self.batch_size), tuple(task.indices))
+                self._source = self._order, consumed, Stream(dataset, self._collate, prefetched, self._options)
+            batch = next(self._source[2])
+            task = next(self._source[1])
+            self._last = BatchInfo(task.epoch, self.position if task.epoch == self._epoch else 0, tuple(task.indices))
             self._last_came_from_for = False
-            self._epoch, self._samples = task.epoch, task.start + len(task.indices)
+            self._epoch, self._samples = task.epoch, task.end
         except BaseException:
             # The stream may have moved past the batch that was not delivered.
             self.close()
@@ -163,17 +181,24 @@ class Loader:
                 ]
             )
         self.close()
-        self._order, self._epoch, self._samples = order, int(state["epoch"]), int(state["samples"])
+        self._settings, self._epoch, self._samples = order, int(state["epoch"]), int(state["samples"])
         self._last, self._last_came_from_for = None, False
 
     def close(self) -> None:
         """End the workers. The place is kept, and asking for another batch starts them again."""
         source, self._source = self._source, None
         if source is not None:
-            source[1].close()
+            source[2].close()
 
     def __repr__(self) -> str:
         return f"<lastgood.torch.Loader at epoch {self.epoch}, batch {self.position} of {len(self)}>"
+
+    def _check_order(self) -> None:
+        if (order := self._order).exhausted(0):
+            ranks = f" for each of {order.world_size} ranks" if order.world_size > 1 else ""
+            raise UsageError(
+                f"drop_last=True leaves no batch of {order.batch_size}{ranks} in a dataset of {order.length} samples"
+            )
 
     def _check_state(self, saved: object) -> None:
         """Raise `MismatchError` if `load_state_dict` would refuse `saved`. Changes nothing."""

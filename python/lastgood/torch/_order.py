@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,42 +14,67 @@ _BLOCK = 2048
 
 
 class Task(NamedTuple):
-    """One batch to load. `start` counts the samples before it in its epoch."""
+    """One rank's batch. `start` counts the samples before it in its epoch, and `end` those up to all ranks' next."""
 
     epoch: int
     start: int
+    end: int
     indices: list[int]
     seeds: tuple[int, ...]
 
 
 class Order(NamedTuple):
-    """The endless sequence of batches over `length` samples."""
+    """One rank's part of the endless sequence of batches over `length` samples.
+
+    The ranks share each stretch of one order, so the place in it does not depend on their number.
+    """
 
     length: int
     batch_size: int
     seed: int
     shuffle: bool
     drop_last: bool
+    rank: int
+    world_size: int
+
+    @property
+    def stride(self) -> int:
+        """The number of samples in a full batch of every rank."""
+        return self.batch_size * self.world_size
 
     def exhausted(self, start: int) -> bool:
         """Return whether an epoch has no batch left after `start` samples."""
-        return self.length - start < (self.batch_size if self.drop_last else 1)
+        return self.length - start < (self.stride if self.drop_last else 1)
 
     def tasks(self, epoch: int, start: int) -> Iterator[Task]:
         """Yield every batch from this point on."""
-        size = self.batch_size
         while True:
             if self.exhausted(start):
                 epoch, start = epoch + 1, 0
-            block = np.arange(start, min(start + max(_BLOCK // size, 1) * size, self.length), dtype=np.uint64)
+            spans = list(islice(self._spans(start), max(_BLOCK // self.batch_size, 1)))
+            block = np.concatenate([np.arange(first, first + count, dtype=np.uint64) for first, count, _ in spans])
             if self.shuffle:
                 block = _permute(block, self.length, _words(b"order", self.seed, epoch))
-            for offset in range(0, len(block), size):
-                if self.exhausted(start):
-                    break
-                indices = block[offset : offset + size].tolist()
-                yield Task(epoch, start, indices, _words(b"batch", self.seed, epoch, start))
-                start += len(indices)
+            indices = iter(block.tolist())
+            for first, count, end in spans:
+                yield Task(epoch, first, end, list(islice(indices, count)), _words(b"batch", self.seed, epoch, first))
+            start = spans[-1][2]
+
+    def _spans(self, start: int) -> Iterator[tuple[int, int, int]]:
+        """Yield this rank's first place and number of samples, and the place after all ranks', to the epoch's end."""
+        rank, ranks = self.rank, self.world_size
+        while not self.exhausted(start):
+            left = self.length - start
+            taken = min(left, self.stride)
+            if not self.drop_last and 0 < left - taken < ranks and left >= 2 * ranks:
+                # A rank without a batch would hang the others, so the last step gets a sample for each.
+                taken = left - ranks
+            each, more = divmod(taken, ranks)
+            if each or rank < more:
+                yield start + rank * each + min(rank, more), each + (rank < more), start + taken
+            else:
+                yield (rank - more) % self.length, 1, start + taken
+            start += taken
 
 
 def _words(purpose: bytes, *numbers: int) -> tuple[int, ...]:

@@ -7,7 +7,6 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 import transformers
 
 from .._errors import UsageError, warn
@@ -134,7 +133,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             super()._maybe_log_save_evaluate(*args, **kwargs)
             return
         super()._maybe_log_save_evaluate(*args, **kwargs)
-        stop = not self.control.should_training_stop and self._stop_requested()
+        stop = not self.control.should_training_stop and job.run.stop_requested
         due = stop or job.save_put_off or (self._finished() and self.args.save_strategy != "no")
         job.save_put_off = False
         if due and job.committed != step:
@@ -174,13 +173,6 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             for callback in self.callback_handler.callbacks
             if isinstance(callback, transformers.EarlyStoppingCallback)
         )
-
-    def _stop_requested(self) -> bool:
-        requested = self._current.run.stop_requested
-        if self.args.world_size == 1:
-            return requested
-        # A signal reaches the ranks at different steps, and they must commit the same one.
-        return bool(self.accelerator.reduce(torch.tensor(float(requested), device=self.args.device), "sum"))
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]

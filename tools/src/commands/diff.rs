@@ -82,6 +82,7 @@ fn to_json(diff: &Diff, args: &Args) -> Json {
 fn describe(it: &Divergence) -> String {
     let place = match (it.slot, it.rank) {
         (0, 0) => String::new(),
+        (0, rank) => format!(" on rank {rank}"),
         (slot, rank) => format!(" (slot {slot}, rank {rank})"),
     };
     let evidence = match &it.evidence {

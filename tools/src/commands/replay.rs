@@ -83,7 +83,12 @@ impl<'a> Report<'a> {
         }
         Ok(Report {
             good_agrees: attempt.is_none() && (watchpoints.is_empty() || timeline.last_good()? == replay.last_good),
-            several_ranks: run.stream(StreamKind::Tensor).ranks()?.len() > 1,
+            several_ranks: run
+                .stream(StreamKind::Tensor)
+                .ranks()?
+                .into_iter()
+                .chain(timeline.scalar_ranks()?)
+                .any(|rank| rank > 0),
             recordings: timeline.recordings(),
             args,
             replay,

@@ -23,6 +23,9 @@ pub struct Args {
     /// Read the timeline as it stood when this attempt ended
     #[arg(long, value_name = "N", conflicts_with = "follow")]
     attempt: Option<u32>,
+    /// The rank that logged them
+    #[arg(long, value_name = "R", default_value_t = 0)]
+    rank: u32,
     /// Print the last value and then each new one, until interrupted
     #[arg(long, short)]
     follow: bool,
@@ -33,7 +36,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let run = Run::open_readonly(&args.run)?;
-    let timeline = args.attempt.map_or(Ok(run.timeline()), |attempt| run.timeline_of(attempt))?;
+    let timeline = args.attempt.map_or(Ok(run.timeline()), |attempt| run.timeline_of(attempt))?.rank(args.rank);
     match &args.name {
         _ if args.follow => follow(&run, &args)?,
         Some(name) => one(name, &timeline.scalars(name)?, args.json)?,
@@ -106,10 +109,11 @@ fn follow(run: &Run, args: &Args) -> Result<()> {
             }
         }
         let mut fresh = Vec::new();
-        let names = args.name.clone().map_or_else(|| run.timeline().scalar_names(), |name| Ok(vec![name]))?;
+        let names =
+            args.name.clone().map_or_else(|| run.timeline().rank(args.rank).scalar_names(), |name| Ok(vec![name]))?;
         for name in &names {
             let from = next.entry(name.clone()).or_default();
-            let series = run.timeline().scalars_in(name, *from..=u64::MAX)?;
+            let series = run.timeline().rank(args.rank).scalars_in(name, *from..=u64::MAX)?;
             *from = series.steps.last().map_or(*from, |step| step.saturating_add(1));
             let old = if first_pass { series.steps.len().saturating_sub(1) } else { 0 };
             fresh.extend(points(&series).skip(old).map(|(step, value)| (step, name, value)));

@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     rank: Option<u32>,
     /// Read the checkpoint, even if a tensor of that name was recorded
-    #[arg(long, conflicts_with_all = ["slot", "rank"])]
+    #[arg(long, conflicts_with = "slot")]
     checkpoint: bool,
     /// Read the timeline as it stood when this attempt ended
     #[arg(long, value_name = "N")]
@@ -84,8 +84,9 @@ impl Args {
     /// The checkpoint of the chosen step, or else the newest.
     fn stored(&self, timeline: Timeline<'_>) -> Result<Option<Checkpoint>> {
         let found = timeline.checkpoints()?.into_iter().rfind(|it| self.step.is_none_or(|step| step == it.step));
-        let found = found.filter(|_| self.slot.unwrap_or(0) == 0 && self.rank.unwrap_or(0) == 0);
-        Ok(found.map(|it| timeline.load(it.step)).transpose()?)
+        let rank = self.rank.unwrap_or(0);
+        let found = found.filter(|it| self.slot.unwrap_or(0) == 0 && rank < it.world_size);
+        Ok(found.map(|it| timeline.rank(rank).load(it.step)).transpose()?)
     }
 }
 

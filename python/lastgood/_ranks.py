@@ -1,0 +1,144 @@
+"""How a run's ranks reach each other: gloo groups of its own, on the store of `torch.distributed`.
+
+They are apart from the trainer's groups, so a commit's thread cannot cross the trainer's collectives,
+and `destroy_process_group` does not cut off a commit under way.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from ._errors import UnavailableError, UsageError, warn, whole
+
+_WARN_AFTER_SECONDS = 30
+_openings = itertools.count()
+
+
+def distributed() -> Any:
+    """Return `torch.distributed` if it has a process group, and otherwise None."""
+    dist = sys.modules.get("torch.distributed")
+    return dist if dist and dist.is_available() and dist.is_initialized() else None
+
+
+def place() -> tuple[int, int]:
+    """Return this process's rank and the world size."""
+    dist = distributed()
+    return (dist.get_rank(), dist.get_world_size()) if dist else (0, 1)
+
+
+def given_place(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
+    """Check a `rank` and a `world_size` that are given together or not at all."""
+    if rank is None and world_size is None:
+        return None
+    if rank is None or world_size is None:
+        raise UsageError("give both rank and world_size, or neither")
+    world_size = whole(world_size, "world_size", 1, 2**31 - 1)
+    return whole(rank, "rank", most=world_size - 1), world_size
+
+
+class _Lost(Exception):
+    """Its arguments are a rank and what became of it."""
+
+
+class Ranks:
+    """The transport of one open run. Making it is collective."""
+
+    def __init__(self, timeout: float) -> None:
+        dist = distributed()
+        (self.rank, self.size), self.timeout = place(), timeout
+        # torchrun keeps its store when it restarts the job.
+        prefix = f"lastgood/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_openings)}"
+        store = dist.PrefixStore(prefix, dist.distributed_c10d._get_default_store())
+        self._await_all(store)
+        try:
+            self._groups = [
+                dist.ProcessGroupGloo(dist.PrefixStore(name, store), self.rank, self.size, timedelta(seconds=timeout))
+                for name in ("rounds", "stop")
+            ]
+        except RuntimeError as error:
+            raise UnavailableError(f"the ranks cannot reach each other over gloo: {error}") from error
+
+    def gather(self, message: bytes, timeout: float) -> list[bytes]:
+        if self.rank:
+            return self._with_each([0], timeout, lambda rank, deadline: self._send(rank, message, deadline))
+        return [message, *self._with_each(list(range(1, self.size)), timeout, self._receive)]
+
+    def broadcast(self, message: bytes, timeout: float) -> list[bytes]:
+        if self.rank:
+            return self._with_each([0], timeout, self._receive)
+        self._with_each(list(range(1, self.size)), timeout, lambda rank, deadline: self._send(rank, message, deadline))
+        return [message]
+
+    def any(self, flag: bool) -> bool:
+        """Return whether `flag` is set on any rank."""
+        import torch
+
+        total = torch.tensor([int(flag)], device="cpu")
+        try:
+            self._groups[1].allreduce([total]).wait()
+        except RuntimeError as error:
+            raise UnavailableError(
+                f"a rank has died or has not read stop_requested, which every rank must read at the same points: {error}"
+            ) from error
+        return bool(total)
+
+    def close(self) -> None:
+        """Drop the connections, so that a rank which still waits for this one fails at once."""
+        self._groups.clear()
+
+    def _await_all(self, store: Any) -> None:
+        store.set(str(self.rank), "")
+        began, warned, missing = time.monotonic(), False, list(range(self.size))
+        while missing := list(itertools.dropwhile(lambda rank: store.check([str(rank)]), missing)):
+            waited = time.monotonic() - began
+            message = (
+                f"rank {missing[0]} has not opened the run after {waited:.0f} s. Every rank must call "
+                "lastgood.open; to open a run on one rank alone, pass distributed=False"
+            )
+            if waited > self.timeout:
+                raise UnavailableError(message)
+            if waited > _WARN_AFTER_SECONDS and not warned:
+                warned = True
+                warn([message])
+            time.sleep(min(0.5, 0.005 + waited / 10))
+
+    def _with_each(self, ranks: list[int], timeout: float, step: Callable[[int, float], bytes | None]) -> list[bytes]:
+        """Go on past a lost rank, so that the living are not left waiting."""
+        deadline, messages, lost = time.monotonic() + timeout, [], []
+        for rank in ranks:
+            try:
+                messages.append(step(rank, deadline))
+            except RuntimeError:
+                late = time.monotonic() >= deadline
+                cause = f"it did not answer within {timeout:g} s" if late else "it has died, or has given up on a rank"
+                lost.append(_Lost(rank, f"{cause}; restart the job, which resumes from the last whole commit"))
+        if lost:
+            raise lost[0]
+        return [message for message in messages if message is not None]
+
+    def _send(self, rank: int, message: bytes, deadline: float) -> None:
+        import torch
+
+        for part in len(message).to_bytes(8, "little"), message:
+            _finish(self._groups[0].send([torch.frombuffer(bytearray(part), dtype=torch.uint8)], rank, 0), deadline)
+
+    def _receive(self, rank: int, deadline: float) -> bytes:
+        import torch
+
+        def part(size: int) -> bytes:
+            buffer = bytearray(size)
+            _finish(self._groups[0].recv([torch.frombuffer(buffer, dtype=torch.uint8)], rank, 0), deadline)
+            return bytes(buffer)
+
+        return part(int.from_bytes(part(8), "little"))
+
+
+def _finish(work: Any, deadline: float) -> None:
+    # A timeout of 0 would mean none at all.
+    work.wait(timedelta(seconds=max(deadline - time.monotonic(), 0) + 0.01))
