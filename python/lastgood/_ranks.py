@@ -84,7 +84,7 @@ class Ranks:
             self._groups[1].allreduce([total]).wait()
         except RuntimeError as error:
             raise UnavailableError(
-                f"a rank has died or has not read stop_requested, which every rank must read at the same points: {error}"
+                f"a rank has died, or has not read stop_requested as every rank must: {error}"
             ) from error
         return bool(total)
 

@@ -7,6 +7,7 @@ mod runs;
 mod fork;
 mod gc;
 mod process;
+mod ranks;
 mod readers;
 mod resources;
 mod retention;

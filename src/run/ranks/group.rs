@@ -145,7 +145,10 @@ impl Round<'_> {
             Ok(message) if rank != 0 => decode(&message, 0).map_err(|failure| self.break_off(failure.error()))?,
             Err(error) if rank != 0 => return Err(self.break_off(error)),
             // What rank 0 has decided stands, whoever has heard of it.
-            Err(error) => (self.break_off(error), verdict).1,
+            Err(error) => {
+                self.break_off(verdict.as_ref().err().map_or(error, Failure::error));
+                verdict
+            }
             Ok(_) => verdict,
         };
         verdict.and_then(|answer| decode(&answer, 0)).map_err(|failure| match failure.error() {

@@ -81,7 +81,8 @@ impl Report {
     fn to_json(&self) -> Json {
         let attempts = self.attempts.iter().map(|attempt| {
             let difference = attempt.difference.as_ref().map(|it| {
-                json!({ "step": it.step, "name": it.name, "before": json::float(it.before), "now": json::float(it.now) })
+                json!({ "step": it.step, "name": it.name, "before": json::float(it.before), "now": json::float(it.now),
+"rank": it.rank })
             });
             json!({
                 "id": attempt.id,
@@ -95,7 +96,7 @@ impl Report {
         });
         let checkpoints = (self.checkpoints.iter()).map(|it| {
             json!({ "step": it.step, "attempt": it.attempt, "time": json::time(it.time), "bytes": it.bytes,
-"host_memory": it.host_memory, "device_memory": it.device_memory })
+"host_memory": it.host_memory, "device_memory": it.device_memory, "world_size": it.world_size })
         });
         let sessions = self.sessions.iter().map(|(id, space)| {
             let total = space.total();

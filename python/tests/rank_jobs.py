@@ -1,0 +1,186 @@
+"""What each rank does in the tests of several ranks. Every job runs in real processes, on gloo over loopback."""
+
+import os
+import signal
+import time
+import traceback
+import warnings
+
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+from torch import nn
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.fsdp import fully_shard
+
+import lastgood
+import lastgood._ranks
+from lastgood.torch import Loader, StorageReader, StorageWriter
+
+SAMPLES = 45
+
+
+def main(job, rank, size, rendezvous, answer, arguments):
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(size))
+    os.environ.update(LOCAL_WORLD_SIZE=str(size), MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
+    warnings.simplefilter("error", lastgood.RunWarning)
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", init_method=f"file://{rendezvous}", rank=rank, world_size=size)
+    try:
+        result = job(*arguments)
+    except BaseException as error:
+        traceback.print_exc()
+        result = f"{type(error).__name__}: {error}"
+    torch.save(result, answer)
+    os._exit(0)
+
+
+def die(rank):
+    if dist.get_rank() == rank:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Noisy:
+    def __len__(self):
+        return SAMPLES
+
+    def __getitem__(self, index):
+        return torch.full((6,), index / SAMPLES) + 0.1 * torch.randn(6)
+
+
+def network(norm):
+    torch.manual_seed(0)
+    # Five rows do not divide by the ranks, and one row leaves most of them without a shard.
+    return nn.Sequential(nn.Linear(6, 5), norm(5), nn.Dropout(0.3), nn.Linear(5, 1))
+
+
+def update(model, optimizer, batch):
+    loss = model(batch).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    return loss
+
+
+def replicated(path, kill_at=None, victim=None):
+    """Each rank has its own dropout, batches and running statistics."""
+    model = nn.parallel.DistributedDataParallel(network(nn.BatchNorm1d), broadcast_buffers=False)
+    optimizer, loader = torch.optim.AdamW(model.parameters(), lr=0.05), Loader(Noisy(), 6)
+    torch.manual_seed(1 + dist.get_rank())
+    state = {"model": model, "optimizer": optimizer, "loader": loader}
+    with lastgood.open(path) as run:
+        done = run.resume(state)
+        for step in range(done + 1, 13):
+            run.log(step, {"loss": update(model, optimizer, next(loader))})
+            if step == kill_at:
+                run.steps()  # Waits for the commit under way.
+                die(victim)
+            if step % 3 == 0:
+                run.commit_async(step, state)
+    return done, model.module.state_dict()
+
+
+def dies_before_writing(path):
+    """Rank 1 has told the others of its tensors, and dies when it is told which to write."""
+    with lastgood.open(path) as run:
+        run.commit(1, {"own": torch.rand(9000)})
+        lastgood._ranks.Ranks.broadcast = _then(lastgood._ranks.Ranks.broadcast, lambda: die(1))
+        run.commit(2, {"own": torch.full((9000,), dist.get_rank() + 1.0)})
+
+
+def _then(function, action):
+    return lambda *arguments: (function(*arguments), action())[0]
+
+
+def hangs(path):
+    with lastgood.open(path, timeout=2) as run:
+        if dist.get_rank() == 1:
+            time.sleep(3)
+            die(1)
+        run.commit(1, {})
+
+
+def opens_alone(path):
+    if dist.get_rank() == 0:
+        lastgood.open(path / "alone", distributed=False).close()
+        lastgood.open(path / "together", timeout=0.5)
+
+
+def stops(path, data):
+    """Only rank 1 meets the NaN."""
+    with lastgood.open(path) as run, warnings.catch_warnings():
+        warnings.simplefilter("ignore", lastgood.RunWarning)
+        rows = run.import_dataset("train", data).rows
+        run.watch("tensor_overflow", on_hit="stop")
+        for step in range(1, 9):
+            run.record(step, {"x": torch.tensor([float("nan") if (step, run.rank) == (3, 1) else 1.0])})
+            run.commit(step, {})
+            if run.stop_requested:
+                return rows, step
+
+
+def _sharded():
+    model = fully_shard(network(nn.LayerNorm), mesh=dist.init_device_mesh("cpu", (dist.get_world_size(),)))
+    return model, torch.optim.AdamW(model.parameters(), lr=0.05), Loader(Noisy(), 2)
+
+
+def _whole(model, optimizer):
+    moments = [optimizer.state[weight]["exp_avg_sq"] for weight in model.parameters()]
+    return [tensor.full_tensor().detach().clone() for tensor in [*model.parameters(), *moments]]
+
+
+def _parts(model, optimizer, loader):
+    weights, moments = get_state_dict(model, optimizer)
+    return {"model": weights, "optimizer": moments, "loader": loader}
+
+
+def save_sharded(folder):
+    model, optimizer, loader = _sharded()
+    seen = []
+    for _ in range(2):
+        update(model, optimizer, next(loader))
+        seen += loader.last_batch.indices
+    with lastgood.open(folder / "direct") as run:
+        run.commit_async(2, {"model": model, "optimizer": optimizer, "loader": loader})
+    with lastgood.open(folder / "dcp") as run:
+        dcp.save(_parts(model, optimizer, loader), storage_writer=StorageWriter(run, 2))
+    return _whole(model, optimizer), seen
+
+
+def load_sharded(folder):
+    """Returns what each way of loading gives, and the samples of the rest of the epoch."""
+    warnings.filterwarnings("ignore", "step 2 was committed by 4 ranks")
+    results = []
+    for way in "direct", "dcp":
+        model, optimizer, loader = _sharded()
+        with lastgood.open(folder / way) as run:
+            if way == "direct":
+                assert run.resume({"model": model, "optimizer": optimizer, "loader": loader}) == 2
+            else:
+                parts, reader = _parts(model, optimizer, loader), StorageReader(run, resume=True)
+                dcp.load(parts, storage_reader=reader)
+                set_state_dict(model, optimizer, model_state_dict=parts["model"], optim_state_dict=parts["optimizer"])
+                assert reader.step == 2
+        whole, seen = _whole(model, optimizer), []
+        for batch in loader:
+            update(model, optimizer, batch)
+            seen += loader.last_batch.indices
+        results.append((whole, seen))
+    return results
+
+
+def under_transformers(folder, kill_at=None):
+    from transformers_job import After, build
+
+    trainer = build(folder, folder / "run", callbacks=[After(kill_at, lambda: die(1))], ddp_backend="gloo")
+    assert trainer.args.world_size == 2
+    trainer.train()
+    return trainer.model.state_dict()
+
+
+def under_lightning(folder, kill_at=None):
+    import lightning_trainer
+
+    callbacks = [lightning_trainer.Signal(kill_at)] if kill_at and dist.get_rank() == 1 else []
+    model, _ = lightning_trainer.train(folder / "run", *callbacks, strategy="ddp", devices=2)
+    return model.state_dict()

@@ -1,0 +1,233 @@
+//! Several ranks on one run, as threads. The package's tests do the same with processes that are killed.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam::channel::{Receiver, Sender, unbounded};
+use lastgood::debugger::Recording;
+use lastgood::tensor::Source;
+use lastgood::{Error, ErrorKind, Options, Result, Retention, Run, State, TensorView, Transport, Value, Which};
+use proptest::prelude::*;
+
+use crate::runs::{assert_whole, edit, files, noise, place};
+
+type Link = (Sender<Vec<u8>>, Receiver<Vec<u8>>);
+
+/// Rank 0 has a link to each other rank, and they have one to it.
+struct Channels {
+    rank: u32,
+    size: u32,
+    links: Vec<Link>,
+}
+
+impl Channels {
+    fn send(&self, message: &[u8]) {
+        self.links.iter().for_each(|(to, _)| drop(to.send(message.to_vec())));
+    }
+
+    fn receive(&self, timeout: Duration) -> Result<Vec<Vec<u8>>> {
+        let lost = |rank| Error::Rank { rank, kind: ErrorKind::Unavailable, detail: "it is gone".into() };
+        let peers = (u32::from(self.rank == 0)..).zip(&self.links);
+        peers.map(|(rank, (_, from))| from.recv_timeout(timeout).map_err(|_| lost(rank))).collect()
+    }
+}
+
+impl Transport for Channels {
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    fn world_size(&self) -> u32 {
+        self.size
+    }
+
+    fn gather(&self, message: &[u8], timeout: Duration) -> Result<Vec<Vec<u8>>> {
+        if self.rank == 0 {
+            return Ok([vec![message.to_vec()], self.receive(timeout)?].concat());
+        }
+        self.send(message);
+        Ok(Vec::new())
+    }
+
+    fn broadcast(&self, message: &[u8], timeout: Duration) -> Result<Vec<u8>> {
+        if self.rank > 0 {
+            return Ok(self.receive(timeout)?.concat());
+        }
+        self.send(message);
+        Ok(message.to_vec())
+    }
+}
+
+fn with_options<T: Send>(size: u32, work: impl Fn(u32, Options) -> T + Sync) -> Vec<T> {
+    let mut ranks: Vec<_> = (0..size).map(|rank| Channels { rank, size, links: Vec::new() }).collect();
+    for rank in 1..size as usize {
+        let ((up, from_below), (down, from_above)) = (unbounded(), unbounded());
+        ranks[0].links.push((down, from_below));
+        ranks[rank].links.push((up, from_above));
+    }
+    std::thread::scope(|scope| {
+        let spawn = |it: Channels| {
+            let (rank, work) = (it.rank, &work);
+            scope.spawn(move || work(rank, Options::new().ranks(Arc::new(it), Duration::from_secs(60))))
+        };
+        let threads: Vec<_> = ranks.into_iter().map(spawn).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+fn job<T: Send>(path: &Path, size: u32, work: impl Fn(u32, &Run) -> T + Sync) -> Vec<T> {
+    with_options(size, |rank, options| work(rank, &options.open(path).unwrap()))
+}
+
+fn commit(run: &Run, step: u64) -> Result<()> {
+    let (common, own) = (noise(step, 3 << 20), noise(100 * step + u64::from(run.rank()), 50_000));
+    let state = State::new().put("common", TensorView::vector(&common)).put("own", TensorView::vector(&own));
+    let state = state.set("step", step as i64).set("rank", run.rank());
+    if step.is_multiple_of(2) { run.commit_async(step, state)?.wait() } else { run.commit(step, state) }
+}
+
+fn pack_bytes(path: &Path) -> u64 {
+    files(&path.join("packs")).iter().map(|file| file.metadata().unwrap().len()).sum()
+}
+
+#[test]
+fn what_ranks_share_is_written_once_and_each_resumes_its_own() {
+    let (_folder, path) = place();
+    with_options(3, |_, options| {
+        let run = options.retention(Retention::new().keep_last(2)).open(&path).unwrap();
+        assert!(run.resume(Which::Newest).unwrap().is_none());
+        (1..=4).for_each(|step| commit(&run, step).unwrap());
+    });
+    assert_eq!(pack_bytes(&path), 2 * ((3 << 20) + 3 * 50_000));
+    job(&path, 4, |rank, run| {
+        let checkpoint = run.resume(Which::Newest).unwrap().unwrap();
+        let owner = if rank < 3 { rank } else { 0 };
+        assert_eq!((checkpoint.step(), checkpoint.rank(), checkpoint.info().world_size), (4, owner, 3));
+        assert_eq!(checkpoint.value("rank").unwrap(), &Value::from(owner));
+        assert_eq!(checkpoint.tensors().map(|(name, _)| name).collect::<Vec<_>>(), ["common", "own"]);
+        assert_eq!(checkpoint.tensor("own").unwrap().to_bytes().unwrap(), noise(400 + u64::from(owner), 50_000));
+        assert_eq!(checkpoint.tensor("common").unwrap().to_bytes().unwrap(), noise(4, 3 << 20));
+    });
+    assert_whole(&path);
+    assert!(files(&path.join("inbox")).is_empty());
+}
+
+#[test]
+fn damage_to_one_ranks_tensor_takes_every_rank_back() {
+    let (_folder, path) = place();
+    job(&path, 2, |_, run| (1..=2).for_each(|step| commit(run, step).unwrap()));
+    let own = noise(201, 50_000);
+    let pack = files(&path.join("packs")).into_iter().find(|pack| std::fs::read(pack).unwrap() == own).unwrap();
+    edit(&pack, |bytes| bytes[7] ^= 1);
+    assert_eq!(job(&path, 2, |_, run| run.resume(Which::Newest).unwrap().unwrap().step()), [1, 1]);
+}
+
+#[test]
+fn ranks_out_of_step_all_fail_and_commit_nothing() {
+    let (_folder, path) = place();
+    for error in job(&path, 3, |rank, run| commit(run, 1 + u64::from(rank == 2)).unwrap_err().to_string()) {
+        assert!(error.contains("rank 2: it is committing step 2 while rank 0 is committing step 1"), "{error}");
+    }
+    assert!(Run::open_readonly(&path).unwrap().steps().unwrap().is_empty());
+}
+
+#[test]
+fn a_refusal_on_rank_0_reaches_all_and_leaves_them_in_step() {
+    let (_folder, path) = place();
+    job(&path, 2, |rank, run| {
+        commit(run, 3).unwrap();
+        assert!(commit(run, 1).unwrap_err().to_string().contains("already has a checkpoint at step 3"));
+        let error = run.on_rank_zero(|| run.dataset("missing").map(drop)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::NotFound);
+        assert_eq!(run.sessions().start().is_ok(), rank == 0);
+        commit(run, 5).unwrap();
+        assert_eq!(run.steps().unwrap(), [3, 5]);
+    });
+}
+
+#[test]
+fn ranks_in_different_folders_are_refused() {
+    let (folder, _) = place();
+    for opened in with_options(2, |rank, options| options.open(folder.path().join(rank.to_string())).map(drop)) {
+        assert!(opened.unwrap_err().to_string().contains("shared file system"));
+    }
+}
+
+#[test]
+fn replay_and_diff_name_the_rank_even_after_a_failure() {
+    let (folder, _) = place();
+    let [calm, broken] = [1f32, f32::NAN].map(|late| {
+        let path = folder.path().join(late.to_string());
+        job(&path, 2, |rank, run| {
+            for step in 1..=3 {
+                let x = [if rank == 1 && step == 3 { late } else { 1.0 }];
+                run.record(step, [Recording::new("x", TensorView::vector(&x)).values(true)]).unwrap();
+                run.log(step, [("loss", f64::from(x[0]) + f64::from(rank))]).unwrap();
+                (step < 3).then(|| commit(run, step).unwrap());
+            }
+            run.abort().unwrap();
+        });
+        Run::open_readonly(path).unwrap()
+    });
+    assert_eq!(calm.timeline().rank(1).scalars("loss").unwrap().values, [2.0; 3]);
+    let replay = broken.timeline().replay(&[]).unwrap();
+    let hits: Vec<_> = replay.hits.iter().map(|hit| (hit.first.step, hit.first.rank, &*hit.first.name)).collect();
+    assert_eq!((hits, replay.last_good), (vec![(3, 1, "x"), (3, 1, "loss")], Some(2)));
+    let first = calm.timeline().diff(&broken.timeline(), None).unwrap().first.unwrap();
+    assert_eq!((first.step, first.rank, &*first.name), (3, 1, "x"));
+    let recordings = broken.timeline().recordings();
+    let values = recordings.values(&recordings.latest("x", 0, 1, 3).unwrap().unwrap()).unwrap().unwrap();
+    assert!(values.to_vec::<f32>().unwrap()[0].is_nan());
+}
+
+/// The elements of a box of a tensor whose elements are their own row-major indices.
+fn box_of(whole: &[usize], corner: &[usize], shape: &[usize]) -> Vec<u32> {
+    (0..whole.len()).fold(vec![0], |starts, axis| {
+        let along =
+            |start: u32| (0..shape[axis]).map(move |at| start * whole[axis] as u32 + (corner[axis] + at) as u32);
+        starts.into_iter().flat_map(along).collect()
+    })
+}
+
+#[test]
+fn any_box_of_any_sharding_reads_back() {
+    let (_folder, path) = place();
+    let run = Run::open(path).unwrap();
+    // For each axis: its length, where it is cut, and two points that bound the box.
+    let axis = (1..90usize).prop_flat_map(|len| (Just(len), 0..=len, 0..=len, 0..=len));
+    let config =
+        ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(8), ..ProptestConfig::with_cases(48) };
+    proptest!(config, |(axes in prop::collection::vec(axis, 0..=3), skip in 0..999usize)| {
+        let whole: Vec<_> = axes.iter().map(|axis| axis.0).collect();
+        let shards = (0..1 << axes.len()).map(|sides: usize| {
+            let side = |(index, &(len, cut, ..)): (usize, &(usize, usize, _, _))| [(0, cut), (cut, len - cut)][sides >> index & 1];
+            let (corner, shape): (Vec<_>, Vec<_>) = axes.iter().enumerate().map(side).unzip();
+            (box_of(&whole, &corner, &shape), corner, shape)
+        });
+        let shards: Vec<_> = shards.filter(|shard| !shard.0.is_empty()).collect();
+        let state = shards.iter().fold(State::new(), |state, (elements, corner, shape)| {
+            state.put("w", TensorView::new(shape, elements).unwrap()).shard_of(&whole, corner)
+        });
+        run.commit(1, state).unwrap();
+
+        let (corner, shape): (Vec<_>, Vec<_>) = axes.iter().map(|&(.., a, b)| (a.min(b), a.abs_diff(b))).unzip();
+        let part = run.load(1).unwrap().tensor("w").unwrap().part(&corner, &shape).unwrap();
+        prop_assert_eq!(part.to_vec::<u32>().unwrap(), box_of(&whole, &corner, &shape));
+        let bytes = part.to_bytes().unwrap();
+        let mut tail = vec![0; bytes.len().saturating_sub(skip)];
+        part.read((bytes.len() - tail.len()) as u64, &mut tail).unwrap();
+        prop_assert!(bytes.ends_with(&tail));
+    });
+}
+
+#[test]
+fn shards_that_leave_a_gap_or_overlap_are_refused() {
+    let (_folder, path) = place();
+    let run = Run::open(path).unwrap();
+    for (second, whole) in [(2, 5), (1, 4), (3, 4)] {
+        let shard = |state: State<'static>, at| state.put("w", TensorView::vector(&[1u8, 2])).shard_of(&[whole], &[at]);
+        let error = run.commit(1, shard(shard(State::new(), 0), second)).unwrap_err();
+        assert!(error.to_string().contains("sharded tensor w: its shards leave a gap or overlap"), "{error}");
+    }
+}
