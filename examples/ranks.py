@@ -10,6 +10,7 @@ import argparse
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.utils.data import TensorDataset
 
@@ -29,7 +30,7 @@ def main() -> None:
     loader = lastgood.torch.Loader(TensorDataset(points, points.sin().sum(1, keepdim=True)), batch_size=32)
     model: nn.Module = nn.Sequential(nn.Linear(16, 128), nn.GELU(), nn.Dropout(0.1), nn.Linear(128, 1))
     if args.shard:
-        fully_shard(model, mesh=dist.init_device_mesh("cpu", (dist.get_world_size(),)))
+        fully_shard(model, mesh=init_device_mesh("cpu", (dist.get_world_size(),)))
     else:
         model = nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.AdamW(model.parameters())

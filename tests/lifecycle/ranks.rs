@@ -88,7 +88,7 @@ fn commit(run: &Run, step: u64) -> Result<()> {
 }
 
 fn pack_bytes(path: &Path) -> u64 {
-    files(&path.join("packs")).iter().map(|file| file.metadata().unwrap().len()).sum()
+    files(&path.join("packs")).values().map(|bytes| bytes.len() as u64).sum()
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn damage_to_one_ranks_tensor_takes_every_rank_back() {
     let (_folder, path) = place();
     job(&path, 2, |_, run| (1..=2).for_each(|step| commit(run, step).unwrap()));
     let own = noise(201, 50_000);
-    let pack = files(&path.join("packs")).into_iter().find(|pack| std::fs::read(pack).unwrap() == own).unwrap();
+    let (pack, _) = files(&path.join("packs")).into_iter().find(|(_, bytes)| *bytes == own).unwrap();
     edit(&pack, |bytes| bytes[7] ^= 1);
     assert_eq!(job(&path, 2, |_, run| run.resume(Which::Newest).unwrap().unwrap().step()), [1, 1]);
 }

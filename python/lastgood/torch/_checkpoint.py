@@ -7,8 +7,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-import torch.distributed.checkpoint as dcp
-from torch.distributed.checkpoint.planner import LoadItemType
+from torch.distributed.checkpoint import storage
+from torch.distributed.checkpoint.default_planner import DefaultLoadPlanner, DefaultSavePlanner
+from torch.distributed.checkpoint.metadata import (
+    BytesStorageMetadata,
+    ChunkStorageMetadata,
+    Metadata,
+    TensorProperties,
+    TensorStorageMetadata,
+)
+from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPlanner, SavePlan, SavePlanner
 from torch.distributed.checkpoint.storage import WriteResult
 from torch.futures import Future
 
@@ -42,7 +50,7 @@ class _OfRun:
         return False
 
 
-class StorageWriter(_OfRun, dcp.StorageWriter):
+class StorageWriter(_OfRun, storage.StorageWriter):
     """Makes `dcp.save(state, storage_writer=...)` commit `state` to `run` as the checkpoint of `step`.
 
     It works with the default planner, and stores typed values where that would store pickles.
@@ -54,20 +62,20 @@ class StorageWriter(_OfRun, dcp.StorageWriter):
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         """Do nothing, since the run is open already."""
 
-    def write_data(self, plan: dcp.SavePlan, planner: dcp.SavePlanner) -> Future[list[WriteResult]]:
+    def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
         """Commit the state. The run itself finds what the ranks have in common, so the plan is not needed."""
-        planner = _check_planner(planner, dcp.DefaultSavePlanner)
+        planner = _check_planner(planner, DefaultSavePlanner)
         state: dict[Any, Any] = {}
         for name, value in planner.state_dict.items():
             _put(state, planner.mappings[name], value)
         self._run.commit(self._step, state)
         return _done([])
 
-    def finish(self, metadata: dcp.Metadata, results: list[list[WriteResult]]) -> None:
+    def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
         """Do nothing, since the commit became durable once every rank had written."""
 
 
-class StorageReader(_OfRun, dcp.StorageReader):
+class StorageReader(_OfRun, storage.StorageReader):
     """Makes `dcp.load(state, storage_reader=...)` fill `state` from a checkpoint of `run`, on any number of ranks.
 
     With `resume=True`, making it is collective, and it rewinds the run and restores the random generators
@@ -92,18 +100,18 @@ class StorageReader(_OfRun, dcp.StorageReader):
         """The step of the checkpoint."""
         return self._step
 
-    def read_metadata(self, *args: Any, **kwargs: Any) -> dcp.Metadata:
+    def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
         """Describe each tensor as one chunk, since the run reads any box of it."""
         if self._decoder is None:
             raise NotFoundError("the run has no checkpoint to load; call dcp.load only if reader.step is not 0")
-        return dcp.Metadata({name: _describe(value) for name, value in self._flat.items()})
+        return Metadata({name: _describe(value) for name, value in self._flat.items()})
 
-    def set_up_storage_reader(self, metadata: dcp.Metadata, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
+    def set_up_storage_reader(self, metadata: Metadata, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         """Do nothing, since the checkpoint is chosen already."""
 
-    def read_data(self, plan: dcp.LoadPlan, planner: dcp.LoadPlanner) -> Future[None]:
+    def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
         """Read this rank's boxes and values."""
-        planner = _check_planner(planner, dcp.DefaultLoadPlanner)
+        planner = _check_planner(planner, DefaultLoadPlanner)
         assert self._decoder is not None
         for item in plan.items:
             value = self._flat[item.storage_index.fqn]
@@ -129,7 +137,7 @@ class StorageReader(_OfRun, dcp.StorageReader):
             self._generators = decoder.value(generators) if checkpoint.is_own else None
         decoder.reads.run()
         # The planner's own flattening gives the names that it will ask for.
-        planner = dcp.DefaultSavePlanner()
+        planner = DefaultSavePlanner()
         planner.set_up_planner(state)
         self._flat = planner.state_dict
 
@@ -151,9 +159,9 @@ class _Outliner(Decoder):
 
 def _describe(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
-        return dcp.BytesStorageMetadata()
-    whole_chunk = dcp.ChunkStorageMetadata(torch.Size([0] * value.ndim), value.shape)
-    return dcp.TensorStorageMetadata(dcp.metadata.TensorProperties(value.dtype), value.shape, [whole_chunk])
+        return BytesStorageMetadata()
+    whole_chunk = ChunkStorageMetadata(torch.Size([0] * value.ndim), value.shape)
+    return TensorStorageMetadata(TensorProperties(value.dtype), value.shape, [whole_chunk])
 
 
 def _check_planner(planner: Any, kind: type) -> Any:
@@ -175,7 +183,7 @@ def _put(container: Any, path: tuple[Any, ...], value: Any) -> None:
             held = container[key]
         if next_key is None or held is None:
             held = value if next_key is None else [] if isinstance(next_key, int) else {}
-            container[key] = held  # type: ignore[index]
+            container[key] = held
         container = held
 
 
