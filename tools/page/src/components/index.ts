@@ -1,0 +1,6 @@
+import "./components.css";
+
+export { Card } from "./Card";
+export { Command } from "./Command";
+export { Empty } from "./Empty";
+export { Failure } from "./Failure";
