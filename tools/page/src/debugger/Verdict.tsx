@@ -1,0 +1,96 @@
+// The answer at the top: what went wrong first, and where to go back to.
+
+import { href } from "../address";
+import { plural } from "../format";
+import { WayBack } from "./parts";
+import type { Hit, Replay } from "./types";
+import { label, linkTo, type View, visible } from "./view";
+
+/** The hit to blame: the first that lasted, since an overflow that passed is often a gradient scaler's. */
+export function culprit(hits: Hit[]): Hit | undefined {
+  return hits.find((it) => it.lasting) ?? hits[0];
+}
+
+function batchText(batch: unknown): string {
+  if (batch === null || typeof batch !== "object" || Array.isArray(batch))
+    return JSON.stringify(batch);
+  const part = ([key, value]: [string, unknown]) =>
+    Array.isArray(value)
+      ? `${key} ${value.slice(0, 8).map(batchText).join(" ")}${value.length > 8 ? ` … (${value.length})` : ""}`
+      : `${key} ${batchText(value)}`;
+  return Object.entries(batch).map(part).join(", ");
+}
+
+export function Verdict({ view, replay }: { view: View; replay: Replay }) {
+  const { first_bad_step: badStep, abandoned } = replay;
+  const hit =
+    badStep === null
+      ? replay.hits[0]
+      : (culprit(replay.hits.filter((it) => it.step === badStep)) ??
+        replay.live_hits.find((it) => it.step === badStep));
+  const tone = badStep !== null ? "bad" : hit || abandoned ? "warning" : "good";
+  // The server gives the batches of the first hit only.
+  const batches = hit?.step === replay.hits[0]?.step ? (replay.batches ?? []) : [];
+  const batch = visible(batches.map(batchText).join("; "));
+  const place = hit && (
+    <>
+      <a class="dbg-name" href={linkTo(view, hit)} title={label(hit)}>
+        {label(hit)}
+      </a>{" "}
+      at step {hit.step}
+      {hit.rank > 0 && ` on rank ${hit.rank}`}
+    </>
+  );
+
+  return (
+    <section class={`dbg-verdict dbg-${tone}`} aria-label="Verdict">
+      <span class="dbg-sign" aria-hidden="true">
+        {tone === "good" ? "✓" : "!"}
+      </span>
+      <div class="dbg-finding">
+        <h2>
+          {badStep === null &&
+            (hit ? (
+              <>No lasting fault. First overflow: {place}</>
+            ) : (
+              "Nothing is wrong on this timeline"
+            ))}
+          {badStep !== null && !hit && `The run is bad from step ${badStep}`}
+          {badStep !== null && hit && (
+            <>
+              First bad {hit.scalar ? "value" : "tensor"}: {place}
+            </>
+          )}
+        </h2>
+        {hit ? (
+          <p>
+            {hit.found}
+            {hit.steps === undefined && ` tripped ${hit.condition ?? "a watchpoint"} in training.`}
+            {hit.steps !== undefined &&
+              (hit.lasting
+                ? ". It lasts to the end."
+                : `. Seen at ${plural(hit.steps, "step")}, last at step ${hit.last_step}.`)}
+          </p>
+        ) : (
+          badStep === null && <p>No recorded tensor or scalar holds a NaN or an infinity.</p>
+        )}
+        {batch && (
+          <p class="muted clipped" title={batch}>
+            Batch: {batch}
+          </p>
+        )}
+        {abandoned && (
+          <p>
+            Attempt {abandoned.attempt}, which a resume cut off, broke:{" "}
+            <a href={href("debugger", { run: view.run, attempt: abandoned.attempt })}>
+              <span class="dbg-name">{visible(abandoned.name)}</span> at step {abandoned.step}
+            </a>
+          </p>
+        )}
+      </div>
+      {(badStep !== null || replay.last_good !== null) && (
+        <WayBack step={replay.last_good} command={replay.fork_command} />
+      )}
+    </section>
+  );
+}

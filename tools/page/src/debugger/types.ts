@@ -1,0 +1,96 @@
+// What the server's debugger routes answer.
+
+import type { Float } from "../api";
+
+/** A tensor at a step. */
+export interface Place {
+  step: number;
+  name: string;
+  slot: number;
+  rank: number;
+}
+
+export interface RunInfo {
+  status: string;
+  attempts: { id: number }[];
+  ranks: number[];
+}
+
+export interface GraphNode {
+  name: string;
+  op: string;
+  inputs: string[];
+  recorded: boolean;
+}
+
+export interface Hit extends Place {
+  watchpoint: number;
+  found: string;
+  condition?: string | null;
+  last_good?: number | null;
+  fork_command?: string | null;
+  error?: number;
+  steps?: number;
+  last_step?: number;
+  lasting?: boolean;
+  scalar?: boolean;
+}
+
+export interface Replay {
+  hits: Hit[];
+  more_hits: number;
+  first_bad_step: number | null;
+  last_good: number | null;
+  fork_command: string | null;
+  batches: unknown[] | null;
+  live_hits: Hit[];
+  abandoned: { attempt: number; step: number; name: string } | null;
+}
+
+export interface LayerGrid {
+  rows: { name: string; slot: number; op: string }[];
+  more_rows: number;
+  columns: { first: number; last: number }[];
+  values: (number | null)[][];
+  bad: [row: number, column: number, step: number][];
+  first_bad: Place | null;
+  steps: [number, number] | null;
+}
+
+export type Statistics = Record<"count" | "nan" | "pos_inf" | "neg_inf" | "zero", number> &
+  Record<"min" | "max" | "mean" | "abs_mean", Float>;
+
+export interface Bin {
+  start: number;
+  end: number;
+  count: number;
+}
+
+export interface Tensor {
+  name: string;
+  step: number;
+  source: "recording" | "checkpoint";
+  op?: string;
+  dtype: string;
+  shape: number[];
+  has_values: boolean;
+  statistics: Statistics;
+  previous: { step: number; statistics: Statistics } | null;
+  histogram?: Bin[];
+  slice?: { shape: number[]; values: Float | Float[] | Float[][] };
+  change?: { previous_step: number; statistics: Statistics };
+  values_error: string | null;
+}
+
+export type Mode = "replay" | "live";
+
+export interface DebuggerState {
+  mode: Mode;
+  state: "pending" | "receiving the graph" | "waiting" | "sending" | "running" | "mismatch";
+  step: number;
+  node: string | null;
+  recheck: boolean;
+  can_control: boolean;
+  watchpoints: { id: number; watchpoint: string; on_hit: string }[];
+  hits: Hit[];
+}
