@@ -17,10 +17,9 @@ export function GraphTree({ view, nodes, hits }: { view: View; nodes: GraphNode[
   );
   // Only what is bad by the selected step is marked, or a NaN that spread would mark the whole tree.
   const bad = new Set(
-    hits
-      .filter((it) => !it.scalar && it.step <= (view.step ?? Infinity))
-      .flatMap((it) => paths(it.name)),
+    hits.filter((it) => !it.scalar && it.step <= (view.step ?? Infinity)).map((it) => it.name),
   );
+  const holdsBad = new Set([...bad].flatMap(paths));
   const [toggled, setToggled] = useState(new Map<string, boolean>());
   const [cursor, setCursor] = useState<string | null>(null);
   const list = useRef<HTMLDivElement>(null);
@@ -107,7 +106,7 @@ export function GraphTree({ view, nodes, hits }: { view: View; nodes: GraphNode[
               <span class="dbg-twist" />
               <span class="clipped">{visible(it.text)}</span>
               <span class="dbg-op clipped">{visible(it.node?.op ?? "")}</span>
-              {bad.has(it.path) && (
+              {(it.node?.recorded || isOpen(it) ? bad : holdsBad).has(it.path) && (
                 <span class="dbg-dot" title="It has held a NaN or an infinity by this step" />
               )}
             </div>

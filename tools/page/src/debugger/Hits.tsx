@@ -7,7 +7,7 @@ import { Failure } from "../components/Failure";
 import { plural } from "../format";
 import { Choice, WayBack } from "./parts";
 import type { DebuggerState, Hit, Replay } from "./types";
-import { label, linkTo, oneOf, type View } from "./view";
+import { label, linkTo, measured, oneOf, type View } from "./view";
 
 export function Hits({
   view,
@@ -41,7 +41,7 @@ export function Hits({
   };
   const lists = {
     overflow: {
-      title: "NaN",
+      title: "Overflow",
       hits: replay.hits,
       more: replay.more_hits,
       none: "Nothing holds a NaN or an infinity.",
@@ -117,7 +117,7 @@ function HitRow({ view, hit }: { view: View; hit: Hit }) {
     hit.slot === view.slot &&
     hit.rank === view.rank;
   const course = hit.lasting ? ", lasting" : (hit.steps ?? 1) > 1 ? `, at ${hit.steps} steps` : "";
-  const found = `${hit.condition ?? "deleted watchpoint"}: ${hit.found}${course}`;
+  const found = `${measured(hit)}${course}`;
   return (
     <li aria-current={chosen}>
       <a href={linkTo(view, hit)}>

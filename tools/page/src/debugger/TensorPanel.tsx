@@ -3,12 +3,12 @@
 import { change } from "../address";
 import { type Float, usePolled } from "../api";
 import { Card } from "../components/Card";
-import { Failure } from "../components/Failure";
+
 import { number } from "../format";
 import { Choice, Field } from "./parts";
 import type { GraphNode, Statistics, Tensor } from "./types";
 import { defaultSlice, Histogram, SliceTable } from "./Values";
-import { label, linkTo, type View, visible } from "./view";
+import { isParameter, label, linkTo, type View, visible } from "./view";
 
 const LINES: [keyof Statistics, string][] = [
   ["nan", "NaN"],
@@ -26,7 +26,7 @@ export function TensorPanel({ view, node }: { view: View; node?: GraphNode }) {
   const { run, attempt, rank, name, slot, step } = view;
   const asked = { run, attempt, rank, name, slot, step };
   const everyMs = view.live && step === null ? 2000 : null;
-  const isModule = node?.recorded === false && node.op !== "Parameter";
+  const isModule = node?.recorded === false && !isParameter(node.op);
   const { data, error } = usePolled<Tensor>(
     name === null || isModule ? null : "/api/tensor",
     asked,
@@ -65,7 +65,11 @@ export function TensorPanel({ view, node }: { view: View; node?: GraphNode }) {
             No output of this node was recorded. Choose a node inside it, or an input.
           </p>
         )}
-        {error && !isModule && <Failure message={error} />}
+        {error && (
+          <p class="dbg-aside" role="alert">
+            {visible(error)}
+          </p>
+        )}
         {tensor && step !== null && tensor.step !== step && (
           <p class="dbg-aside">
             It was not recorded at step {step}; this is step {tensor.step}.

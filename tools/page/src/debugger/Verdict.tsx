@@ -4,11 +4,19 @@ import { href } from "../address";
 import { plural } from "../format";
 import { WayBack } from "./parts";
 import type { Hit, Replay } from "./types";
-import { label, linkTo, type View, visible } from "./view";
+import { label, linkTo, measured, type View, visible } from "./view";
 
-/** The hit to blame: the first that lasted, since an overflow that passed is often a gradient scaler's. */
-export function culprit(hits: Hit[]): Hit | undefined {
-  return hits.find((it) => it.lasting) ?? hits[0];
+/** The hit that made the run bad. An earlier overflow that passed is often just a gradient scaler's. */
+export function culprit({ first_bad_step: step, hits, live_hits }: Replay): Hit | undefined {
+  if (step === null) return hits[0];
+  const there = [...hits, ...live_hits].filter((it) => it.step === step);
+  return there.find((it) => it.lasting) ?? there[0];
+}
+
+function finding(hit: Hit): string {
+  if (hit.steps === undefined) return `It hit a watchpoint in training: ${measured(hit)}.`;
+  if (hit.lasting) return `${hit.found}. It lasts to the end.`;
+  return `${hit.found}. Seen at ${plural(hit.steps, "step")}, last at step ${hit.last_step}.`;
 }
 
 function batchText(batch: unknown): string {
@@ -23,11 +31,7 @@ function batchText(batch: unknown): string {
 
 export function Verdict({ view, replay }: { view: View; replay: Replay }) {
   const { first_bad_step: badStep, abandoned } = replay;
-  const hit =
-    badStep === null
-      ? replay.hits[0]
-      : (culprit(replay.hits.filter((it) => it.step === badStep)) ??
-        replay.live_hits.find((it) => it.step === badStep));
+  const hit = culprit(replay);
   const tone = badStep !== null ? "bad" : hit || abandoned ? "warning" : "good";
   // The server gives the batches of the first hit only.
   const batches = hit?.step === replay.hits[0]?.step ? (replay.batches ?? []) : [];
@@ -62,17 +66,9 @@ export function Verdict({ view, replay }: { view: View; replay: Replay }) {
             </>
           )}
         </h2>
-        {hit ? (
-          <p>
-            {hit.found}
-            {hit.steps === undefined && ` tripped ${hit.condition ?? "a watchpoint"} in training.`}
-            {hit.steps !== undefined &&
-              (hit.lasting
-                ? ". It lasts to the end."
-                : `. Seen at ${plural(hit.steps, "step")}, last at step ${hit.last_step}.`)}
-          </p>
-        ) : (
-          badStep === null && <p>No recorded tensor or scalar holds a NaN or an infinity.</p>
+        {hit && <p>{finding(hit)}</p>}
+        {!hit && badStep === null && (
+          <p>No recorded tensor or scalar holds a NaN or an infinity.</p>
         )}
         {batch && (
           <p class="muted clipped" title={batch}>

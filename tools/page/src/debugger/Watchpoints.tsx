@@ -49,9 +49,7 @@ export function Watchpoints({ view, steering }: { view: View; steering: Steering
     <div class="dbg-watch">
       <Card title="Watchpoints">
         {watchpoints.length === 0 && (
-          <p class="muted">
-            None is set. {!live && "A replay's need not have been set in training."}
-          </p>
+          <p class="muted">None is set. {!live && "One added here judges the recorded steps."}</p>
         )}
         <ul>
           {watchpoints.map((it) => (
@@ -109,7 +107,7 @@ export function Watchpoints({ view, steering }: { view: View; steering: Steering
           ))}
           <input
             aria-label="Nodes"
-            placeholder="All nodes, or names and scopes"
+            placeholder="Nodes (all by default)"
             list="dbg-nodes"
             {...bind("nodes")}
           />

@@ -30,7 +30,7 @@ export interface Picture {
   dragged: [number, number] | null;
 }
 
-const BAD = "#f0264f";
+const BAD = "#d93654";
 
 /** Stripes, so that a bad cell does not rest on its colour alone. */
 function stripes(pen: CanvasRenderingContext2D): CanvasPattern | string {
@@ -40,7 +40,7 @@ function stripes(pen: CanvasRenderingContext2D): CanvasPattern | string {
   if (!it) return BAD;
   it.fillStyle = BAD;
   it.fillRect(0, 0, 8, 8);
-  it.strokeStyle = "#ffffff70";
+  it.strokeStyle = "#ffffff50";
   it.stroke(new Path2D("M-1 9L9 -1M-1 1L1 -1M7 9L9 7"));
   return pen.createPattern(tile, "repeat") ?? BAD;
 }

@@ -52,6 +52,9 @@ export function useDebugger(view: View, enabled: boolean): Steering {
   const following = useRef(false);
   const [busy, setBusy] = useState(false);
   useEffect(() => {
+    following.current = false;
+  }, [mode]);
+  useEffect(() => {
     if (!following.current || state?.state !== "waiting") return;
     const name = state.node ?? view.name;
     const place =

@@ -1,7 +1,7 @@
 // What the debugger's panels share: the part of the address that they all read, and how they name and link tensors.
 
 import { href } from "../address";
-import type { GraphNode } from "./types";
+import type { GraphNode, Hit } from "./types";
 
 export interface View {
   run: string;
@@ -39,12 +39,23 @@ export function label({ name, slot }: { name: string; slot: number }): string {
   return slot ? `${visible(name)} (slot ${slot})` : visible(name);
 }
 
+/** A hit's condition and what it measured; the server gives a dash where there is no measure. */
+export function measured({ condition, found }: Hit): string {
+  return `${condition ?? "(deleted)"}${found === "-" ? "" : `: ${found}`}`;
+}
+
+export function isParameter(op: string): boolean {
+  return op === "Parameter" || op === "FrozenParameter";
+}
+
 export function kindOf({
   name,
   op,
 }: Pick<GraphNode, "name" | "op">): "outputs" | "gradients" | "weights" {
-  if (name.startsWith("gradients/")) return "gradients";
-  return op === "Parameter" || /(^|[./])(weight|bias)$/.test(name) ? "weights" : "outputs";
+  if (name.toLowerCase().startsWith("gradients/")) return "gradients";
+  return isParameter(op) || (op === "" && /(^|[./])(weight|bias)$/.test(name))
+    ? "weights"
+    : "outputs";
 }
 
 type Target = { name: string; slot?: number; rank?: number; step?: number | null };
