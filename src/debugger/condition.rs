@@ -133,6 +133,11 @@ impl Condition {
         Ok(condition)
     }
 
+    /// The name of every condition, with the names of the parameters that it takes.
+    pub fn all() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+        KINDS.iter().map(|kind| (kind.name, [kind.tests, kind.settings].concat()))
+    }
+
     /// Its name, such as `tensor_too_large`.
     pub fn name(&self) -> &'static str {
         self.kind.name

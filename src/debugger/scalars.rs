@@ -97,6 +97,9 @@ pub(super) fn logged(
         let ((_, _, attempt, _), block) = row?;
         let Some(last) = spans.last_step(attempt) else { continue };
         series.gauge |= block.gauge;
+        if last_step(&block) < *steps.start() {
+            continue;
+        }
         for (step, value) in points(&block).filter(|(step, _)| *step <= last && steps.contains(step)) {
             series.steps.push(step);
             series.values.push(value);
@@ -129,6 +132,15 @@ pub(crate) fn cut_scalars(view: View<'_>, spans: &Spans, copy: bool, batch: &mut
         }
     }
     Ok(cut)
+}
+
+/// The highest step of a block.
+fn last_step(block: &ArchivedScalarBlock) -> u64 {
+    let ends = block.steps.iter().map(|run| {
+        let strides = u64::from(run.count.to_native().saturating_sub(1));
+        run.first.to_native().saturating_add(strides * u64::from(run.stride.to_native()))
+    });
+    ends.max().unwrap_or(0)
 }
 
 pub(super) fn points(block: &ArchivedScalarBlock) -> impl Iterator<Item = (u64, f64)> {

@@ -82,12 +82,16 @@ impl Timeline<'_> {
         self.last_good_of(&self.checkpoints()?)
     }
 
-    pub(super) fn last_good_of(&self, checkpoints: &[super::CheckpointInfo]) -> Result<Option<u64>> {
-        let first_bad = match self.attempt {
+    /// The step that [`Timeline::last_good`] stays before, if the run has gone wrong.
+    pub fn first_bad_step(&self) -> Result<Option<u64>> {
+        match self.attempt {
             None => self.core.health.lock().first_bad_step(&self.recordings()),
             Some(_) => Health::default().first_bad_step(&self.recordings()),
-        };
-        Ok(last_before(checkpoints, first_bad?))
+        }
+    }
+
+    pub(super) fn last_good_of(&self, checkpoints: &[super::CheckpointInfo]) -> Result<Option<u64>> {
+        Ok(last_before(checkpoints, self.first_bad_step()?))
     }
 }
 

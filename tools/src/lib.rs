@@ -2,7 +2,10 @@
 
 mod commands;
 mod demo;
+mod detach;
 mod output;
+mod search;
+mod ui;
 mod vacancy;
 
 use std::ffi::OsString;

@@ -16,6 +16,7 @@ mod replay;
 mod scalars;
 mod show;
 mod tensor;
+mod ui;
 mod verify;
 
 use std::time::Duration;
@@ -32,6 +33,7 @@ pub enum Command {
     Demo(crate::demo::Args),
     Ls(ls::Args),
     Show(show::Args),
+    Ui(ui::Args),
     Scalars(scalars::Args),
     Events(events::Args),
     Replay(replay::Args),
@@ -67,6 +69,7 @@ impl Command {
             Command::Demo(args) => crate::demo::run(args).map(Outcome::fine_if),
             Command::Ls(args) => ls::run(args),
             Command::Show(args) => show::run(args),
+            Command::Ui(args) => ui::run(args),
             Command::Scalars(args) => scalars::run(args),
             Command::Events(args) => events::run(args),
             Command::Replay(args) => replay::run(args),

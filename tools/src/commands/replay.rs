@@ -8,11 +8,9 @@ use lastgood::{Run, Value};
 
 use super::Outcome;
 use crate::output::json::{self, Json, json};
+use crate::output::replay::{abandoned, first_evidence, folded_json, fork_command, found};
 use crate::output::table::Table;
 use crate::output::{self, debugger, text};
-
-/// How many earlier attempts are searched when the timeline is clean. Each costs a replay.
-const EARLIER_ATTEMPTS: usize = 5;
 
 /// Find the first bad tensor, and the checkpoint to go back to
 #[derive(clap::Args)]
@@ -72,15 +70,7 @@ impl<'a> Report<'a> {
         let timeline = args.attempt.map_or(Ok(run.timeline()), |attempt| run.timeline_of(attempt))?;
         let (replay, attempts) = (timeline.replay(&watchpoints)?, run.attempts()?);
         let attempt = args.attempt.filter(|&id| attempts.last().is_some_and(|newest| newest.id != id));
-        let mut abandoned = None;
-        if args.attempt.is_none() && first_evidence(&replay).is_none() {
-            for pair in attempts.windows(2).rev().filter(|pair| pair[1].resumed_from.is_some()).take(EARLIER_ATTEMPTS) {
-                if let Some(hit) = first_evidence(&run.timeline_of(pair[0].id)?.replay(&watchpoints)?) {
-                    abandoned = Some((pair[0].id, hit.clone()));
-                    break;
-                }
-            }
-        }
+        let abandoned = if args.attempt.is_none() { abandoned(run, &replay, &watchpoints)? } else { None };
         Ok(Report {
             good_agrees: attempt.is_none() && (watchpoints.is_empty() || timeline.last_good()? == replay.last_good),
             several_ranks: run
@@ -115,14 +105,7 @@ impl<'a> Report<'a> {
 
     fn fork_command(&self) -> Option<String> {
         let step = self.replay.last_good.filter(|_| self.replay.first_bad_step.is_some())?;
-        // A path such as `.` has no name to add to, and the fork must not land inside the run.
-        let run = match self.args.run.file_name() {
-            Some(_) => self.args.run.components().collect(),
-            None => self.args.run.canonicalize().ok()?,
-        };
-        let new = text::quote_path(format!("{}-from-{step}", run.display()).as_ref());
-        let attempt = self.attempt.map_or_else(String::new, |id| format!(" --attempt {id}"));
-        Some(format!("lastgood fork {} {new} --step {step}{attempt}", self.quoted_run()))
+        fork_command(&self.args.run, step, self.attempt)
     }
 
     fn replay_command(&self, attempt: u32) -> String {
@@ -132,21 +115,9 @@ impl<'a> Report<'a> {
         format!("lastgood replay {} --attempt {attempt}{}{recommended}", self.quoted_run(), watches.concat())
     }
 
-    fn hit_json(&self, hit: &FoldedHit) -> Json {
-        let mut object = debugger::hit_json(&hit.first);
-        object["condition"] = self.replay.watchpoints[&hit.first.watchpoint].condition.name().into();
-        object["scalar"] = hit.scalar.into();
-        object["nan"] = hit.stats.nan.into();
-        object["infinite"] = (hit.stats.pos_inf + hit.stats.neg_inf).into();
-        object["lasting"] = hit.lasting.into();
-        object["last_step"] = hit.last_step.into();
-        object["steps"] = hit.steps.into();
-        object
-    }
-
     fn to_json(&self) -> Result<Json> {
         let lead = |hit: &FoldedHit| -> Result<Json> {
-            let mut object = self.hit_json(hit);
+            let mut object = folded_json(&self.replay, hit);
             object["batches"] = self.batches(hit)?.iter().map(json::value).collect();
             Ok(object)
         };
@@ -154,7 +125,7 @@ impl<'a> Report<'a> {
             json!({ "attempt": id, "step": hit.first.step, "name": hit.first.name, "command": self.replay_command(*id) })
         });
         Ok(json!({
-            "hits": self.replay.hits.iter().map(|hit| self.hit_json(hit)).collect::<Json>(),
+            "hits": self.replay.hits.iter().map(|hit| folded_json(&self.replay, hit)).collect::<Json>(),
             "first": self.first().map(lead).transpose()?,
             "first_lasting": self.first_lasting().map(lead).transpose()?,
             "first_bad_step": self.replay.first_bad_step,
@@ -260,23 +231,6 @@ impl<'a> Report<'a> {
             advice.push(format!("  Or go back:    run.resume(state, {which})"));
         }
         advice
-    }
-}
-
-fn first_evidence(replay: &Replay) -> Option<&FoldedHit> {
-    replay.hits.iter().find(|hit| hit.first.is_evidence())
-}
-
-/// What is wrong with the tensor.
-fn found(FoldedHit { first, stats, scalar, .. }: &FoldedHit) -> String {
-    let kinds = [(stats.nan, "NaN"), (stats.pos_inf, "+infinity"), (stats.neg_inf, "-infinity")];
-    let present = kinds.iter().filter(|(count, _)| *count > 0);
-    let kinds: Vec<_> =
-        present.map(|(count, kind)| if *scalar { kind.to_string() } else { format!("{count} {kind}") }).collect();
-    match () {
-        () if kinds.is_empty() || first.error.0 != 0 => debugger::measured(first),
-        () if *scalar => kinds.concat(),
-        () => format!("{} of {}", kinds.join(" and "), text::count(stats.count as usize, "value")),
     }
 }
 

@@ -2,8 +2,10 @@
 
 pub mod debugger;
 pub mod json;
+pub mod overview;
 pub mod plot;
 pub mod progress;
+pub mod replay;
 pub mod table;
 pub mod tensor;
 pub mod text;

@@ -1,22 +1,19 @@
 //! Sees to it that a live trainer runs on, however the debugger leaves.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use lastgood::Run;
 use lastgood::debugger::{Command, Debugger, Phase};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::output;
+use crate::detach::detach;
 
 const POLL: Duration = Duration::from_millis(10);
-/// A trainer in a long step finds the command later, so leaving need not wait for its answer.
-const DETACH_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Detaches when it is dropped, and on a signal.
 pub struct Attachment(Arc<Shared>);
@@ -93,23 +90,5 @@ impl Attachment {
 impl Drop for Attachment {
     fn drop(&mut self) {
         detach(&self.0.run);
-    }
-}
-
-fn detach(run: &Path) {
-    let (run, (done, outcome)) = (run.to_owned(), mpsc::channel());
-    thread::spawn(move || {
-        done.send(Run::open_readonly(&run).and_then(|run| {
-            let mut debugger = run.live_debugger();
-            let steered = |it: &Debugger| it.metadata().map(|it| !matches!(it.phase, Phase::Pending | Phase::Mismatch));
-            match steered(&debugger)?.then(|| debugger.send(Command::Detach)) {
-                Some(Err(error)) if steered(&debugger)? => Err(error),
-                _ => Ok(()),
-            }
-        }))
-        .is_ok()
-    });
-    if let Ok(Err(error)) = outcome.recv_timeout(DETACH_PATIENCE) {
-        output::note("warning", format_args!("the trainer may still be waiting: {error}"));
     }
 }

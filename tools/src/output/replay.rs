@@ -1,0 +1,67 @@
+//! What a replay found, and what to do about it.
+
+use std::path::Path;
+
+use anyhow::Result;
+use lastgood::Run;
+use lastgood::debugger::{FoldedHit, Replay, Watchpoint};
+
+use super::json::Json;
+use super::{debugger, text};
+
+/// How many earlier attempts are searched when the timeline is clean. Each costs a replay.
+const EARLIER_ATTEMPTS: usize = 5;
+
+pub fn first_evidence(replay: &Replay) -> Option<&FoldedHit> {
+    replay.hits.iter().find(|hit| hit.first.is_evidence())
+}
+
+/// What is wrong with the tensor.
+pub fn found(FoldedHit { first, stats, scalar, .. }: &FoldedHit) -> String {
+    let kinds = [(stats.nan, "NaN"), (stats.pos_inf, "+infinity"), (stats.neg_inf, "-infinity")];
+    let present = kinds.iter().filter(|(count, _)| *count > 0);
+    let kinds: Vec<_> =
+        present.map(|(count, kind)| if *scalar { kind.to_string() } else { format!("{count} {kind}") }).collect();
+    match () {
+        () if kinds.is_empty() || first.error.0 != 0 => debugger::measured(first),
+        () if *scalar => kinds.concat(),
+        () => format!("{} of {}", kinds.join(" and "), text::count(stats.count as usize, "value")),
+    }
+}
+
+pub fn folded_json(replay: &Replay, hit: &FoldedHit) -> Json {
+    let mut object = debugger::hit_json(&hit.first);
+    object["condition"] = replay.watchpoints[&hit.first.watchpoint].condition.name().into();
+    object["scalar"] = hit.scalar.into();
+    object["nan"] = hit.stats.nan.into();
+    object["infinite"] = (hit.stats.pos_inf + hit.stats.neg_inf).into();
+    object["lasting"] = hit.lasting.into();
+    object["last_step"] = hit.last_step.into();
+    object["steps"] = hit.steps.into();
+    object
+}
+
+/// If `replay` is clean, the newest attempt that a resume cut off and that is not, with its first hit.
+pub fn abandoned(run: &Run, replay: &Replay, watchpoints: &[Watchpoint]) -> Result<Option<(u32, FoldedHit)>> {
+    if first_evidence(replay).is_none() {
+        let attempts = run.attempts()?;
+        for pair in attempts.windows(2).rev().filter(|pair| pair[1].resumed_from.is_some()).take(EARLIER_ATTEMPTS) {
+            if let Some(hit) = first_evidence(&run.timeline_of(pair[0].id)?.replay(watchpoints)?) {
+                return Ok(Some((pair[0].id, hit.clone())));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// The command that forks `run` at a checkpoint, into a folder beside it.
+pub fn fork_command(run: &Path, step: u64, attempt: Option<u32>) -> Option<String> {
+    // A path such as `.` has no name to add to, and the fork must not land inside the run.
+    let named = match run.file_name() {
+        Some(_) => run.components().collect(),
+        None => run.canonicalize().ok()?,
+    };
+    let new = text::quote_path(format!("{}-from-{step}", named.display()).as_ref());
+    let attempt = attempt.map_or_else(String::new, |id| format!(" --attempt {id}"));
+    Some(format!("lastgood fork {} {new} --step {step}{attempt}", text::quote_path(run)))
+}

@@ -1,0 +1,61 @@
+//! Finds the runs under a folder.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use lastgood::{Error, ErrorKind, Summary};
+
+use crate::output::json::{self, Json, json};
+
+pub type Found = (PathBuf, lastgood::Result<Summary>);
+
+/// Walks the folders in order of name. It enters no run, and no folder twice, since links can form loops.
+///
+/// It enters only folders whose real path `admit` accepts, and tells `warn` of those that it cannot list.
+pub fn find(root: &Path, admit: impl Fn(&Path) -> bool, warn: impl Fn(anyhow::Error)) -> Result<Vec<Found>> {
+    let (mut runs, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![root.to_owned()]);
+    while let Some(path) = pending.pop() {
+        if path.canonicalize().is_ok_and(|real| !admit(&real) || !seen.insert(real)) {
+            continue;
+        }
+        match Summary::read(&path) {
+            Err(error @ Error::NotFound { .. }) if path == root => return Err(error.into()),
+            // Removed since its parent was listed.
+            Err(Error::NotFound { .. }) => {}
+            Err(Error::NotARun { .. } | Error::Io { .. }) if !path.join("FORMAT").is_file() => match folders(&path) {
+                Ok(folders) => pending.extend(folders.into_iter().rev()),
+                Err(error) if path == root => return Err(error),
+                Err(error) => warn(error),
+            },
+            summary => runs.push((path, summary)),
+        }
+    }
+    Ok(runs)
+}
+
+fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(parent).with_context(|| format!("cannot list {}", parent.display()))?;
+    let mut folders: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+    folders.retain(|path| !is_unfinished_fork(path));
+    folders.sort();
+    Ok(folders)
+}
+
+fn is_unfinished_fork(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('.') && name.ends_with(".forking")
+}
+
+/// The status of a run whose summary cannot be read.
+pub fn fault(error: &Error) -> &'static str {
+    if error.kind() == ErrorKind::Damage { "damaged" } else { "unreadable" }
+}
+
+pub fn found_json((path, summary): &Found) -> Json {
+    match summary {
+        Ok(summary) => json::summary(path, summary),
+        Err(error) => json!({ "path": path.to_string_lossy(), "status": fault(error), "error": error.to_string() }),
+    }
+}

@@ -1,0 +1,64 @@
+//! What happened along a curve: checkpoints, resumes, the fork, hits and the crash.
+
+use anyhow::Result;
+use lastgood::Status;
+use lastgood::debugger::Hit;
+
+use super::replay::{live_hits, replay};
+use crate::output::debugger::node;
+use crate::output::json::{Json, json};
+use crate::output::replay::found;
+use crate::ui::params::Params;
+use crate::ui::target::Target;
+
+const MAX_HITS: usize = 200;
+
+pub fn get(target: &Target, _: &Params) -> Result<Json> {
+    let (timeline, summary) = (target.timeline()?, target.stamp.summary);
+    let mark = |kind: &str, step: u64, label: String, attempt: u32| json!({ "kind": kind, "step": step, "label": label, "attempt": attempt });
+    let checkpoints = timeline.checkpoints()?.into_iter();
+    let mut marks: Vec<_> =
+        checkpoints.map(|it| mark("checkpoint", it.step, "Checkpoint".into(), it.attempt)).collect();
+
+    let last_steps = timeline.last_steps()?;
+    for attempt in target.run()?.attempts()? {
+        let on_timeline = |step: &u64| last_steps.get(&attempt.id).is_some_and(|last| step <= last);
+        let Some(step) = attempt.resumed_from.filter(on_timeline) else { continue };
+        marks.push(match &attempt.forked_from {
+            Some(parent) => {
+                let parent = target.viewer.folder.name(parent).unwrap_or_else(|| parent.display().to_string());
+                mark("fork", step, format!("Forked from {parent}"), attempt.id)
+            }
+            None => mark("resume", step, format!("Resumed as attempt {}", attempt.id), attempt.id),
+        });
+    }
+
+    let watchpoints = timeline.recordings().watchpoints()?;
+    let hit = |hit: &Hit, what: &str, scalar: bool| {
+        let label = format!("{}: {what}", node(&hit.name, hit.slot));
+        json!({ "kind": "hit", "step": hit.step, "label": label, "name": hit.name, "slot": hit.slot, "rank": hit.rank, "scalar": scalar })
+    };
+    let mut hits = Vec::new();
+    // A healthy run is spared the replay.
+    if timeline.first_bad_step()?.is_some() {
+        let replay = replay(target, &[])?;
+        hits.extend(replay.hits.iter().find(|it| it.lasting).map(|it| hit(&it.first, &found(it), it.scalar)));
+    }
+    for live in live_hits(target)?.first.iter().filter(|it| it.is_evidence()).take(MAX_HITS - hits.len()) {
+        let new = hit(
+            live,
+            watchpoints.get(&live.watchpoint).map_or("a deleted watchpoint", |it| it.condition.name()),
+            false,
+        );
+        if hits.first().is_none_or(|first| ["step", "name", "slot", "rank"].iter().any(|key| first[key] != new[key])) {
+            hits.push(new);
+        }
+    }
+    marks.extend(hits);
+
+    if summary.status == Status::Crashed && target.attempt.is_none_or(|id| id == summary.attempt) {
+        marks.push(mark("crash", summary.step, "Crashed".into(), summary.attempt));
+    }
+    marks.sort_by_key(|mark| mark["step"].as_u64());
+    Ok(json!({ "marks": marks }))
+}

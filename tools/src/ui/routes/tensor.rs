@@ -1,0 +1,99 @@
+//! One tensor's statistics, histogram, slice and change.
+
+use anyhow::{Result, ensure};
+use axum::http::StatusCode;
+use lastgood::debugger::{StreamKind, TensorRecord};
+use lastgood::{Tensor, Timeline};
+
+use crate::output::json::{Json, json};
+use crate::output::tensor::{ViewArgs, Viewed, record_json, view, view_stored};
+use crate::output::text;
+use crate::ui::failure::refusal;
+use crate::ui::params::Params;
+use crate::ui::target::Target;
+
+/// A tensor is read whole, and its change takes 8 bytes for each element.
+const MAX_BYTES: u64 = 1 << 30;
+
+pub fn get(target: &Target, params: &Params) -> Result<Json> {
+    let (name, step) = (params.required("name")?, params.get("step")?.unwrap_or(u64::MAX));
+    let (slot, rank, timeline) = (params.get("slot")?.unwrap_or(0), params.get("rank")?, target.timeline()?);
+    let ranks = target.run()?.stream(StreamKind::Tensor).ranks()?;
+    for rank in ranks.into_iter().filter(|&it| rank.is_none_or(|rank| rank == it)) {
+        if let Some(record) = timeline.recordings().latest(name, slot, rank, step)? {
+            return recorded(timeline, &record, params);
+        }
+    }
+    stored(timeline.rank(rank.unwrap_or(0)), name, step, params)
+}
+
+fn recorded(timeline: Timeline<'_>, record: &TensorRecord, params: &Params) -> Result<Json> {
+    let recordings = timeline.recordings();
+    let before = record.step.checked_sub(1).map(|step| recordings.latest(&record.name, record.slot, record.rank, step));
+    let previous = before.transpose()?.flatten();
+    let mut document = as_much_as_possible(params, |options| {
+        if options.histogram {
+            recordings.values(record)?.as_ref().map_or(Ok(()), check_size)?;
+        }
+        view(&recordings, record, previous.as_ref(), options)
+    })?;
+    document["previous"] = previous.map(|it| brief(&record_json(&it))).into();
+    Ok(document)
+}
+
+fn stored(timeline: Timeline<'_>, name: &str, step: u64, params: &Params) -> Result<Json> {
+    let checkpoints = timeline.checkpoints()?;
+    let mut steps = checkpoints.iter().rev().map(|it| it.step).filter(|&it| it <= step);
+    let mut next = || -> Result<Option<(u64, Tensor)>> {
+        let checkpoint = steps.next().map(|step| timeline.load(step)).transpose()?;
+        let found = checkpoint.and_then(|it| Some((it.step(), it.tensor(name).ok()?.clone())));
+        found.as_ref().map_or(Ok(()), |(_, tensor)| check_size(tensor)).map(|()| found)
+    };
+    let Some((at, tensor)) = next()? else {
+        let when = if step == u64::MAX { String::new() } else { format!(" at or before step {step}") };
+        let reason = format!("{name} was not recorded{when}, and is not in the checkpoint either");
+        return Err(refusal(StatusCode::NOT_FOUND, reason));
+    };
+    let previous = next()?;
+    let mut document =
+        as_much_as_possible(params, |options| view_stored(name, at, &tensor, previous.clone(), options))?;
+    let previous = previous.map(|(step, it)| view_stored(name, step, &it, None, &ViewArgs::default())).transpose()?;
+    document["previous"] = previous.map(|it| brief(&it.json)).into();
+    Ok(document)
+}
+
+/// Asks for less and less until `view` can answer, and notes why the rest is missing.
+fn as_much_as_possible(params: &Params, view: impl Fn(&ViewArgs) -> Result<Viewed>) -> Result<Json> {
+    let (slice, mut missing) = match params.text("slice").map(str::parse).transpose() {
+        Ok(slice) => (slice, None),
+        Err(error) => (None, Some(lastgood::Error::to_string(&error))),
+    };
+    let (compare, tolerance) = (params.flag("compare"), Some(params.within("tolerance", 0.0..=1.0, 0.0)?));
+    let mut options = ViewArgs { slice, histogram: true, compare, tolerance };
+    loop {
+        match view(&options) {
+            Ok(Viewed { mut json, .. }) => {
+                json["values_error"] = missing.into();
+                return Ok(json);
+            }
+            Err(error) if !options.histogram => return Err(error),
+            Err(error) => missing = missing.or(Some(format!("{error:#}"))),
+        }
+        if options.slice.take().is_none() && !std::mem::take(&mut options.compare) {
+            options.histogram = false;
+        }
+    }
+}
+
+fn check_size(tensor: &Tensor) -> Result<()> {
+    let (size, limit) = (text::bytes(tensor.size()), text::bytes(MAX_BYTES));
+    ensure!(
+        tensor.size() <= MAX_BYTES,
+        "the tensor has {size}, and the viewer reads at most {limit}; use `lastgood tensor`"
+    );
+    Ok(())
+}
+
+fn brief(tensor: &Json) -> Json {
+    json!({ "step": tensor["step"], "statistics": tensor["statistics"] })
+}
