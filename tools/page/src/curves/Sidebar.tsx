@@ -1,0 +1,93 @@
+import { change, useAddress } from "../address";
+import { Search, Status } from "../components";
+import { matcher, toggled } from "../filter";
+import { plural } from "../format";
+import { isReadable, type Run } from "../run";
+import { Glyph, KINDS } from "./Marks";
+
+const MOST_LISTED = 200;
+
+type Props = { runs: Run[]; colours: Map<string, string>; chosen: string[]; unmarked: string[] };
+
+export function Sidebar({ runs, colours, chosen, unmarked }: Props) {
+  const { params } = useAddress();
+  const fits = matcher(params.get("runs") ?? "");
+  const matching = runs.filter((run) => fits(run.name));
+  const listed = matching.filter((run, index) => index < MOST_LISTED || colours.has(run.name));
+  // In a long list, the runs on screen would be hard to find.
+  if (listed.length > 30)
+    listed.sort((a, b) => Number(colours.has(b.name)) - Number(colours.has(a.name)));
+  const choose = (run: string[]) => change({ run }, { replace: true });
+  const all = matching
+    .filter(isReadable)
+    .slice(0, MOST_LISTED)
+    .map((run) => run.name);
+  return (
+    <aside class="card run-sidebar" aria-label="Runs and legend">
+      <header>
+        <h2>
+          {params.has("run")
+            ? `${chosen.length} of ${plural(runs.length, "run")}`
+            : "Most recent runs"}
+        </h2>
+        <button type="button" onClick={() => choose(all)}>
+          All
+        </button>
+        <button type="button" disabled={!params.has("run")} onClick={() => choose([])}>
+          Reset
+        </button>
+      </header>
+      <Search param="runs" label="Filter runs" />
+      <ul>
+        {listed.map((run) => (
+          <li key={run.name}>
+            <label title={run.name}>
+              <input
+                type="checkbox"
+                aria-label={run.name}
+                style={{ accentColor: colours.get(run.name) ?? "" }}
+                checked={chosen.includes(run.name)}
+                onChange={(event) =>
+                  choose(toggled(chosen, [run.name], event.currentTarget.checked))
+                }
+              />
+              <span class="clipped">{run.name}</span>
+              {run.status !== "finished" && <Status run={run} />}
+            </label>
+          </li>
+        ))}
+        {matching.length === 0 && <li class="muted">No run matches.</li>}
+        {matching.length > listed.length && (
+          <li class="muted">
+            Filter to see {plural(matching.length - listed.length, "more run")}.
+          </li>
+        )}
+      </ul>
+      <fieldset class="mark-legend" aria-label="Marks">
+        {KINDS.map((kind) => (
+          <label key={kind}>
+            <input
+              type="checkbox"
+              checked={!unmarked.includes(kind)}
+              onChange={(event) =>
+                change(
+                  { unmarked: toggled(unmarked, [kind], !event.currentTarget.checked) },
+                  { replace: true },
+                )
+              }
+            />
+            <Glyph kind={kind} />
+            {kind}
+          </label>
+        ))}
+        <span>
+          <span class="bad-band" /> NaN or inf
+        </span>
+      </fieldset>
+      <p id="chart-keys" class="muted">
+        On a chart: <kbd>+</kbd> <kbd>-</kbd> zoom, <kbd>←</kbd> <kbd>→</kbd> pan, <kbd>0</kbd>{" "}
+        reset, <kbd>,</kbd> <kbd>.</kbd> read values, <kbd>Enter</kbd> debug.
+      </p>
+    </aside>
+  );
+}

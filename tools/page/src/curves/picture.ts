@@ -1,0 +1,56 @@
+// Lays out lines as uPlot takes them.
+import uPlot from "uplot";
+import type { Float } from "../api";
+import type { Line, Points, Range } from "./line";
+import { type Scale, scale } from "./scale";
+
+export type Stroke = { stroke: string; width: number; dash?: number[] };
+export type Picture = { range: Range; scale: Scale; strokes: Stroke[]; data: uPlot.AlignedData };
+
+export function picture(lines: Line[], zoom: Range | null, log: boolean): Picture {
+  // Faint strokes come first, so that they lie under the others.
+  const layers: (Points & { look: Stroke })[] = [
+    ...lines.flatMap(({ curve, colour }) =>
+      (curve.abandoned ?? []).map((points) => ({
+        ...points,
+        look: { stroke: `${colour}66`, width: 1, dash: [4, 3] },
+      })),
+    ),
+    ...lines.flatMap(({ curve, colour }) =>
+      curve.smoothed ? [{ ...curve, look: { stroke: `${colour}2e`, width: 1 } }] : [],
+    ),
+    ...lines.map(({ curve, colour }) => ({
+      steps: curve.steps,
+      values: curve.smoothed ?? curve.values,
+      look: { stroke: colour, width: 1.5 },
+    })),
+  ].filter(({ steps }) => steps.length > 0);
+
+  const range = zoom ?? extent(layers);
+  const y = scale(
+    layers.flatMap((layer) => visible(layer, range)),
+    log,
+  );
+  const tables = layers.map(({ steps, values }): uPlot.AlignedData => [steps, values.map(y.place)]);
+  return {
+    range,
+    scale: y,
+    strokes: layers.map(({ look }) => look),
+    data: tables.length > 0 ? uPlot.join(tables) : [[]],
+  };
+}
+
+function extent(layers: Points[]): Range {
+  if (layers.length === 0) return [0, 1];
+  const from = Math.min(...layers.map(({ steps }) => steps[0] as number));
+  const to = Math.max(...layers.map(({ steps }) => steps.at(-1) as number));
+  return from < to ? [from, to] : [Math.max(from - 1, 0), to + 1];
+}
+
+/** The values in range, or the two ends of a line that crosses it without a point inside. */
+function visible({ steps, values }: Points, [from, to]: Range): Float[] {
+  const start = steps.findIndex((step) => step >= from);
+  const end = steps.findLastIndex((step) => step <= to);
+  if (start < 0 || end < 0) return [];
+  return start <= end ? values.slice(start, end + 1) : values.slice(end, start + 1);
+}

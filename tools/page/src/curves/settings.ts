@@ -1,0 +1,19 @@
+import { numeric } from "../address";
+import { zoomOf } from "./zoom";
+
+export const MOST_SMOOTHING = 0.999;
+
+/** What the address says of the charts. */
+export function settingsOf(params: URLSearchParams) {
+  return {
+    zoom: zoomOf(params),
+    smoothing: Math.min(Math.max(numeric(params, "smoothing") ?? 0.6, 0), MOST_SMOOTHING),
+    log: params.get("log") === "1",
+    abandoned: params.get("abandoned") === "1",
+    rank: numeric(params, "rank") || null,
+    wide: params.get("wide"),
+    unmarked: params.getAll("unmarked"),
+  };
+}
+
+export type Settings = ReturnType<typeof settingsOf>;

@@ -1,0 +1,93 @@
+import "./runs.css";
+import { change, href, numeric, useAddress } from "../address";
+import { Empty, Search } from "../components";
+import { matcher } from "../filter";
+import { plural } from "../format";
+import { type Details, type Run, STATUSES, usePerRun } from "../run";
+import { columns } from "./columns";
+import { RunTable } from "./RunTable";
+import { needsDetails, sorted } from "./sort";
+
+const PAGE = 50;
+
+export function RunsView({ runs }: { runs: Run[] }) {
+  const { params } = useAddress();
+  const status = params.get("status") ?? "";
+  const sort = params.get("sort") ?? "name";
+  const selected = params.getAll("run");
+  const fits = matcher(params.get("runs") ?? "");
+  const matching = runs.filter((run) => fits(run.name) && (!status || run.status === status));
+
+  const pages = Math.max(1, Math.ceil(matching.length / PAGE));
+  const page = Math.min(Math.max(Math.floor(numeric(params, "page") ?? 1), 1), pages);
+  const onPage = (list: Run[]) => list.slice((page - 1) * PAGE, page * PAGE);
+  const needed = needsDetails(sort.replace(/^-/, ""))
+    ? matching
+    : onPage(sorted(matching, sort, new Map()));
+  const details = usePerRun<Details>("run", needed);
+  const rows = onPage(sorted(matching, sort, details));
+  const shown = columns(
+    rows.flatMap((run) => details.get(run.name)?.data ?? []),
+    params.get("columns") ?? "",
+  );
+
+  return (
+    <>
+      <div class="controls">
+        <Search param="runs" label="Filter runs" />
+        <select
+          aria-label="Status"
+          value={status}
+          onChange={(event) => change({ status: event.currentTarget.value || null, page: null })}
+        >
+          <option value="">Any status</option>
+          {STATUSES.map((name) => (
+            <option key={name} value={name}>
+              {name} ({runs.filter((run) => run.status === name).length})
+            </option>
+          ))}
+        </select>
+        <Search param="columns" label="Filter values and config" />
+        {shown.hidden > 0 && (
+          <span class="muted">Filter to see {plural(shown.hidden, "more column")}</span>
+        )}
+        <span class="muted apart">
+          {matching.length < runs.length && `${matching.length} of `}
+          {plural(runs.length, "run")}
+        </span>
+        {selected.length > 0 && (
+          <>
+            <button type="button" onClick={() => change({ run: null })}>
+              Clear selection
+            </button>
+            <a class="compare" href={href("curves", { run: selected })}>
+              Curves of {plural(selected.length, "run")}
+            </a>
+          </>
+        )}
+      </div>
+      {rows.length > 0 ? (
+        <RunTable rows={rows} details={details} columns={shown} sort={sort} selected={selected} />
+      ) : (
+        <Empty title="No run matches">
+          <a href={href("runs", { run: selected })}>Clear the filters</a>
+        </Empty>
+      )}
+      {pages > 1 && (
+        <nav class="pages" aria-label="Pages">
+          <button type="button" disabled={page === 1} onClick={() => change({ page: page - 1 })}>
+            Previous
+          </button>
+          Page {page} of {pages}
+          <button
+            type="button"
+            disabled={page === pages}
+            onClick={() => change({ page: page + 1 })}
+          >
+            Next
+          </button>
+        </nav>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,67 @@
+import { href, useAddress } from "../address";
+import { Status } from "../components";
+import type { Run } from "../run";
+import { toggleTheme, useDark } from "./theme";
+
+export const TITLES = new Map([
+  ["runs", "Runs"],
+  ["curves", "Curves"],
+  ["debugger", "Debugger"],
+  ["resources", "Resources"],
+]);
+
+type Props = { folder?: string; runs: Run[]; picked?: string };
+
+export function Header({ folder, runs, picked }: Props) {
+  const { view, params } = useAddress();
+  const other = useDark() ? "light" : "dark";
+  const run = runs.find((run) => run.name === picked);
+  return (
+    <header class="masthead">
+      <button type="button" class="skip" onClick={() => document.getElementById("main")?.focus()}>
+        Skip to the content
+      </button>
+      <h1>
+        <img src="icon.svg" alt="" width={20} height={20} />
+        lastgood
+      </h1>
+      <nav aria-label="Views">
+        {[...TITLES].map(([name, title]) => (
+          <a
+            key={name}
+            href={href(name, { run: params.getAll("run") })}
+            aria-current={name === view ? "page" : undefined}
+          >
+            {title}
+          </a>
+        ))}
+      </nav>
+      {picked !== undefined && runs.length > 0 && (
+        <select
+          aria-label="Run"
+          value={picked}
+          onChange={(event) => {
+            location.hash = href(view, { run: event.currentTarget.value });
+          }}
+        >
+          {!run && <option value={picked}>{picked} (gone)</option>}
+          {runs.map(({ name }) => (
+            <option key={name} value={name}>
+              {name}
+            </option>
+          ))}
+        </select>
+      )}
+      {run && <Status run={run} />}
+      <code class="folder clipped muted" title={folder}>
+        {folder}
+      </code>
+      <button type="button" class="icon" title={`Use the ${other} theme`} onClick={toggleTheme}>
+        <svg viewBox="0 0 16 16" aria-hidden="true">
+          <circle cx="8" cy="8" r="6" />
+          <path d="M8 2a6 6 0 0 1 0 12z" fill="currentColor" />
+        </svg>
+      </button>
+    </header>
+  );
+}
