@@ -67,14 +67,7 @@ export function Controls(props: {
           choose={(it) => change({ mode: it })}
         />
       )}
-      <output
-        class="dbg-standing clipped"
-        aria-label="Debugger state"
-        data-state={state?.state}
-        data-mode={mode}
-      >
-        {standing(steering)}
-      </output>
+
       <div class="dbg-buttons">
         {mode === "live" && button("pause", "Pause", "Wait at the end of the step")}
         {button("step", "Step", "Run one recorded step", { steps: 1 })}
@@ -88,11 +81,24 @@ export function Controls(props: {
         )}
         {mode === "live"
           ? button("continue", "Continue", "Let the trainer go on unattended")
-          : button("reset", `Go to step ${view.step ?? 0}`, "Move the replay there", {
-              step: view.step ?? 0,
-            })}
+          : button(
+              "reset",
+              view.step ? `Go to step ${view.step}` : "Restart",
+              "Move the replay there",
+              {
+                step: view.step ?? 0,
+              },
+            )}
         {button("recheck", "Recheck", "Judge this step again with the watchpoints as they are now")}
       </div>
+      <output
+        class="dbg-standing clipped"
+        aria-label="Debugger state"
+        data-state={state?.state}
+        data-mode={mode}
+      >
+        {standing(steering)}
+      </output>
       <p class={`dbg-note ${trouble ? "dbg-trouble" : "muted"}`} role="status">
         {trouble ?? note}
       </p>

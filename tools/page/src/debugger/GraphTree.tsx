@@ -5,9 +5,18 @@ import { change } from "../address";
 import { Card } from "../components/Card";
 import { paths, type Scope, scopes, unfolded } from "./scopes";
 import type { GraphNode, Hit } from "./types";
-import { selecting, type View, visible } from "./view";
+import { kindOf, selecting, type View, visible } from "./view";
 
 const MAX_ROWS = 2000;
+
+/** What is bad by the selected step. Weights change after the step's other tensors, so theirs count later. */
+function badSoFar(view: View, nodes: GraphNode[], hits: Hit[]): Set<string> {
+  const weights = new Set(nodes.filter((it) => kindOf(it) === "weights").map((it) => it.name));
+  const isLater = (name: string) => weights.has(name) && !weights.has(view.name ?? "");
+  const until = (name: string) => (view.step ?? Infinity) - (isLater(name) ? 1 : 0);
+  const own = hits.filter((it) => !it.scalar && it.rank === view.rank);
+  return new Set(own.filter((it) => it.step <= until(it.name)).map((it) => it.name));
+}
 
 export function GraphTree({ view, nodes, hits }: { view: View; nodes: GraphNode[]; hits: Hit[] }) {
   const query = view.params.get("q") ?? "";
@@ -15,10 +24,7 @@ export function GraphTree({ view, nodes, hits }: { view: View; nodes: GraphNode[
     () => scopes(nodes.filter((it) => it.name.toLowerCase().includes(query.toLowerCase()))),
     [nodes, query],
   );
-  // Only what is bad by the selected step is marked, or a NaN that spread would mark the whole tree.
-  const bad = new Set(
-    hits.filter((it) => !it.scalar && it.step <= (view.step ?? Infinity)).map((it) => it.name),
-  );
+  const bad = badSoFar(view, nodes, hits);
   const holdsBad = new Set([...bad].flatMap(paths));
   const [toggled, setToggled] = useState(new Map<string, boolean>());
   const [cursor, setCursor] = useState<string | null>(null);

@@ -120,6 +120,7 @@ export function LayerMap({ view, node, at }: { view: View; node?: GraphNode; at:
           <span>
             <i class="dbg-swatch" /> NaN or infinite
           </span>
+          {filter && <span class="clipped">Only names that match the search</span>}
           {grid && grid.more_rows > 0 && (
             <span>{plural(grid.more_rows, "more row")}; search to find them</span>
           )}

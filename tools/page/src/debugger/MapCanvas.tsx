@@ -2,7 +2,7 @@
 
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { change } from "../address";
-import { number } from "../format";
+import { number, plural } from "../format";
 import { type Cell, paint } from "./paint";
 import type { Scale } from "./scale";
 import type { LayerGrid } from "./types";
@@ -20,6 +20,23 @@ function find(
     row: grid.rows.findIndex((row) => row.name === it?.name && row.slot === it.slot),
     column: shown ? grid.columns.filter((column) => column.first <= step).length - 1 : -1,
   };
+}
+
+/** Round steps for the axis, each with the column that holds it, far enough apart to be read. */
+function ticks(columns: LayerGrid["columns"], columnWidth: number) {
+  const [first, last] = [columns[0]?.first ?? 0, columns[columns.length - 1]?.last ?? 0];
+  const room = 28 + 8 * `${last}`.length;
+  const least = Math.max(1, ((last - first + 1) * room) / (columns.length * columnWidth));
+  const power = 10 ** Math.floor(Math.log10(least));
+  const gap = power * ([1, 2, 5].find((it) => it * power >= least) ?? 10);
+  const found: { index: number; step: number }[] = [];
+  for (const [index, column] of columns.entries()) {
+    const step = Math.floor(column.last / gap) * gap;
+    const since = (index - (found[found.length - 1]?.index ?? -Infinity)) * columnWidth;
+    if (step >= column.first && since > room * 0.7) found.push({ index, step });
+  }
+  // Steps that were recorded sparsely may include no round one.
+  return found.length > 1 ? found : [{ index: 0, step: first }];
 }
 
 function useSize(box: { current: HTMLElement | null }) {
@@ -164,7 +181,6 @@ export function MapCanvas(props: {
   const read = hover && rows[hover.row] ? hover : selected;
   const [row, column] = [rows[read.row], columns[read.column]];
   const value = grid.values[read.row]?.[read.column] ?? null;
-  const stride = [1, 2, 5, 10, 20, 50, 100].find((it) => it * columnWidth >= 56) ?? 200;
   const centre = (index: number) => ({ left: `${gutter + (index + 0.5) * columnWidth}px` });
   const standing =
     props.at === null ? -1 : find(grid, { name: null, slot: 0, step: props.at }).column;
@@ -173,14 +189,12 @@ export function MapCanvas(props: {
     <>
       <div class="dbg-axis" aria-hidden="true">
         <span class="dbg-axis-title">Step</span>
-        {columns.map(
-          (it, index) =>
-            index % stride === 0 && (
-              <span key={it.first} style={centre(index)}>
-                {it.first}
-              </span>
-            ),
-        )}
+        {width > 0 &&
+          ticks(columns, columnWidth).map(({ index, step }) => (
+            <span key={step} style={centre(index)}>
+              {step}
+            </span>
+          ))}
         {standing >= 0 && (
           <i style={centre(standing)} title={`The debugger is at step ${props.at}`} />
         )}
@@ -227,7 +241,7 @@ export function MapCanvas(props: {
             )}
           </>
         ) : null}
-        <span class="muted dbg-hint">Drag to zoom</span>
+        <span class="muted dbg-hint">{plural(rows.length, "row")} · drag to zoom</span>
       </output>
     </>
   );

@@ -4,7 +4,7 @@ import { change } from "../address";
 import { type Float, usePolled } from "../api";
 import { Card } from "../components/Card";
 
-import { number } from "../format";
+import { number, plural } from "../format";
 import { Choice, Field } from "./parts";
 import type { GraphNode, Statistics, Tensor } from "./types";
 import { defaultSlice, Histogram, SliceTable } from "./Values";
@@ -99,7 +99,7 @@ function StatisticsTable({ tensor }: { tensor: Tensor }) {
     <table class="dbg-statistics" aria-label="Statistics">
       <thead>
         <tr>
-          <th scope="col">{tensor.statistics.count.toLocaleString("en")} values</th>
+          <th scope="col">{plural(tensor.statistics.count, "value")}</th>
           {sides.map((it) => (
             <th key={it.step} scope="col">
               Step {it.step}
