@@ -198,7 +198,14 @@ pub(crate) fn replay(recordings: &Recordings, counters: Counters, given: &[Watch
         unmatched.retain(|id| {
             series.gauge || !for_scalars.set.get(id).is_some_and(|watchpoint| watchpoint.selects(&record))
         });
+        let judges_finite =
+            for_scalars.set.values().any(|it| it.condition.kind.rule != Rule::NonFinite && it.selects(&record));
+        let mut was_finite = false;
         for (&step, value) in series.steps.iter().zip(&series.values).filter(|_| !series.gauge) {
+            // One finite value after another can neither overflow nor end an overflow.
+            if std::mem::replace(&mut was_finite, value.is_finite()) && value.is_finite() && !judges_finite {
+                continue;
+            }
             (record.step, record.stats) = (step, Stats::of_number(*value));
             folder.add(&record, true, rejudge.judge(&for_scalars, &record)?);
         }

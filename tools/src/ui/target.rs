@@ -87,6 +87,7 @@ impl Default for Readers {
 
 impl Readers {
     fn open(&self, identity: &Identity) -> Result<Arc<Run>> {
+        self.retain(|open| open.path != identity.path || open == identity);
         let mut slots = self.0.lock();
         let evicted = (!slots.contains(identity)).then(|| slots.push(identity.clone(), Slot::default()));
         let slot = slots.get_or_insert(identity.clone(), Slot::default).clone();

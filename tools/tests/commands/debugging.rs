@@ -13,7 +13,7 @@ use serde_json::{Value as Json, json};
 use super::{assert_has, command, lastgood, report};
 
 /// `scaled` overflows at step 2 alone, and `head` is NaN from step 4 on.
-fn broken_run(path: &Path) -> Run {
+pub fn broken_run(path: &Path) -> Run {
     let run = Options::new().open(path).unwrap();
     for step in 1..=5 {
         let scaled = [1.0, if step == 2 { f32::INFINITY } else { 2.0 }];
@@ -92,7 +92,7 @@ fn a_script_steps_through_a_finished_run() {
 }
 
 /// Trains while `steer` runs. The one tensor holds the step.
-fn with_trainer(steer: impl FnOnce(&Path, &dyn Fn())) {
+pub fn with_trainer(steer: impl FnOnce(&Path, &dyn Fn())) {
     struct Stop<'a>(&'a Run);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {

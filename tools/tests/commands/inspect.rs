@@ -32,7 +32,10 @@ fn show_reads_a_run_that_is_being_written() {
     let shown = report(dir.path(), "show run", 0);
     assert_eq!(shown["pid"], std::process::id());
     assert_eq!(shown["config"], json!({ "rate": 0.5 }));
-    assert_eq!(shown["attempts"][1]["difference"], json!({ "step": 3, "name": "loss", "before": 3.0, "now": 0.25, "rank": 0 }));
+    assert_eq!(
+        shown["attempts"][1]["difference"],
+        json!({ "step": 3, "name": "loss", "before": 3.0, "now": 0.25, "rank": 0 })
+    );
     assert_eq!(shown["sessions"][1]["bytes"], 200_000);
 
     std::thread::scope(|scope| {

@@ -9,6 +9,7 @@ mod lifecycle;
 mod place;
 mod series;
 mod tensors;
+mod ui;
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;

@@ -41,7 +41,6 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
     });
     let first = first_evidence(&replay).or(replay.hits.first());
     let batches = first.map(|hit| recordings.batches(hit.first.step, hit.first.rank)).transpose()?;
-    let abandoned = if target.attempt.is_none() { earlier_hit(target, &replay, &watchpoints)? } else { Json::Null };
     Ok(json!({
         "hits": hits.collect::<Json>(),
         "more_hits": replay.hits.len().saturating_sub(MAX_HITS),
@@ -50,7 +49,7 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
         "fork_command": fork(replay.last_good.filter(|_| replay.first_bad_step.is_some())),
         "batches": batches.iter().flatten().map(json::value).collect::<Json>(),
         "live_hits": live.collect::<Json>(),
-        "abandoned": abandoned,
+        "abandoned": earlier_hit(target, &replay, &watchpoints)?,
     }))
 }
 
@@ -65,9 +64,26 @@ impl Cached for Replay {
     }
 }
 
+/// The first hit of an attempt that a resume cut off, if there is one.
+#[derive(Clone)]
+struct EarlierHit(Json);
+
 fn earlier_hit(target: &Target, replay: &Replay, watchpoints: &[Watchpoint]) -> Result<Json> {
-    let found = abandoned(target.run()?, replay, watchpoints)?;
-    Ok(found.map(|(id, hit)| json!({ "attempt": id, "step": hit.first.step, "name": hit.first.name })).into())
+    if target.attempt.is_some() || first_evidence(replay).is_some() {
+        return Ok(Json::Null);
+    }
+    let search = || {
+        let found = abandoned(target.run()?, replay, watchpoints)?;
+        let found = found.map(|(id, hit)| json!({ "attempt": id, "step": hit.first.step, "name": hit.first.name }));
+        Ok(EarlierHit(found.into()))
+    };
+    Ok(target.cached(format!("earlier hit {watchpoints:?}"), |old| old.map_or_else(search, Ok))?.0.clone())
+}
+
+impl Cached for EarlierHit {
+    fn bytes(&self) -> usize {
+        self.0.to_string().len()
+    }
 }
 
 /// The live trainer's first hit of each watchpoint and tensor.
