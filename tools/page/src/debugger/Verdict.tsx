@@ -41,8 +41,10 @@ export function Verdict({ view, replay }: { view: View; replay: Replay }) {
       <a class="dbg-name" href={linkTo(view, hit)} title={label(hit)}>
         {label(hit)}
       </a>{" "}
-      at step {hit.step}
-      {hit.rank > 0 && ` on rank ${hit.rank}`}
+      <span class="dbg-when">
+        at step {hit.step}
+        {hit.rank > 0 && ` on rank ${hit.rank}`}
+      </span>
     </>
   );
 
