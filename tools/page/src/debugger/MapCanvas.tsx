@@ -112,7 +112,12 @@ export function MapCanvas(props: {
   const target = selected.row >= 0 ? selected.row : firstBad.row;
   useLayoutEffect(() => {
     const [it, top] = [box.current, target * rowHeight];
-    if (it && target >= 0 && (top < it.scrollTop || top + rowHeight > it.scrollTop + height)) {
+    if (
+      it &&
+      height > 0 &&
+      target >= 0 &&
+      (top < it.scrollTop || top + rowHeight > it.scrollTop + height)
+    ) {
       it.scrollTop = top - height / 2;
     }
   }, [target, height, view.step]);
