@@ -61,8 +61,13 @@ export function version(run: Run): string {
   return `${run.status} ${run.step} ${run.attempt} ${run.updated}`;
 }
 
-/** Orders text as people do: "run2" comes before "run10". */
-export const byName = new Intl.Collator("en", { numeric: true }).compare;
+const collator = new Intl.Collator("en", { numeric: true });
+
+/** Orders text as people do: "run2" comes before "run10", and "lr0.03" before "lr0.1". */
+export function byName(a: string, b: string): number {
+  const padded = (name: string) => name.replace(/\d\.\d+/g, (part) => part.padEnd(14, "0"));
+  return collator.compare(padded(a), padded(b));
+}
 
 /** The readable runs, newest first. Live ones tie, or they would trade places with each write. */
 export function mostRecent(runs: Run[]): Run[] {

@@ -8,7 +8,6 @@ import { type Cursor, Readout, read } from "./Readout";
 import { afterKey, zoomTo } from "./zoom";
 
 const DOUBLE_CLICK_MS = 300;
-const INSET_STYLE = { inset: `${INSET.top}px ${INSET.right}px ${INSET.bottom}px ${INSET.left}px` };
 
 type Props = {
   name: string;
@@ -30,7 +29,7 @@ export function Chart({ name, lines, zoom, log, rank, width, height }: Props) {
   useEffect(() => () => clearTimeout(click.current.timer), []);
 
   const overlays = useMemo(() => {
-    const props = { lines, picture, width: width - INSET.left - INSET.right };
+    const props = { lines, picture, width: width - picture.gutter - INSET.right };
     return (
       <>
         <BadBands {...props} />
@@ -94,7 +93,11 @@ export function Chart({ name, lines, zoom, log, rank, width, height }: Props) {
       onBlur={() => setCursor(null)}
     >
       <Plot picture={picture} width={width} height={height} onZoom={zoomTo} />
-      <div class="overlay" ref={area} style={INSET_STYLE}>
+      <div
+        class="overlay"
+        ref={area}
+        style={{ inset: `${INSET.top}px ${INSET.right}px ${INSET.bottom}px ${picture.gutter}px` }}
+      >
         {overlays}
         {log && picture.scale.ticks.length === 0 && (
           <p class="muted">A log scale needs values above 0.</p>

@@ -6,7 +6,7 @@ import type { Range } from "./line";
 import type { Picture } from "./picture";
 
 /** The room around the plotting area, in pixels. The overlays are placed by it too. */
-export const INSET = { top: 10, right: 16, bottom: 24, left: 52 };
+export const INSET = { top: 10, right: 24, bottom: 24 };
 
 const STEP_TICKS = Array.from({ length: 16 }, (_, power) =>
   [1, 2, 5].map((it) => it * 10 ** power),
@@ -71,7 +71,7 @@ export function Plot(props: Props) {
         },
         {
           ...axis,
-          size: INSET.left,
+          size: () => now().gutter,
           splits: () => now().scale.ticks.map(({ at }) => at),
           values: () => now().scale.ticks.map(({ label }) => label),
         },

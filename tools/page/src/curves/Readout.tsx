@@ -9,7 +9,7 @@ export type Cursor = { step: number; height: number };
 
 const MOST_MARKS = 5;
 
-/** Each line's point nearest to the cursor. The one that is nearest of all comes back as `best`. */
+/** Each line's point nearest to the cursor. `best` is the nearest of them. */
 export function read(lines: Line[], { scale, range }: Picture, cursor: Cursor) {
   const points = lines.map((line) => {
     const index = nearest(line.curve.steps, cursor.step);
@@ -90,7 +90,7 @@ export function Readout({ lines, picture, cursor, area }: Props) {
             <span style={{ color: line.colour }}>
               <Glyph kind={mark.kind} />
             </span>{" "}
-            {mark.label}
+            <span class="muted">{mark.step}</span> {mark.label}
           </p>
         ))}
         <p class="muted">Click to debug step {best?.step}. Drag to zoom.</p>

@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import { change, useAddress } from "../address";
 import { Search, Status } from "../components";
 import { matcher, toggled } from "../filter";
@@ -14,9 +15,10 @@ export function Sidebar({ runs, colours, chosen, unmarked }: Props) {
   const fits = matcher(params.get("runs") ?? "");
   const matching = runs.filter((run) => fits(run.name));
   const listed = matching.filter((run, index) => index < MOST_LISTED || colours.has(run.name));
-  // In a long list, the runs on screen would be hard to find.
+  // A long list starts with the runs that it opened with. Later choices do not move under the hand.
+  const [first] = useState(chosen);
   if (listed.length > 30)
-    listed.sort((a, b) => Number(colours.has(b.name)) - Number(colours.has(a.name)));
+    listed.sort((a, b) => Number(first.includes(b.name)) - Number(first.includes(a.name)));
   const choose = (run: string[]) => change({ run }, { replace: true });
   const all = matching
     .filter(isReadable)

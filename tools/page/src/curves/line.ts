@@ -11,7 +11,8 @@ export type Mark = {
   name?: string | null;
   slot?: number | null;
   rank?: number | null;
-  attempt?: number | null;
+  /** Whether `name` is a scalar's. */
+  scalar?: boolean;
 };
 
 export type Points = { steps: number[]; values: Float[] };
@@ -60,14 +61,15 @@ export function summary(name: string, lines: Line[], range: Range | null): strin
       lines.length > 1 ? `${run.name}: ` : "",
       last ? `last ${number(last.value)} at step ${last.step}` : "no values",
       bad < 0 ? "" : `, ${number(curve.values[bad])} at step ${curve.steps[bad]}`,
+      ...(curve.abandoned ?? []).map(({ steps }) => `, abandoned up to step ${steps.at(-1)}`),
     ].join("");
   });
   return `${name}, ${range ? `steps ${range[0]} to ${range[1]}, ` : ""}${parts.join("; ")}`;
 }
 
 /** The debugger at a hit's tensor. A hit on a scalar has no tensor, and leads to its step. */
-export function hitLink({ run, scalars }: Shown, mark: Mark): string {
-  const { step, name, slot, rank, attempt } = mark;
-  const tensor: Params = name && !scalars.has(name) ? { name, slot } : {};
-  return href("debugger", { run: run.name, step, ...tensor, rank: rank || null, attempt });
+export function hitLink({ run }: Shown, mark: Mark): string {
+  const { step, name, slot, rank, scalar } = mark;
+  const tensor: Params = name && !scalar ? { name, slot } : {};
+  return href("debugger", { run: run.name, step, ...tensor, rank: rank || null });
 }

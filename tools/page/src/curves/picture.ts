@@ -5,7 +5,14 @@ import type { Line, Points, Range } from "./line";
 import { type Scale, scale } from "./scale";
 
 export type Stroke = { stroke: string; width: number; dash?: number[] };
-export type Picture = { range: Range; scale: Scale; strokes: Stroke[]; data: uPlot.AlignedData };
+export type Picture = {
+  range: Range;
+  scale: Scale;
+  strokes: Stroke[];
+  data: uPlot.AlignedData;
+  /** The room for the value axis's labels, in pixels. */
+  gutter: number;
+};
 
 export function picture(lines: Line[], zoom: Range | null, log: boolean): Picture {
   // Faint strokes come first, so that they lie under the others.
@@ -17,7 +24,7 @@ export function picture(lines: Line[], zoom: Range | null, log: boolean): Pictur
       })),
     ),
     ...lines.flatMap(({ curve, colour }) =>
-      curve.smoothed ? [{ ...curve, look: { stroke: `${colour}2e`, width: 1 } }] : [],
+      curve.smoothed ? [{ ...curve, look: { stroke: `${colour}3a`, width: 1 } }] : [],
     ),
     ...lines.map(({ curve, colour }) => ({
       steps: curve.steps,
@@ -35,6 +42,7 @@ export function picture(lines: Line[], zoom: Range | null, log: boolean): Pictur
   return {
     range,
     scale: y,
+    gutter: 12 + 7 * Math.max(6, ...y.ticks.map(({ label }) => label.length)),
     strokes: layers.map(({ look }) => look),
     data: tables.length > 0 ? uPlot.join(tables) : [[]],
   };

@@ -15,7 +15,7 @@ export function useShown(runs: Run[], { rank, unmarked }: Settings) {
       const children = runs.flatMap(({ name }): Mark[] => {
         const parent = details.get(name)?.data?.parent;
         return parent?.name === run.name
-          ? [{ kind: "fork", step: parent.step, label: `${name} forked at step ${parent.step}` }]
+          ? [{ kind: "fork", step: parent.step, label: `Forked into ${name}` }]
           : [];
       });
       return {

@@ -3,7 +3,7 @@ import { change, href, numeric, useAddress } from "../address";
 import { Empty, Search } from "../components";
 import { matcher } from "../filter";
 import { plural } from "../format";
-import { type Details, type Run, STATUSES, usePerRun } from "../run";
+import { type Details, isReadable, type Run, STATUSES, usePerRun } from "../run";
 import { columns } from "./columns";
 import { RunTable } from "./RunTable";
 import { needsDetails, sorted } from "./sort";
@@ -25,6 +25,7 @@ export function RunsView({ runs }: { runs: Run[] }) {
     ? matching
     : onPage(sorted(matching, sort, new Map()));
   const details = usePerRun<Details>("run", needed);
+  const unread = needed.filter((run) => isReadable(run) && !details.has(run.name)).length;
   const rows = onPage(sorted(matching, sort, details));
   const shown = columns(
     rows.flatMap((run) => details.get(run.name)?.data ?? []),
@@ -52,6 +53,7 @@ export function RunsView({ runs }: { runs: Run[] }) {
           <span class="muted">Filter to see {plural(shown.hidden, "more column")}</span>
         )}
         <span class="muted apart">
+          {unread > PAGE && `Sorting: ${unread} left to read of `}
           {matching.length < runs.length && `${matching.length} of `}
           {plural(runs.length, "run")}
         </span>

@@ -1,4 +1,4 @@
-import { href, useAddress } from "../address";
+import { type Address, href, query, useAddress } from "../address";
 import { Status } from "../components";
 import type { Run } from "../run";
 import { toggleTheme, useDark } from "./theme";
@@ -10,10 +10,28 @@ export const TITLES = new Map([
   ["resources", "Resources"],
 ]);
 
+/** How Runs and Curves were last left, and the selection that they share. */
+const left = new Map<string, URLSearchParams>();
+let selection: string[] | undefined;
+
+function ofManyRuns(view: string): boolean {
+  return view === "runs" || view === "curves";
+}
+
+/** A tab keeps the runs in view. Runs and Curves also come back with their filters and zoom. */
+function tabLink(view: string, here: Address): string {
+  const run = (ofManyRuns(view) && selection) || here.params.getAll("run");
+  return href(view) + query({ run }, view === here.view ? here.params : left.get(view));
+}
+
 type Props = { folder?: string; runs: Run[]; picked?: string };
 
 export function Header({ folder, runs, picked }: Props) {
   const { view, params } = useAddress();
+  if (ofManyRuns(view)) {
+    left.set(view, params);
+    selection = params.getAll("run");
+  }
   const other = useDark() ? "light" : "dark";
   const run = runs.find((run) => run.name === picked);
   return (
@@ -29,7 +47,7 @@ export function Header({ folder, runs, picked }: Props) {
         {[...TITLES].map(([name, title]) => (
           <a
             key={name}
-            href={href(name, { run: params.getAll("run") })}
+            href={tabLink(name, { view, params })}
             aria-current={name === view ? "page" : undefined}
           >
             {title}
