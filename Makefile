@@ -2,20 +2,37 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 # The same for clippy and for maturin, so that neither makes the other build again.
 export PYO3_PYTHON := $(BIN)/python
+# Downloads and Python's checks go on while cargo builds. Cargo chooses its own number of jobs.
+MAKEFLAGS += --jobs=3
+unexport MAKEFLAGS MFLAGS
+# pip is told not to compile all of torch, so Python must keep what it compiles on first use.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test lint develop bench
+.PHONY: test test-rust test-python lint lint-rust lint-python lint-page develop browser bench
 
-test: lint
-	cargo test --locked
-	$(BIN)/pytest -q
+test: test-rust lint test-python
 
-lint: develop
+lint: lint-python lint-page lint-rust
+
+# These packages together get the features that maturin's build has, so the two share the library.
+test-rust:
+	cargo test --locked --workspace --exclude lastgood-benches
+
+test-python: develop browser
+	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml lastgood._native
+
+lint-rust: .venv/installed
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+lint-python: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml lastgood._native
+
+lint-page: tools/page/node_modules
+	cd tools/page && npm run --silent check
 
 # Builds the Python package, and installs it in .venv in editable form.
 develop: .venv/installed
@@ -23,12 +40,22 @@ develop: .venv/installed
 
 .venv/installed: requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-compile -r requirements-dev.txt
 	touch $@
+
+tools/page/node_modules: tools/page/package-lock.json
+	cd tools/page && npm ci --no-audit --no-fund
+	touch $@
+
+browser:
+	@command -v chromium || command -v chromium-browser || { \
+		echo "Installing Debian's chromium, which the viewer's tests need."; \
+		sudo=$$(test "$$(id -u)" = 0 || echo sudo); \
+		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
 
 # lastgood beside its peers. docs/performance.md names the other benchmarks.
 bench: PROFILE := --release
 bench: develop
 	$(BIN)/pip install --quiet -r benches/peers/requirements.txt
 	$(BIN)/python benches/peers
-	@cargo bench --locked --quiet --bench scan
+	@cargo bench -p lastgood-benches --locked --quiet --bench scan

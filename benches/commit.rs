@@ -1,6 +1,6 @@
 //! A 1 GB commit and load, beside a plain write with fsync and a plain read of the same bytes.
 //!
-//! Run it with `cargo bench --bench commit`. It writes under `target/`, so that it measures a disk.
+//! Run it with `cargo bench -p lastgood-benches --bench commit`. It writes under `target/`, so that it measures a disk.
 
 mod support;
 

@@ -1,6 +1,6 @@
 //! Each kind of work at its usual size and at ten times that. Each case runs in its own process.
 //!
-//! Run it with `cargo bench --bench growth`, or with `-- tensors` and the like. It needs 11 GB of memory and of disk.
+//! Run it with `cargo bench -p lastgood-benches --bench growth`, or with `-- tensors` and the like. It needs 11 GB of memory and of disk.
 
 mod support;
 

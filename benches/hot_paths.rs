@@ -1,4 +1,4 @@
-//! The library's hot paths, for comparing a change with what was before: `cargo bench --bench hot_paths`.
+//! The library's hot paths, for comparing a change with what was before: `cargo bench -p lastgood-benches --bench hot_paths`.
 
 use std::hint::black_box;
 

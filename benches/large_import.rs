@@ -1,6 +1,6 @@
 //! Imports a large LIBSVM file and reads it back, in a process whose memory is capped at 512 MiB.
 //!
-//! `cargo bench --bench large_import -- [MEGABYTES]`; the default is 5000. It needs twice that much in `TMPDIR`.
+//! `cargo bench -p lastgood-benches --bench large_import -- [MEGABYTES]`; the default is 5000. It needs twice that much in `TMPDIR`.
 
 use std::error::Error;
 use std::fs::{self, File};

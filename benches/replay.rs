@@ -1,6 +1,6 @@
 //! Opens and replays a million tensor records, beside the time that it took to record them.
 //!
-//! Run it with `cargo bench --bench replay`. Each replay has a process of its own, so that the peak
+//! Run it with `cargo bench -p lastgood-benches --bench replay`. Each replay has a process of its own, so that the peak
 //! memory is its own, and a run a tenth as long shows how that grows.
 
 mod support;

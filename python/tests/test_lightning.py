@@ -1,6 +1,6 @@
 """A Lightning fit that is killed or stopped must end with the bits of one that was left alone."""
 
-import multiprocessing.forkserver
+import multiprocessing
 import signal
 
 import pytest
@@ -55,28 +55,15 @@ def calm(tmp_path_factory):
     return path, bits(job.train(path)[0].state_dict())
 
 
-@pytest.fixture
-def exit_code():
-    context = multiprocessing.get_context("forkserver")
-
-    def preload(*modules):
-        # A server that is running keeps the modules that it started with.
-        multiprocessing.forkserver._forkserver._stop()
-        context.set_forkserver_preload(list(modules))
-
-    def exit_code(*arguments):
-        process = context.Process(target=job.train, args=arguments)
-        process.start()
-        process.join(120)
-        process.kill()
-        return process.exitcode
-
-    preload("lightning", "transformers.models.gpt2.modeling_gpt2")
-    yield exit_code
-    preload()
+def exit_code(*arguments):
+    process = multiprocessing.get_context("forkserver").Process(target=job.train, args=arguments)
+    process.start()
+    process.join(120)
+    process.kill()
+    return process.exitcode
 
 
-def test_a_fit_ends_the_same_wherever_it_is_killed(calm, exit_code, tmp_path):
+def test_a_fit_ends_the_same_wherever_it_is_killed(calm, tmp_path):
     path = tmp_path / "run"
     for batch, committed in [
         (3, []),  # before the first commit

@@ -18,6 +18,8 @@ pub struct Attempt {
     pub resumed_from: Option<u64>,
     /// The path of the run that was forked, if it began with a fork.
     pub forked_from: Option<std::path::PathBuf>,
+    /// The step that the trainer before it had reached, if that one was killed or failed.
+    pub after_crash_at: Option<u64>,
     /// When it began.
     pub started: SystemTime,
     /// The config that the run was opened with.
@@ -35,6 +37,7 @@ impl Attempt {
                 id,
                 resumed_from: record.resumed_from,
                 forked_from: record.forked_from.map(Into::into),
+                after_crash_at: record.after_crash_at,
                 started: time_from_ms(record.started_ms),
                 config: Value::from_nodes(record.config).ok_or_else(|| store.malformed("a config is not a value"))?,
                 repeated: record.repeated,

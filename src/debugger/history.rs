@@ -40,6 +40,8 @@ struct Log {
     fresh: bool,
     /// Whether this handle has trained, and so answers for the run's status.
     trained: bool,
+    /// Where the last trainer crashed, until an attempt has noted it.
+    crashed_at: Option<u64>,
     expected: Expected,
     scalars: ScalarLog,
     streams: HashMap<(StreamKind, u32), StreamLog>,
@@ -71,6 +73,7 @@ impl History {
             record_changed: false,
             fresh: false,
             trained: false,
+            crashed_at: store.read(|view| Ok(view.summary().unfinished.then_some(view.summary().step)))?,
             expected: Expected::default(),
             scalars: ScalarLog::new(attempt, store.last_id(BLOCK_IDS)?),
             streams,
@@ -108,7 +111,9 @@ impl History {
             let reuse = log.fresh && log.record.resumed_from.is_none();
             let id = log.attempt + u32::from(!reuse);
             // The first attempt has nothing to resume from.
-            (id, new_attempt(resumed_from.filter(|_| id > 1), config.unwrap_or_else(|| log.record.config.clone())))
+            let new = new_attempt(resumed_from.filter(|_| id > 1), config.unwrap_or_else(|| log.record.config.clone()));
+            let after_crash_at = if reuse { log.record.after_crash_at } else { log.crashed_at };
+            (id, records::Attempt { after_crash_at, ..new })
         };
         batch.put(ATTEMPTS, &id, &record);
         batch.summarise(move |summary| summary.attempt = id);
@@ -119,6 +124,7 @@ impl History {
         // So that `gc` and `fork` can drop an abandoned attempt's blocks whole.
         log.streams.values_mut().for_each(|stream| stream.finish_block(&mut log.batch));
         (log.attempt, log.record, log.record_changed, log.fresh) = (id, record, false, true);
+        log.crashed_at = None;
         log.trained |= resumed_from.is_some();
         log.expected = expected.unwrap_or_default();
         Ok(())
@@ -290,7 +296,15 @@ impl Buffered for History {
 }
 
 fn new_attempt(resumed_from: Option<u64>, config: Vec<records::Node>) -> records::Attempt {
-    records::Attempt { resumed_from, forked_from: None, started_ms: now_ms(), config, repeated: 0, difference: None }
+    records::Attempt {
+        resumed_from,
+        forked_from: None,
+        after_crash_at: None,
+        started_ms: now_ms(),
+        config,
+        repeated: 0,
+        difference: None,
+    }
 }
 
 /// The thread that writes events out between commits.

@@ -134,6 +134,7 @@ fn inherit(
     let own = records::Attempt {
         resumed_from: Some(from.step),
         forked_from: Some(parent.to_string_lossy().into()),
+        after_crash_at: None,
         started_ms: now_ms(),
         config: attempts
             .into_iter()

@@ -141,6 +141,7 @@ fn drop_incomplete(view: View<'_>, lost: &mut Vec<String>) -> Result<Batch> {
             let record = records::Attempt {
                 resumed_from: None,
                 forked_from: None,
+                after_crash_at: None,
                 started_ms: now_ms(),
                 config,
                 repeated: 0,

@@ -262,6 +262,8 @@ stored! {
         pub resumed_from: Option<u64>,
         /// The parent's path, if it is the start of a fork.
         pub forked_from: Option<String>,
+        /// The step that the trainer before it had reached, if that one crashed.
+        pub after_crash_at: Option<u64>,
         pub started_ms: u64,
         pub config: Vec<Node>,
         /// How many values it logged again, with the same bits, before any difference.

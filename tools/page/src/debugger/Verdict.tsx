@@ -33,8 +33,7 @@ export function Verdict({ view, replay }: { view: View; replay: Replay }) {
   const { first_bad_step: badStep, abandoned } = replay;
   const hit = culprit(replay);
   const tone = badStep !== null ? "bad" : hit || abandoned ? "warning" : "good";
-  // The server gives the batches of the first hit only.
-  const batches = hit?.step === replay.hits[0]?.step ? (replay.batches ?? []) : [];
+  const batches = replay.batches ?? [];
   const batch = visible(batches.map(batchText).join("; "));
   const place = hit && (
     <>

@@ -1,4 +1,4 @@
-//! What happened along a curve: checkpoints, resumes, the fork, hits and the crash.
+//! What happened along a curve: checkpoints, resumes, the fork, hits and crashes.
 
 use anyhow::Result;
 use lastgood::Status;
@@ -22,6 +22,9 @@ pub fn get(target: &Target, _: &Params) -> Result<Json> {
 
     let last_steps = timeline.last_steps()?;
     for attempt in target.run()?.attempts()? {
+        if let Some(step) = attempt.after_crash_at.filter(|_| last_steps.contains_key(&attempt.id)) {
+            marks.push(mark("crash", step, "Crashed".into(), attempt.id - 1));
+        }
         let on_timeline = |step: &u64| last_steps.get(&attempt.id).is_some_and(|last| step <= last);
         let Some(step) = attempt.resumed_from.filter(on_timeline) else { continue };
         marks.push(match &attempt.forked_from {

@@ -39,8 +39,10 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
         object["condition"] = set.get(&hit.watchpoint).map_or("(deleted)", |it| it.condition.name()).into();
         object
     });
-    let first = first_evidence(&replay).or(replay.hits.first());
-    let batches = first.map(|hit| recordings.batches(hit.first.step, hit.first.rank)).transpose()?;
+    // Those of the step at which the run broke, or else of the first hit.
+    let step = replay.first_bad_step.or(replay.hits.first().map(|hit| hit.first.step));
+    let rank = replay.hits.iter().find(|hit| Some(hit.first.step) == step).map_or(0, |hit| hit.first.rank);
+    let batches = step.map(|step| recordings.batches(step, rank)).transpose()?;
     Ok(json!({
         "hits": hits.collect::<Json>(),
         "more_hits": replay.hits.len().saturating_sub(MAX_HITS),
