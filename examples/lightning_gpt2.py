@@ -50,7 +50,7 @@ def main() -> None:
     torch.manual_seed(0)
     model = Model()
     trainer = L.Trainer(accelerator="cpu", max_steps=args.steps, val_check_interval=100, logger=False)
-    lastgood.lightning.attach(trainer, args.run, every=25, keep_last=2, keep_best=("val_loss", "min"))
+    lastgood.lightning.attach(trainer, args.run, commit_every=25, keep_last=2, keep_best=("val_loss", "min"))
     trainer.fit(model, loader, validation)
 
     digest = hashlib.sha256()

@@ -8,16 +8,16 @@ with lastgood.open("runs/gpt2") as run:
             run.commit_async(step, state)
 """
 
-import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+import importlib as _importlib
+import typing as _typing
 
-from ._counters import Counters, Usage
+from . import _native, _public
+from ._counters import Counters
 from ._data import Batches, Dataset, Rows
-from ._debugger import FoldedHit, Hit, Recorded, Replay, Stats
 from ._errors import (
     ClosedError,
     DamageError,
+    DependencyError,
     Error,
     LockedError,
     MemoryLimitError,
@@ -28,11 +28,12 @@ from ._errors import (
     UnsupportedValueError,
     UsageError,
 )
-from ._native import VERSION
-from ._run import Attempt, Difference, PendingCommit, Run, open
-from ._sessions import Session, Sessions, Space, Variable
+from ._open import open
+from ._results import Attempt, Difference, FoldedHit, Hit, Recorded, Replay, Stats, Usage, Variable
+from ._run import PendingCommit, Run
+from ._sessions import Session, Sessions, Space
 
-__version__ = VERSION
+__version__ = _native.VERSION
 __all__ = [
     "Attempt",
     "Batches",
@@ -40,6 +41,7 @@ __all__ = [
     "Counters",
     "DamageError",
     "Dataset",
+    "DependencyError",
     "Difference",
     "Error",
     "FoldedHit",
@@ -65,16 +67,17 @@ __all__ = [
     "Variable",
     "open",
 ]
+_public.publish(__name__, map(globals().get, __all__))
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from . import lightning as lightning
     from . import torch as torch
     from . import transformers as transformers
     from . import xgboost as xgboost
 else:
 
-    def __getattr__(name: str) -> ModuleType:
+    def __getattr__(name: str) -> object:
         # A framework's module, and so the framework, is imported when it is first used.
         if name in ("lightning", "torch", "transformers", "xgboost"):
-            return importlib.import_module(f"{__name__}.{name}")
+            return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

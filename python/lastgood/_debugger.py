@@ -3,80 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _native, _state, _summary
-from ._errors import UsageError, attempt_id, rank_id, warn, whole
+from ._arguments import attempt_id, rank_id, whole
+from ._errors import UsageError, warn
+from ._results import FoldedHit, Hit, Recorded, Replay, Stats
 from ._state import kinds, memory
 
 if TYPE_CHECKING:
     from ._native import _Entry
 
 OnHit = Literal["warn", "stop", "pause"]
-
-
-class Stats(NamedTuple):
-    """A tensor's statistics. The signs, extremes and means are over its finite elements."""
-
-    elements: int
-    nan: int
-    pos_inf: int
-    neg_inf: int
-    zero: int
-    negative: int
-    positive: int
-    min: float
-    max: float
-    mean: float
-    abs_mean: float
-
-
-class Recorded(NamedTuple):
-    """A tensor as it was recorded. `values` is None unless they were kept."""
-
-    step: int
-    op: str
-    dtype: str
-    shape: tuple[int, ...]
-    stats: Stats
-    hash: int
-    values: Any
-
-
-class Hit(NamedTuple):
-    """A watchpoint that fired, with what it measured; or one that could not be judged, with an `error` code."""
-
-    step: int
-    name: str
-    slot: int
-    rank: int
-    watchpoint: int
-    value: float | None
-    error: int
-
-
-class FoldedHit(NamedTuple):
-    """A watchpoint's first hit on a tensor, and its repeats. `lasting` means non-finite from then to the end."""
-
-    step: int
-    name: str
-    slot: int
-    rank: int
-    watchpoint: int
-    value: float | None
-    error: int
-    last_step: int
-    steps: int
-    lasting: bool
-
-
-class Replay(NamedTuple):
-    """What a replay found. `unmatched` lists the conditions that applied to nothing that was recorded."""
-
-    hits: list[FoldedHit]
-    first_bad_step: int | None
-    last_good: int | None
-    unmatched: list[str]
+# The order of the library's rows.
+_HIT = "step", "name", "slot", "rank", "watchpoint", "value", "error"
+_STATS = "count", "nan", "pos_inf", "neg_inf", "zero", "negative", "positive", "min", "max", "mean", "abs_mean"
 
 
 class Debugging:
@@ -135,7 +76,7 @@ class Debugging:
 
     def hits(self, *, attempt: int | None = None) -> list[Hit]:
         """List the hits that the trainer met, by step and in execution order."""
-        return [Hit(*row) for row in self._debugger.hits(attempt_id(attempt))]
+        return [Hit(**_named(_HIT, row)) for row in self._debugger.hits(attempt_id(attempt))]
 
     def replay(self, *conditions: str, attempt: int | None = None) -> Replay:
         """Judge what was recorded against conditions such as `"tensor_too_large:max_gt=100@encoder"`.
@@ -144,8 +85,11 @@ class Debugging:
         """
         texts = [_text(condition, "a condition") for condition in conditions]
         hits, first_bad_step, last_good, unmatched = self._debugger.replay(texts, attempt_id(attempt))
-        folded = [FoldedHit(*first, last_step, steps, lasting) for first, last_step, steps, lasting in hits]
-        return Replay(folded, first_bad_step, last_good, unmatched)
+        folded = [
+            FoldedHit(**_named(_HIT, first), last_step=last_step, steps=steps, lasting=lasting)
+            for first, last_step, steps, lasting in hits
+        ]
+        return Replay(hits=folded, first_bad_step=first_bad_step, last_good=last_good, unmatched=unmatched)
 
     def last_good(self, *, attempt: int | None = None) -> int | None:
         """Return the newest checkpoint before the first live hit and before any lasting NaN or infinity."""
@@ -157,14 +101,15 @@ class Debugging:
         """Return a tensor's last record of `step`, or its newest of all."""
         step = None if step is None else whole(step, "a step")
         slot = whole(slot, "a slot", most=2**32 - 1)
-        at, op, dtype, shape, stats, hash, kept = self._debugger.recorded(
+        at, op, dtype, shape, row, hash, kept = self._debugger.recorded(
             _text(name, "a name"), slot, rank_id(rank), step, attempt_id(attempt)
         )
         values = None if kept is None else _state.read_tensor(kept, as_torch=False)
-        return Recorded(at, op, dtype, tuple(shape), Stats(*stats), hash, values)
+        stats = Stats(**_named(_STATS, row))
+        return Recorded(step=at, op=op, dtype=dtype, shape=tuple(shape), stats=stats, hash=hash, values=values)
 
     def batches(self, step: int, *, rank: int = 0, attempt: int | None = None) -> list[Any]:
-        """List the batches of a watched step, each with its `epoch`, `position` and `indices`."""
+        """List the batches of a watched step, each a dict with its `epoch`, `position` and `indices`."""
         nodes = self._debugger.batches(whole(step, "a step"), rank_id(rank), attempt_id(attempt))
         return [_state.decode_config(node) for node in nodes]
 
@@ -184,6 +129,10 @@ class Debugging:
 
     def _warn(self, *messages: str) -> None:
         warn([*self._native.take_warnings(), *messages])
+
+
+def _named(names: tuple[str, ...], row: tuple[Any, ...]) -> dict[str, Any]:
+    return dict(zip(names, row, strict=True))
 
 
 def _stays_on_device(tensor: Any) -> bool:

@@ -1,11 +1,10 @@
 """Exceptions, grouped by what the caller can do, and warnings."""
 
-import operator
 import os
 import sys
 import warnings
 from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import Any
 
 
 class Error(Exception):
@@ -44,6 +43,10 @@ class MemoryLimitError(UnavailableError):
     """A memory counter's limit would be passed."""
 
 
+class DependencyError(UnavailableError, ImportError):
+    """An optional package is not installed, or its version does not fit."""
+
+
 class ClosedError(Error):
     """The run is closed, or belongs to the process that this one was forked from."""
 
@@ -63,24 +66,3 @@ def warn(messages: Iterable[str]) -> None:
         frame, level = frame.f_back, level + 1
     for message in messages:
         warnings.warn(message, RunWarning, stacklevel=level)
-
-
-def attempt_id(attempt: int | None) -> int | None:
-    """Check the `attempt` argument of a call that reads a timeline."""
-    return None if attempt is None else whole(attempt, "an attempt", most=2**32 - 1)
-
-
-def rank_id(rank: int) -> int:
-    """Check a `rank` argument."""
-    return whole(rank, "a rank", most=2**32 - 1)
-
-
-def whole(value: SupportsIndex, what: str, least: int = 0, most: int = 2**63 - 1) -> int:
-    """Return `value` as an int, or refuse it as `what`."""
-    try:
-        number = operator.index(value)
-    except TypeError:
-        number = None
-    if number is None or not least <= number <= most:
-        raise UsageError(f"{what} must be a whole number from {least} to {most}, not {value!r}")
-    return number

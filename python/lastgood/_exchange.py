@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from . import _native, _torch_files
-from ._errors import NotFoundError, UsageError, attempt_id, warn, whole
+from ._arguments import attempt_id, path_of, whole
+from ._errors import NotFoundError, UsageError, warn
 
 Format = Literal["safetensors", "npy", "npz", "torch", "tensorboard", "csv", "jsonl"]
 
@@ -39,7 +40,7 @@ class Exchange:
             key: the part of the state to put the file's contents under, such as `"model"`.
             format: the kind of file, if its name does not say.
         """
-        file = _path(path)
+        file = Path(path_of(path, "a file's path"))
         if self._place[1] > 1:
             raise UsageError("import a file before the job starts, or on one rank with distributed=False")
         if not file.exists():
@@ -76,7 +77,7 @@ class Exchange:
             scalars: the names of the scalars to write; by default, all.
             format: the kind of file, if its name does not say.
         """
-        file, attempt = _path(path), attempt_id(attempt)
+        file, attempt = Path(path_of(path, "a file's path")), attempt_id(attempt)
         kind = _format(file, format, importing=False)
         if kind in _SCALAR_FORMATS:
             _refuse(kind, step=step, key=key, max_shard_size=max_shard_size)
@@ -90,12 +91,6 @@ class Exchange:
         else:
             size = None if max_shard_size is None else whole(max_shard_size, "max_shard_size, in bytes,")
             _native.Exchange.export_tensors(checkpoint, file, kind, key, size)
-
-
-def _path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise UsageError(f"a file's path must be a str or a Path, not {path!r}")
-    return Path(os.path.expanduser(path))
 
 
 def _format(path: Path, given: str | None, importing: bool) -> str:

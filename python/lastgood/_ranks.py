@@ -6,18 +6,17 @@ and `destroy_process_group` does not cut off a commit under way.
 
 from __future__ import annotations
 
-import itertools
-import os
 import sys
 import time
+import uuid
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from ._errors import UnavailableError, UsageError, warn, whole
+from ._arguments import whole
+from ._errors import UnavailableError, UsageError, warn
 
 _WARN_AFTER_SECONDS = 30
-_openings = itertools.count()
 
 
 def distributed() -> Any:
@@ -51,14 +50,14 @@ class Ranks:
 
     def __init__(self, timeout: float) -> None:
         dist = distributed()
-        (self.rank, self.size), self.timeout = place(), timeout
-        # torchrun keeps its store when it restarts the job.
-        prefix = f"lastgood/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_openings)}"
-        store = dist.PrefixStore(prefix, dist.distributed_c10d._get_default_store())
-        self._await_all(store)
+        (self.rank, self.world_size), self.timeout = place(), timeout
+        store = dist.PrefixStore("lastgood", dist.distributed_c10d._get_default_store())
+        store = dist.PrefixStore(self._meet(store), store)
         try:
             self._groups = [
-                dist.ProcessGroupGloo(dist.PrefixStore(name, store), self.rank, self.size, timedelta(seconds=timeout))
+                dist.ProcessGroupGloo(
+                    dist.PrefixStore(name, store), self.rank, self.world_size, timedelta(seconds=timeout)
+                )
                 for name in ("rounds", "stop")
             ]
         except RuntimeError as error:
@@ -67,12 +66,14 @@ class Ranks:
     def gather(self, message: bytes, timeout: float) -> list[bytes]:
         if self.rank:
             return self._with_each([0], timeout, lambda rank, deadline: self._send(rank, message, deadline))
-        return [message, *self._with_each(list(range(1, self.size)), timeout, self._receive)]
+        return [message, *self._with_each(list(range(1, self.world_size)), timeout, self._receive)]
 
     def broadcast(self, message: bytes, timeout: float) -> list[bytes]:
         if self.rank:
             return self._with_each([0], timeout, self._receive)
-        self._with_each(list(range(1, self.size)), timeout, lambda rank, deadline: self._send(rank, message, deadline))
+        self._with_each(
+            list(range(1, self.world_size)), timeout, lambda rank, deadline: self._send(rank, message, deadline)
+        )
         return [message]
 
     def any(self, flag: bool) -> bool:
@@ -92,10 +93,27 @@ class Ranks:
         """Drop the connections, so that a rank which still waits for this one fails at once."""
         self._groups.clear()
 
-    def _await_all(self, store: Any) -> None:
-        store.set(str(self.rank), "")
-        began, warned, missing = time.monotonic(), False, list(range(self.size))
-        while missing := list(itertools.dropwhile(lambda rank: store.check([str(rank)]), missing)):
+    def _meet(self, store: Any) -> str:
+        """Wait for every rank, and agree on a prefix that no earlier opening has used.
+
+        torchrun keeps its store when it restarts a job, and its hosts count restarts differently. So each rank
+        asks under a random name, and rank 0 answers with its own, which is the prefix.
+        """
+        own, prefix = uuid.uuid4().hex, ""
+        store.set(f"asks/{self.rank}", own)
+        began, warned, missing = time.monotonic(), False, list(range(self.world_size))
+        while True:
+            if self.rank == 0:
+                for rank in missing:
+                    if store.check([f"asks/{rank}"]):
+                        store.set(f"answers/{store.get(f'asks/{rank}').decode()}", own)
+            if not prefix and store.check([f"answers/{own}"]):
+                prefix = store.get(f"answers/{own}").decode()
+                store.set(f"{prefix}/{self.rank}", "")
+            while prefix and missing and store.check([f"{prefix}/{missing[0]}"]):
+                del missing[0]
+            if not missing:
+                return prefix
             waited = time.monotonic() - began
             message = (
                 f"rank {missing[0]} has not opened the run after {waited:.0f} s. Every rank must call "
@@ -125,7 +143,8 @@ class Ranks:
     def _send(self, rank: int, message: bytes, deadline: float) -> None:
         import torch
 
-        for part in len(message).to_bytes(8, "little"), message:
+        # `frombuffer` refuses an empty buffer.
+        for part in filter(None, (len(message).to_bytes(8, "little"), message)):
             _finish(self._groups[0].send([torch.frombuffer(bytearray(part), dtype=torch.uint8)], rank, 0), deadline)
 
     def _receive(self, rank: int, deadline: float) -> bytes:
@@ -136,7 +155,8 @@ class Ranks:
             _finish(self._groups[0].recv([torch.frombuffer(buffer, dtype=torch.uint8)], rank, 0), deadline)
             return bytes(buffer)
 
-        return part(int.from_bytes(part(8), "little"))
+        size = int.from_bytes(part(8), "little")
+        return part(size) if size else b""
 
 
 def _finish(work: Any, deadline: float) -> None:

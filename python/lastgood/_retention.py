@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ._errors import UsageError, whole
+from ._arguments import whole
+from ._errors import UsageError
 
 if TYPE_CHECKING:
     from ._native import _Retention

@@ -1,4 +1,4 @@
-"""Opening a run, and the calls of a training loop."""
+"""An open run: its checkpoints and its life."""
 
 from __future__ import annotations
 
@@ -8,50 +8,23 @@ import weakref
 from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Literal, NamedTuple, SupportsFloat
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from . import _native, _ranks, _signals, _state
+from ._arguments import attempt_id, path_of, rank_id, whole
 from ._counters import Counters
 from ._data import Datasets
 from ._debugger import Debugging
-from ._errors import LockedError, NotFoundError, UsageError, attempt_id, rank_id, warn, whole
+from ._errors import NotFoundError, UsageError
 from ._exchange import Exchange
 from ._progress import Progress
-from ._retention import retention
+from ._results import Attempt, Difference
+from ._scalars import Scalars
 from ._sessions import Sessions
-
-_writers: weakref.WeakValueDictionary[str, Run] = weakref.WeakValueDictionary()
-
-
-class Difference(NamedTuple):
-    """A value that a repeated step did not log again."""
-
-    step: int
-    name: str
-    before: float
-    now: float
-    rank: int
-
-
-class Attempt(NamedTuple):
-    """One stretch of training. `repeated` counts the earlier attempt's values that it logged again, bit for bit.
-
-    `forked_from` is the parent's path, for the attempt that a fork began with.
-    """
-
-    id: int
-    resumed_from: int | None
-    config: Any
-    repeated: int
-    difference: Difference | None
-    forked_from: Path | None
 
 
 class PendingCommit:
-    """A commit that is being written. Dropping this does not cancel it."""
+    """A commit that is being written, from `run.commit_async`. Dropping this does not cancel it."""
 
     def __init__(self, pending: _native.Pending) -> None:
         self._pending = pending
@@ -65,67 +38,7 @@ class PendingCommit:
         self._pending.wait()
 
 
-def open(
-    path: str | os.PathLike[str],
-    *,
-    readonly: bool = False,
-    config: Any = None,
-    keep_last: int | None = None,
-    keep_every: int | None = None,
-    keep_best: tuple[str, Literal["min", "max"]] | None = None,
-    compress: bool = False,
-    handle_signals: bool = False,
-    distributed: bool = True,
-    timeout: float = 1800,
-) -> Run:
-    """Open the run in the folder `path`. For a writer, a missing or empty folder becomes a new run.
-
-    Opening a run for writing again in one process, as a notebook does, closes the old writer.
-
-    Once `torch.distributed` has a process group, every rank opens the run, and then calls `resume`,
-    `commit`, `commit_async`, `stop_requested` and `close` at the same points.
-
-    By default every checkpoint is kept. With any `keep_` rule, those that no rule names are removed after
-    each commit, except the newest, the best and the last good one.
-
-    Args:
-        readonly: follow the run without writing in it, even while it is being trained.
-        config: the job's settings, such as `vars(args)`. A change from the last attempt draws a warning.
-        keep_last: keep this many of the newest checkpoints.
-        keep_every: keep the checkpoints whose step is a multiple of this.
-        keep_best: keep the checkpoint with the best value of a scalar at its step, as in `("val_loss", "min")`.
-        compress: compress the tensors that this handle commits, without loss.
-        handle_signals: let SIGTERM and SIGUSR1 set `stop_requested` instead of ending the process.
-        distributed: pass False to write a run from this rank alone.
-        timeout: how many seconds a rank waits for the others before it fails.
-    """
-    path = _run_path(path)
-    keep = retention(keep_last, keep_every, keep_best, readonly)
-    if not isinstance(timeout, int | float) or not 0 < timeout <= 1e8:
-        raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}")
-    if handle_signals:
-        _signals.check_thread()
-    stored_config = None if config is None else _state.encode_config(config)
-    if not readonly and (old := _writers.get(os.path.realpath(path))):
-        old.close()
-    ranks = _ranks.Ranks(timeout) if distributed and not readonly and _ranks.place()[1] > 1 else None
-    transport = (ranks.rank, ranks.size, ranks.timeout, ranks) if ranks else None
-    try:
-        native = _native.Run(
-            path, readonly=readonly, config=stored_config, keep=keep, compress=bool(compress), ranks=transport
-        )
-    except LockedError as error:
-        if "LOCAL_RANK" in os.environ and not _ranks.distributed():
-            raise LockedError(f"{error}. With several ranks, call init_process_group before lastgood.open") from None
-        raise
-    run = Run(native, ranks, handle_signals)
-    if not readonly:
-        _writers[os.path.realpath(path)] = run
-    run._warn()
-    return run
-
-
-class Run(Debugging, Datasets, Exchange):
+class Run(Scalars, Debugging, Datasets, Exchange):
     """A training run, from `lastgood.open`. It closes at the end of a `with` block, or at a normal exit.
 
     Calls that take `attempt` read the timeline as it stood when that attempt ended.
@@ -134,7 +47,7 @@ class Run(Debugging, Datasets, Exchange):
     def __init__(self, native: _native.Run, ranks: _ranks.Ranks | None, handle_signals: bool) -> None:
         super().__init__(native)
         self._ranks = ranks
-        self._place = (ranks.rank, ranks.size) if ranks else (0, 1)
+        self._place = (ranks.rank, ranks.world_size) if ranks else (0, 1)
         self._progress = Progress()
         self._stop = self._debugger.request_stop
         if handle_signals:
@@ -258,7 +171,7 @@ class Run(Debugging, Datasets, Exchange):
         It has the data sets, and the history and checkpoints up to `step`: a number, `"good"`, `"best"`, or
         by default the newest. It shares this run's packs by hard links, unless `copy` is set.
         """
-        path = _run_path(path)
+        path = path_of(path, "a run's path")
         self._native.fork(path, step, bool(copy), attempt_id(attempt))
         self._warn()
         return Path(path).absolute()
@@ -267,38 +180,17 @@ class Run(Debugging, Datasets, Exchange):
         """List the steps of the timeline's checkpoints, ascending."""
         return self._native.steps(attempt_id(attempt))
 
-    def log(self, step: int, values: Mapping[str, SupportsFloat], *, gauge: bool = False) -> None:
-        """Log numbers, or tensors of one element, for a step. They are durable within a second.
-
-        After a resume, repeated steps are compared with their old values. Pass `gauge=True` for
-        timings and the like, which need not repeat.
-        """
-        if type(values) is not dict or not _FLOAT.issuperset(map(type, values.values())):
-            values = _numbers(values)
-        try:
-            messages = self._native.log(step, values, gauge)
-        except (TypeError, OverflowError, UnicodeError):
-            whole(step, "a step")
-            raise UsageError(f"the names of scalars must be strings, and these are {list(values)!r}") from None
-        self._progress.step = step
-        if messages:
-            warn(messages)
-
-    def scalars(
-        self, name: str, *, rank: int = 0, attempt: int | None = None
-    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """Return a scalar's steps, ascending and each once, and its values."""
-        steps, values = self._native.scalars(name, attempt_id(attempt), rank_id(rank))
-        return np.frombuffer(steps, np.int64), np.frombuffer(values, np.float64)
-
-    def scalar_names(self, *, rank: int = 0, attempt: int | None = None) -> list[str]:
-        """List the names of the timeline's scalars."""
-        return self._native.scalar_names(attempt_id(attempt), rank_id(rank))
-
     def attempts(self) -> list[Attempt]:
         """List the attempts. Each resume starts one."""
         return [
-            Attempt(id, step, _state.decode_config(config), repeated, difference and Difference(*difference), parent)
+            Attempt(
+                id=id,
+                resumed_from=step,
+                config=_state.decode_config(config),
+                repeated=repeated,
+                difference=difference and _difference(*difference),
+                forked_from=parent,
+            )
             for id, step, config, repeated, difference, parent in self._native.attempts()
         ]
 
@@ -341,7 +233,8 @@ class Run(Debugging, Datasets, Exchange):
         self._warn()
 
 
-_FLOAT = frozenset([float])
+def _difference(step: int, name: str, before: float, now: float, rank: int) -> Difference:
+    return Difference(step=step, name=name, rank=rank, before=before, now=now)
 
 
 def _close_unattended(native: _native.Run, stop: Callable[[], None]) -> None:
@@ -353,29 +246,9 @@ def _close_unattended(native: _native.Run, stop: Callable[[], None]) -> None:
         _signals.forget(stop)
 
 
-def _run_path(path: str | os.PathLike[str]) -> str:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise UsageError(f"a run's path must be a str or a Path, not {path!r}")
-    return os.path.expanduser(path)
-
-
 def _check_state(state: object, kind: type) -> None:
     if not isinstance(state, kind):
         raise UsageError(f'the state must be a dict, such as {{"model": model}}, not a {type(state).__name__}')
-
-
-def _numbers(values: Mapping[str, Any]) -> dict[str, float]:
-    if not isinstance(values, Mapping):
-        raise UsageError(f'log takes a step and a dict, such as {{"loss": loss}}, not a {type(values).__name__}')
-    numbers = {}
-    for name, value in values.items():
-        try:
-            # `item` also takes a tensor that needs a gradient, without torch's warning.
-            number = value.item() if hasattr(value, "item") else value
-            numbers[name] = number.__float__()
-        except (AttributeError, OverflowError, RuntimeError, TypeError, ValueError):
-            raise UsageError(f"cannot log {name!r}: it is a {type(value).__name__} that is not one number") from None
-    return numbers
 
 
 def _device_memory() -> int:

@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import _native, _state
-from ._errors import NotFoundError, UsageError, whole
+from ._arguments import whole
+from ._errors import NotFoundError, UsageError
+from ._results import Variable
 
 Key = int | tuple[int, int]
-
-
-class Variable(NamedTuple):
-    """A listed variable. A placeholder has no dtype or shape, and a size of 0."""
-
-    key: tuple[int, int]
-    name: str | None
-    dtype: str | None
-    shape: tuple[int, ...] | None
-    size: int
 
 
 class Space:
@@ -39,9 +31,9 @@ class Space:
     def variables(self) -> list[Variable]:
         """List the variables, by key."""
         return [
-            Variable(key, name, tensor.dtype, tuple(tensor.shape), tensor.size)
+            Variable(key=key, name=name, dtype=tensor.dtype, shape=tuple(tensor.shape), size_bytes=tensor.size)
             if tensor
-            else Variable(key, name, None, None, 0)
+            else Variable(key=key, name=name, dtype=None, shape=None, size_bytes=0)
             for key, name, tensor in self._space().variables()
         ]
 

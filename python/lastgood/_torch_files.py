@@ -12,6 +12,7 @@ from typing import Any
 
 from . import _native
 from ._errors import NotFoundError, UnavailableError, UsageError
+from ._frameworks import require
 from ._state.decode import Decoder, decoding, top_level
 from ._state.encode import Captured
 
@@ -103,8 +104,4 @@ def _load(path: Path) -> Any:
 
 
 def _torch() -> Any:
-    try:
-        import torch
-    except ImportError as error:
-        raise UsageError("a torch.save file needs PyTorch; install torch, or use safetensors") from error
-    return torch
+    return require("torch", "a torch.save file")

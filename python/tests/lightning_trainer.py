@@ -117,5 +117,5 @@ def validation():
 
 def train(path, *callbacks, options=None, **settings):
     trainer = make_trainer(LearningRateMonitor("step"), *callbacks, **settings)
-    attached = lastgood.lightning.attach(trainer, path, every=5, **options or {})
+    attached = lastgood.lightning.attach(trainer, path, commit_every=5, **options or {})
     return fit(trainer), attached

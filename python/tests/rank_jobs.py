@@ -6,12 +6,15 @@ import time
 import traceback
 import warnings
 
+import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import distribute_tensor
+from torch.distributed.tensor.placement_types import _StridedShard
 
 import lastgood
 import lastgood._ranks
@@ -23,6 +26,8 @@ SAMPLES = 45
 def main(job, rank, size, rendezvous, answer, arguments):
     os.environ.update(GLOO_SOCKET_IFNAME="lo", RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(size))
     os.environ.update(LOCAL_WORLD_SIZE=str(size), MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
+    # Each host of a torchrun job counts only the restarts that its own workers caused.
+    os.environ.update(TORCHELASTIC_RESTART_COUNT=str(rank))
     warnings.simplefilter("error", lastgood.RunWarning)
     torch.set_num_threads(1)
     dist.init_process_group("gloo", init_method=f"file://{rendezvous}", rank=rank, world_size=size)
@@ -167,6 +172,87 @@ def load_sharded(folder):
             seen += loader.last_batch.indices
         results.append((whole, seen))
     return results
+
+
+def _tied(seed):
+    """The tied weight has one row, so rank 1 has no shard of it."""
+    torch.manual_seed(seed)
+    model = nn.Sequential(nn.Linear(6, 5), nn.Linear(5, 1), nn.Linear(1, 5), nn.Linear(5, 1))
+    model[3].weight = model[1].weight
+    return model
+
+
+def _mesh():
+    return dist.init_device_mesh("cpu", (dist.get_world_size(),))
+
+
+def _weights(model):
+    return {name: weight.full_tensor().clone() for name, weight in model.state_dict().items()}
+
+
+def tied_shards(folder):
+    model, other = (fully_shard(_tied(seed), mesh=_mesh()) for seed in (0, 1))
+    with lastgood.open(folder / "tied") as run:
+        whole = _weights(model)
+        run.commit(1, {"model": model})
+        run.commit(2, {"model": {name: weight + 1 for name, weight in whole.items() if name != "3.weight"}})
+        run.commit(3, {"model": {**whole, "3.weight": whole["3.weight"] + 1}})
+        for step in 1, 2:
+            run.load(step, into={"model": other})
+            assert all(torch.equal(weight, whole[name] + (step - 1)) for name, weight in _weights(other).items())
+        with pytest.raises(lastgood.Error, match="tied to"):
+            run.resume({"model": other})
+        scattered = distribute_tensor(torch.arange(8.0), _mesh(), [_StridedShard(0, split_factor=2)])
+        with pytest.raises(lastgood.UnsupportedValueError, match="redistribute"):
+            run.commit(4, {"x": scattered})
+
+
+def saves_in_the_background(folder):
+    model, optimizer, loader = _sharded()
+    update(model, optimizer, next(loader))
+    with lastgood.open(folder / "background") as run:
+        saved, parts = _whole(model, optimizer), _parts(model, optimizer, loader)
+        future = dcp.async_save(parts, storage_writer=StorageWriter(run, 1), process_group=dist.new_group())
+        drawn = torch.rand(3)
+        update(model, optimizer, next(loader))
+        future.result()
+        dcp.load(parts := _parts(model, optimizer, loader), storage_reader=StorageReader(run, resume=True))
+        assert torch.equal(torch.rand(3), drawn) and loader.position == 1
+        set_state_dict(model, optimizer, model_state_dict=parts["model"], optim_state_dict=parts["optimizer"])
+        assert all(map(torch.equal, _whole(model, optimizer), saved))
+
+
+def watched(folder):
+    for way, model in ("ddp", nn.parallel.DistributedDataParallel(network(nn.LayerNorm))), ("fsdp", _sharded()[0]):
+        optimizer = torch.optim.AdamW(model.parameters())
+        with lastgood.open(folder / way) as run:
+            lastgood.torch.watch(run, model, optimizer, values=True)
+            for _ in range(2):
+                with torch.no_grad():
+                    model(torch.ones(2, 6))
+                update(model, optimizer, torch.randn(2, 6))
+            run.commit(2, {})
+            weight = next(model.parameters())
+            held = {"0.weight": weight.detach(), "gradients/0.weight": weight.grad}
+            for name, tensor in held.items():
+                tensor = tensor.to_local() if way == "fsdp" else tensor
+                assert {run.recorded(name, step, rank=run.rank).shape for step in (1, 2)} == {tensor.shape}
+                if way == "fsdp" or name == "0.weight":
+                    assert run.recorded(name, rank=run.rank).values.tolist() == tensor.tolist()
+            assert run.recorded("0", rank=run.rank).step == 2
+
+
+def stored_rows(folder):
+    with lastgood.open(folder / "rows") as run:
+        numbers = torch.arange(float(SAMPLES)).numpy()
+        data = run.import_dataset("train", numbers[:, None], labels=numbers, page_bytes=64)
+        with pytest.raises(lastgood.UsageError, match="one rank's part"):
+            Loader(run.dataset("train", rank=run.rank, world_size=2), 4)
+        state = {"loader": Loader(data, 4)}
+        seen = next(state["loader"]).labels.tolist()
+        run.commit(1, state)
+        run.resume(state := {"loader": Loader(data, 4)})
+        return seen + [label for batch in state["loader"] for label in batch.labels.tolist()]
 
 
 def under_transformers(folder, kill_at=None):

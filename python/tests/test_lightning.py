@@ -205,7 +205,7 @@ def test_what_cannot_work_is_refused():
     refused("ModelParallelStrategy writes", job.make_trainer(strategy=ModelParallelStrategy()))
     refused("takes a lightning.Trainer", torch.nn.Identity())
     refused("a run or its path", job.make_trainer(), None)
-    refused("every", job.make_trainer(), every=0)
+    refused("commit_every", job.make_trainer(), commit_every=0)
     with lastgood.open("run") as run:
         refused("keep_last", job.make_trainer(), run, keep_last=1)
         refused("pass the run's path", job.make_trainer(strategy="ddp", devices=2), run)

@@ -122,7 +122,9 @@ def test_a_far_place_in_a_huge_dataset_loads_only_its_batch():
     loader.load_state_dict({**loader.state_dict(), "epoch": 5, "samples": 660_000 * 32})
     assert loader.last_batch is None
     next(loader)
-    assert [loader.last_batch] == [(5, 660_000, tuple(indices)) for indices in loaded]
+    assert [loader.last_batch] == [
+        lastgood.torch.BatchInfo(epoch=5, position=660_000, indices=tuple(indices)) for indices in loaded
+    ]
     assert loader.position == 660_001
 
 

@@ -107,6 +107,16 @@ def test_shards_of_four_ranks_load_equal_on_two_and_on_one(tmp_path):
         assert_equal([weight.detach() for weight in model.parameters()], whole[:6])
 
 
+@pytest.mark.parametrize("job", [rank_jobs.tied_shards, rank_jobs.saves_in_the_background, rank_jobs.watched])
+def test_wrapped_and_sharded_models(tmp_path, job):
+    assert launch(2, job, tmp_path) == [None, None]
+
+
+def test_ranks_share_a_stored_data_set_across_a_resume(tmp_path):
+    first, second = launch(2, rank_jobs.stored_rows, tmp_path)
+    assert sorted(first + second) == list(range(rank_jobs.SAMPLES))
+
+
 @pytest.mark.parametrize(("job", "kill_at"), [(rank_jobs.under_transformers, 4), (rank_jobs.under_lightning, 14)])
 def test_a_framework_on_two_ranks_resumes_to_the_same_bits(tmp_path, job, kill_at):
     expected = launch(2, job, tmp_path / "calm")

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ def test_statistics_and_values(run):
     grid = np.arange(12, dtype=">i4").reshape(3, 4).T
     run.record(1, {"x": np.array(MIXED)})
     run.record(2, {"strided": grid, "dense": grid.astype("<i4", order="C")}, values=True)
-    assert run.recorded("x").stats == (6, 1, 1, 0, 1, 1, 2, -2, 4, 0.75, 1.75)
+    assert astuple(run.recorded("x").stats) == (6, 1, 1, 0, 1, 1, 2, -2, 4, 0.75, 1.75)
     assert run.recorded("x").values is None
     assert run.recorded("strided").hash == run.recorded("dense", 2).hash
     assert np.array_equal(run.recorded("strided").values, grid)
@@ -40,9 +41,9 @@ def test_hits_warn_stop_and_replay(run):
         run.record(3, {"a": np.full(3, 3)})
     run.commit(3, {})
     assert run.stop_requested
-    assert run.hits() == [(3, "a", 0, 0, large, 3.0, 0)]
+    assert run.hits() == [lastgood.Hit(step=3, name="a", slot=0, rank=0, watchpoint=large, value=3.0, error=0)]
     assert run.recorded("a").values.tolist() == [3, 3, 3]
-    assert [hit[:7] for hit in run.replay(run.watchpoints()[large]).hits] == run.hits()
+    assert [astuple(hit)[:7] for hit in run.replay(run.watchpoints()[large]).hits] == list(map(astuple, run.hits()))
     assert run.last_good() == 2
     assert run.watch("recommended") == list(run.watchpoints())[1:]
     run.unwatch()
@@ -120,7 +121,7 @@ def test_the_device_path_agrees_with_the_host(run, monkeypatch, name):
     monkeypatch.setattr(_summary, "CHUNK", 64)
     run.record(3, {"x": x}, values=True)
     host, whole, chunked = (run.recorded("x", step) for step in (1, 2, 3))
-    assert chunked.stats == pytest.approx(host.stats, rel=1e-6)
+    assert astuple(chunked.stats) == pytest.approx(astuple(host.stats), rel=1e-6)
     assert host.hash != whole.hash == chunked.hash != run.recorded("swapped").hash
     kept = [torch.as_tensor(record.values).view(torch.uint8) for record in (host, chunked)]
     assert torch.equal(*kept)

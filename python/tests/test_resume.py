@@ -118,7 +118,7 @@ def test_a_loop_that_forgets_its_loader_is_warned_once(start, tmp_path):
     for part in ("step 3", "loss", str(before), str(now), "data loader", TRAINER.name):
         assert part in warning
     with lastgood.open(path, readonly=True) as run:
-        assert run.attempts()[-1].difference == (3, "loss", before, now)
+        assert run.attempts()[-1].difference == lastgood.Difference(step=3, name="loss", rank=0, before=before, now=now)
 
 
 def test_the_digits_example_survives_kills(start, tmp_path):

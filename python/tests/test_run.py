@@ -41,7 +41,7 @@ def test_a_normal_exit_waits_for_the_commit_and_an_exception_marks_a_crash(tmp_p
     assert script(source + "; 1 / 0", tmp_path / "b").returncode == 1
     shown = [show(tmp_path / name) for name in "ab"]
     assert [(run["status"], run["checkpoint"]) for run in shown] == [("finished", 7), ("crashed", 7)]
-    assert shown[0]["checkpoints"][0]["host_memory"] > 40_000_000
+    assert shown[0]["checkpoints"][0]["host_memory_bytes"] > 40_000_000
 
 
 def test_a_hundred_asynchronous_commits_hold_one_copy(tmp_path):
@@ -157,7 +157,7 @@ def test_counters_refuse_past_the_limit_and_return_with_the_checkpoint(tmp_path)
             run.counters.reserve(0, "device", 41)
         run.counters.reserve(0, "device", 40)
         run.resume({})
-        assert run.counters.usage(0) == (60, 100, 100)
+        assert run.counters.usage(0) == lastgood.Usage(used_bytes=60, peak_bytes=100, limit_bytes=100)
 
 
 def test_a_forked_child_cannot_disturb_the_run(tmp_path):

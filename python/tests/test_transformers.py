@@ -168,10 +168,20 @@ def test_early_stopping_keeps_its_count_and_its_verdict(tmp_path, rebuilt):
         assert trainer.state.global_step == 15
 
 
-@pytest.mark.parametrize("version", ["4.57.1", "5.2.7", "5.270.0", "6.0.0"])
-def test_other_versions_are_refused(tmp_path, monkeypatch, version):
-    monkeypatch.setattr("lastgood.transformers._support.transformers.__version__", version)
-    with pytest.raises(lastgood.UsageError, match=f"this is {version}; run: pip install"):
+@pytest.mark.parametrize("version", ["4.57.1", "5.2.7"])
+def test_older_versions_are_refused(tmp_path, monkeypatch, version):
+    monkeypatch.setattr("transformers.__version__", version)
+    with pytest.raises(lastgood.DependencyError, match=f"this is {version}; run: pip install"):
+        build(tmp_path, tmp_path / "run")
+
+
+@pytest.mark.parametrize("version", ["5.270.0", "6.0.0.dev0"])
+def test_a_newer_version_warns_and_is_refused_once_a_hook_is_gone(tmp_path, monkeypatch, version):
+    monkeypatch.setattr("transformers.__version__", version)
+    with pytest.warns(lastgood.RunWarning, match=f"tested with transformers 5.27, and this is {version}"):
+        build(tmp_path, tmp_path / "run")
+    monkeypatch.delattr(transformers.Trainer, "_run_epoch")
+    with pytest.raises(lastgood.DependencyError, match="_run_epoch"):
         build(tmp_path, tmp_path / "run")
 
 

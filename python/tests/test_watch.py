@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -182,4 +183,4 @@ def test_another_process_steers_the_trainer(run, tmp_path):
     assert watcher.step == fault + 1
     assert (run.hits()[0].step, run.hits()[0].name) == (fault, "4")
     assert (run.recorded("4").values == 4321).all()
-    assert [hit[:7] for hit in run.replay(condition).hits] == run.hits()
+    assert [astuple(hit)[:7] for hit in run.replay(condition).hits] == list(map(astuple, run.hits()))

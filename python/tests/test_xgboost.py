@@ -98,7 +98,9 @@ def test_groups_that_span_pages_stay_whole(tmp_path):
     weights, margins = np.arange(1, len(GROUPS) + 1), np.linspace(0, 1, 600, dtype=np.float32)
     with lastgood.open(tmp_path / "run") as run:
         synthetic(run, groups=GROUPS, weights=np.repeat(weights, GROUPS), base_margins=margins)
-        matrix = xgboost.ExtMemQuantileDMatrix(lastgood.xgboost.DataIter(run.dataset("train"), tmp_path / "cache"))
+        matrix = xgboost.ExtMemQuantileDMatrix(
+            lastgood.xgboost.DataIter(run.dataset("train"), cache_prefix=tmp_path / "cache")
+        )
         assert matrix.get_group().tolist() == GROUPS
         assert np.array_equal(matrix.get_weight(), weights)
         assert np.array_equal(matrix.get_label(), Y) and np.array_equal(matrix.get_base_margin(), margins)

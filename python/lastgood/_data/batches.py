@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .. import _native
-from .._errors import MismatchError, UsageError, warn, whole
+from .._arguments import whole
+from .._errors import MismatchError, UsageError, warn
 from .rows import Rows, rows_of
 
 _MAX_SEED = 2**64 - 1

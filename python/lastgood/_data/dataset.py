@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._errors import MismatchError, whole
+from .._arguments import whole
+from .._errors import MismatchError
 from .batches import Batches
 from .rows import Rows, info_of, rows_of, sparse
 

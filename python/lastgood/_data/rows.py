@@ -1,13 +1,11 @@
 """Rows as the library hands them over, and as NumPy and SciPy hold them."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import UnavailableError
+from .._frameworks import require
 
 if TYPE_CHECKING:
     from .._native import _Info, _Page
@@ -16,7 +14,10 @@ ENTRY = np.dtype([("index", "<u4"), ("value", "<f4")])
 
 
 class Rows(NamedTuple):
-    """A page or a batch. A field that the data set lacks is None. Label lists are a list of arrays."""
+    """A page or a batch. A field that the data set lacks is None. Label lists are a list of arrays.
+
+    It is a tuple, so that frameworks move it to a device as they do any batch. It will always have these five fields.
+    """
 
     features: Any
     labels: Any
@@ -27,14 +28,10 @@ class Rows(NamedTuple):
 
 def sparse() -> Any:
     """Import `scipy.sparse`."""
-    try:
-        import scipy.sparse
-    except ImportError:
-        raise UnavailableError("sparse matrices need SciPy; run `pip install scipy`") from None
-    return scipy.sparse
+    return require("scipy.sparse", "a sparse matrix")
 
 
-def info_of(info: _Info) -> Rows:
+def info_of(info: "_Info") -> Rows:
     """Convert everything but the features."""
     labels: Any = _column(info[0], np.float32)
     if info[1]:
@@ -43,7 +40,7 @@ def info_of(info: _Info) -> Rows:
     return Rows(None, labels, _column(info[2], np.float32), _column(info[3], np.float32), _column(info[4], np.uint64))
 
 
-def rows_of(page: _Page, columns: int, dense: bool = False) -> Rows:
+def rows_of(page: "_Page", columns: int, dense: bool = False) -> Rows:
     """Convert a page whose indices are all below `columns`."""
     offsets, entries = np.frombuffer(page[0], np.int64), np.frombuffer(page[1], ENTRY)
     shape = len(offsets) - 1, columns

@@ -9,11 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _native, _ranks
-from .._errors import DamageError, NotFoundError, UnavailableError, UsageError, warn, whole
+from .._arguments import StrPath, path_of, whole
+from .._errors import DamageError, NotFoundError, UnavailableError, UsageError, warn
 from .dataset import Dataset
 from .matrix import Matrix
-
-StrPath = str | os.PathLike[str]
 
 
 class Datasets:
@@ -95,9 +94,7 @@ class Datasets:
 
     def set_topology(self, path: StrPath | None = None) -> None:
         """Store the computers that a TOML file describes, or this computer's cores and sockets."""
-        if path is not None and not isinstance(path, str | os.PathLike):
-            raise UsageError(f"a topology is the path of a TOML file, not {path!r}")
-        file = None if path is None else os.path.expanduser(path)
+        file = None if path is None else path_of(path, "the path of a topology's TOML file")
         self._native.on_rank_zero(lambda: self._native.datasets().set_topology(file))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _native
 from .._errors import Error, UnsupportedValueError
-from . import dtypes, generators, kinds, memory
+from . import dtypes, enums, generators, kinds, memory
 from .kinds import Node
 
 
@@ -57,13 +57,14 @@ def contents(node: Node) -> Node:
 class Decoder:
     """Makes values. Their tensors are empty until `reads` has run.
 
-    `device` is where the tensors that came from a GPU go.
+    `device` is where the tensors that came from a GPU go. `simplified` says which values lost their class.
     """
 
     def __init__(self, checkpoint: _native.Checkpoint, device: str = "cpu") -> None:
         self.sources = dict(checkpoint.tensors())
         self.reads = memory.Reads()
         self.made: dict[str, Any] = {}
+        self.simplified: set[str] = set()
         self._wrapped: dict[tuple[str, bool, bool], Any] = {}
         self._device = device
 
@@ -82,7 +83,7 @@ class Decoder:
         """Return the nodes in a mapping or a sequence, and None for anything else."""
         node = contents(node)
         tag = tag_of(node)
-        if tag in ("OrderedDict", "Counter", "defaultdict", "state_dict", "deque", "namedtuple"):
+        if tag in ("OrderedDict", "Counter", "defaultdict", "state_dict", "deque", "namedtuple", "mapping"):
             return self.children(node[1][0])
         if tag == "map":
             return {self.value(key): value for key, value in node[1]}
@@ -96,6 +97,8 @@ class Decoder:
             return self._tensor(stored)
         if tag_of(node) in ("object", "optimizer"):
             return self.value(contents(node))
+        if tag_of(node) == "enum":
+            return self._member(*self.value(node[1]))
         children = self.children(node)
         if isinstance(children, dict):
             return self.container(node, {key: self.value(child) for key, child in children.items()})
@@ -122,10 +125,19 @@ class Decoder:
                 return defaultdict(node[1][1] and kinds.FACTORIES[node[1][1]], items)
             case "OrderedDict":
                 return OrderedDict(items)
+            case "mapping":
+                self.simplified.add(f"a {node[1][2]} was restored as a dict, since the state had none in its place")
             case "state_dict":
                 items = OrderedDict(items)
                 items._metadata = self.value(node[1][1])
         return items
+
+    def _member(self, module: str, class_name: str, name: str | None, plain: Any) -> Any:
+        kind = enums.find_class(module, class_name)
+        member = None if kind is None else enums.find_member(kind, name, plain)
+        if member is None:
+            self.simplified.add(f"{module}.{class_name}.{name} is not defined here, and was restored as {plain!r}")
+        return plain if member is None else member
 
     def _tensor(self, stored: Stored) -> Any:
         if stored.name not in self.made:

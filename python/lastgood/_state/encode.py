@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import UnsupportedValueError
-from . import dtypes, generators, kinds, memory, modules, optimizers, shards
+from . import dtypes, enums, generators, kinds, memory, modules, optimizers, shards
 from .kinds import Node, Path
 
 # A container takes up to three of the 256 levels that a node may have.
@@ -69,6 +70,8 @@ class Captured:
             if kind is OrderedDict and hasattr(value, "_metadata"):
                 return "state_dict", [pairs, self.node(value._metadata, (*path, "_metadata"))]
             return pairs if kind is dict else (kind.__name__, [pairs])
+        if isinstance(value, enum.Enum):
+            return "enum", self._list(enums.describe(value), path)
         if kind in (tuple, set, frozenset):
             return kind.__name__, self._list(value, path)
         if kind is deque:
@@ -81,6 +84,8 @@ class Captured:
             if kinds.is_torch(value, "optim.Optimizer"):
                 return "optimizer", [node, optimizers.outline(value)]
             return "object", node
+        if kinds.is_mapping(value):
+            return "mapping", [("map", self.pairs(value, path)), kind.__module__, kind.__qualname__]
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
             return "namedtuple", [self._list(value, path), kind.__module__, kind.__qualname__, list(kind._fields)]
         return None
@@ -113,12 +118,10 @@ class Captured:
     def _sharded(self, tensor: Any, path: Path) -> Node:
         """Every rank names it alike, whether or not it holds a shard, so it is never taken for a tied tensor."""
         dtype, whole = kinds.dtype_name(tensor), list(tensor.shape)
-        if shards.is_partial(tensor) or dtype not in kinds.STORED_DTYPES:
-            raise _refusal(path, f"a DTensor of {dtype} with the placements {tensor.placements}; redistribute it")
+        if obstacle := shards.obstacle(tensor):
+            raise _refusal(path, obstacle)
         name = self._unique(kinds.tensor_name(path))
         if shard := shards.shard_of(tensor):
-            if obstacle := kinds.obstacle(shard.local):
-                raise _refusal(path, f"a DTensor whose shard is {obstacle}")
             self._owners[name] = name, shard.local
             self.devices.add(shard.local.device)
             self.tensors.append((name, dtype, list(shard.local.shape), _data(shard.local), (whole, shard.offsets)))

@@ -47,8 +47,19 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, np.ndarray) or is_torch(value)
 
 
+def is_mapping(value: object) -> bool:
+    return isinstance(value, dict | collections.UserDict)
+
+
+def is_custom_mapping(value: object) -> bool:
+    """Return whether it is a dict of a class that only its owner can make."""
+    return is_mapping(value) and type(value) not in MAPPINGS
+
+
 def is_stateful(value: object) -> bool:
-    return not isinstance(value, type) and hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
+    # A dict whose items are its attributes may answer to any name, or raise `KeyError`.
+    owner = type(value) if is_mapping(value) else value
+    return not isinstance(value, type) and hasattr(owner, "state_dict") and hasattr(owner, "load_state_dict")
 
 
 def dtype_name(tensor: Any) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import enum
 from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping
 from itertools import chain
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import MismatchError
-from . import generators, kinds, memory, modules, optimizers, shards
+from . import dtypes, enums, generators, kinds, memory, modules, optimizers, shards
 from .decode import Decoder, Stored, contents, tag_of
 from .kinds import Node, Path
 
@@ -52,7 +54,8 @@ class Plan:
 
     def _value(self, live: Any, node: Node, path: Path) -> Any:
         if kinds.is_tensor(live):
-            return self._tensor(live, node, path, replaceable=not kinds.is_torch(live, "nn.Parameter"))
+            owned = kinds.is_torch(live, "nn.Parameter") or shards.is_sharded(live)
+            return self._tensor(live, node, path, replaceable=not owned)
         if kinds.is_stateful(live):
             return _SKIPPED if self._object(modules.unwrap(live), node, path) is _SKIPPED else live
         if kind := generators.kind_of(live):
@@ -61,14 +64,19 @@ class Plan:
             state = self._decoder.value(node[1][1])
             self.actions.append((path, lambda: generators.set_state(live, state)))
             return live
-        if not _holds_live(live, set()):
+        if isinstance(live, enum.Enum) and tag_of(node) == "enum":
+            return self._member(type(live), node, path)
+        if not _is_live(live, set()):
             return self._refill(live, self._decoder.value(node), path)
         nodes = self._decoder.children(node)
-        if isinstance(live, dict) and isinstance(nodes, dict):
-            values = self.entries(live, nodes, path)
-            self.actions.append((path, lambda: _replace_items(live, {**live, **values})))
+        if kinds.is_mapping(live) and isinstance(nodes, dict):
+            if _holds_live(live, set()):
+                values = {**live, **self.entries(live, nodes, path)}
+            else:
+                values = {key: self._decoder.value(child) for key, child in nodes.items()}
+            self.actions.append((path, lambda: _replace_items(live, values)))
             return live
-        if isinstance(live, dict) or not isinstance(nodes, list):
+        if kinds.is_mapping(live) or not isinstance(nodes, list):
             return self._problem(path, f"a {type(live).__name__} here, but not in the checkpoint")
         if len(live) != len(nodes):
             self._problem(path, f"{len(live)} items here, {len(nodes)} in the checkpoint")
@@ -80,6 +88,14 @@ class Plan:
             return tuple.__new__(type(live), items)
         self.actions.append((path, lambda: _replace_items(live, items)))
         return live
+
+    def _member(self, kind: type[enum.Enum], node: Node, path: Path) -> Any:
+        """Prefer the live member's class, whose module may have another name by now."""
+        _, class_name, name, plain = self._decoder.value(node[1])
+        if class_name != kind.__qualname__:
+            return self._decoder.value(node)
+        member = enums.find_member(kind, name, plain)
+        return self._problem(path, f"{class_name} has no member {name} here") if member is None else member
 
     def _refill(self, live: Any, value: Any, path: Path) -> Any:
         """Keep a mutable container, since the loop may hold it under another name."""
@@ -109,8 +125,8 @@ class Plan:
             return live
         if replaceable:
             return self._decoder.value(node)
-        other = self._claims[kinds.identity(live)]
-        if memory.same_bytes(other.source, stored.source):
+        other = self._claims[_identity(live)]
+        if not shards.is_sharded(live) and memory.same_bytes(other.source, stored.source):
             return live
         return self._problem(path, f"tied to {other.name!r} here, but they differ in the checkpoint")
 
@@ -118,11 +134,15 @@ class Plan:
         """Plan to read into `live`, unless it is read-only or tied to what another stored tensor fills."""
         if isinstance(live, np.ndarray) and not live.flags.writeable:
             return False
+        claim = self._claims.setdefault(_identity(live), stored)
         if shards.is_sharded(live):
-            if shard := shards.shard_of(live):
-                self._decoder.reads.add(stored.source.part(shard.offsets, shard.local.shape), shard.local)
+            if (shard := shards.shard_of(live)) is None:
+                return True
+            if claim is not stored:
+                # Tied shards are stored under each of their names.
+                return memory.same_bytes(shard.within(claim.source), shard.within(stored.source))
+            self._decoder.reads.add(shard.within(stored.source), shard.local)
             return True
-        claim = self._claims.setdefault(kinds.identity(live), stored)
         if claim is stored:
             self._decoder.reads.add(stored.source, live)
             if isinstance(live, np.ndarray) != isinstance(stored.dtype, str):
@@ -136,11 +156,14 @@ class Plan:
             if usable and not _obstacle(live) and stored.fits(live) and self._claim(live, stored):
                 return live
             return self._decoder.value(node)
-        nodes = self._decoder.children(node) if isinstance(live, (dict, *_SEQUENCES)) else None
-        if isinstance(live, dict) and isinstance(nodes, dict):
-            if tag_of(node) == "state_dict" and hasattr(live, "_metadata"):
+        nodes = self._decoder.children(node) if kinds.is_mapping(live) or isinstance(live, _SEQUENCES) else None
+        if kinds.is_mapping(live) and isinstance(nodes, dict):
+            if tag_of(node) == "state_dict" and type(live) is OrderedDict and hasattr(live, "_metadata"):
                 return self._decoder.container(node, self._weights(live, nodes, path))
             values = {key: self._loose(live.get(key), child, (*path, key)) for key, child in nodes.items()}
+            if kinds.is_custom_mapping(live) and tag_of(node) == "mapping":
+                _replace_items(like := copy.copy(live), values)
+                return like
             return self._decoder.container(node, values)
         if isinstance(live, _SEQUENCES) and isinstance(nodes, list) and len(live) == len(nodes):
             items = [self._loose(item, nodes[index], (*path, index)) for index, item in enumerate(live)]
@@ -168,7 +191,8 @@ class Plan:
         if kinds.is_torch(live, "optim.Optimizer"):
             return self._optimizer(live, node, path)
         # An object of this package can refuse a state before anything has changed.
-        if any(kind.__module__.startswith("lastgood.") and "_check_state" in vars(kind) for kind in type(live).__mro__):
+        ours = (kind for kind in type(live).__mro__ if kind.__module__.partition(".")[0] == "lastgood")
+        if any("_check_state" in vars(kind) for kind in ours):
             try:
                 live._check_state(self._decoder.value(node))
             except MismatchError as error:
@@ -251,8 +275,10 @@ class Plan:
         if not _is_lazy(parameter):
             for key, node in nodes.items():
                 stored = self._decoder.stored(node)
-                if key not in room and parameter.ndim and stored and stored.fits(parameter):
-                    room[key] = kinds.loaded_torch().empty_like(parameter)
+                if key in room or not parameter.ndim or not stored or stored.shape != tuple(parameter.shape):
+                    continue
+                if isinstance(stored.dtype, str):
+                    room[key] = kinds.loaded_torch().empty_like(parameter, dtype=dtypes.decode_torch(stored.dtype))
         return room
 
 
@@ -260,35 +286,44 @@ def _without_implied(live: Mapping[Any, Any], nodes: dict[Any, Node]) -> Mapping
     """Leave out the weights that are stored only under a name they are tied to, as in Hugging Face's files."""
     if all(key in nodes for key in live):
         return live
-    plain = {key: value for key, value in live.items() if kinds.is_torch(value) and not kinds.obstacle(value)}
-    stored = {kinds.identity(value) for key, value in plain.items() if key in nodes}
-    implied = {key for key, value in plain.items() if key not in nodes and kinds.identity(value) in stored}
+    plain = {key: value for key, value in live.items() if kinds.is_torch(value) and not _obstacle(value)}
+    stored = {_identity(value) for key, value in plain.items() if key in nodes}
+    implied = {key for key, value in plain.items() if key not in nodes and _identity(value) in stored}
     return {key: value for key, value in live.items() if key not in implied}
-
-
-def _obstacle(tensor: Any) -> str | None:
-    if not shards.is_sharded(tensor):
-        return kinds.obstacle(tensor)
-    if shards.is_partial(tensor):
-        return "a DTensor with a partial placement"
-    shard = shards.shard_of(tensor)
-    return kinds.obstacle(shard.local) if shard else None
 
 
 def _is_lazy(tensor: Any) -> bool:
     return kinds.is_torch(tensor, "nn.parameter.UninitializedTensorMixin")
 
 
-def _holds_live(value: Any, seen: set[int]) -> bool:
+def _obstacle(tensor: Any) -> str | None:
+    return shards.obstacle(tensor) if shards.is_sharded(tensor) else kinds.obstacle(tensor)
+
+
+def _identity(tensor: Any) -> object:
+    return shards.identity(tensor) if shards.is_sharded(tensor) else kinds.identity(tensor)
+
+
+def _is_live(value: Any, seen: set[int]) -> bool:
+    """Return whether it is restored in place, or holds something that is."""
     if value is None or type(value) in (bool, int, float, str) or id(value) in seen:
         return False
-    if kinds.is_tensor(value) or kinds.is_stateful(value) or generators.kind_of(value):
+    if kinds.is_tensor(value) or kinds.is_custom_mapping(value) or kinds.is_stateful(value):
         return True
+    return generators.kind_of(value) is not None or _holds_live(value, seen)
+
+
+def _holds_live(value: Any, seen: set[int]) -> bool:
     seen.add(id(value))
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, _SEQUENCES) else ()
-    return any(_holds_live(item, seen) for item in items)
+    items = value.values() if kinds.is_mapping(value) else value if isinstance(value, _SEQUENCES) else ()
+    return any(_is_live(item, seen) for item in items)
 
 
 def _replace_items(container: Any, items: Any) -> None:
     container.clear()
-    (container.update if isinstance(container, dict | set) else container.extend)(items)
+    if kinds.is_mapping(container):
+        # Some subclasses refuse `update`, and others must see each assignment.
+        for key, item in items.items():
+            container[key] = item
+    else:
+        (container.update if isinstance(container, set) else container.extend)(items)

@@ -53,7 +53,7 @@ def restore(
         set_global(global_states)
     if plan.problems:
         plan.notes.append(f"step {checkpoint.step} was restored in part. Skipped:{_listing(plan.problems)}")
-    return plan.notes
+    return plan.notes + sorted(decoder.simplified)
 
 
 def _listing(problems: list[str]) -> str:

@@ -11,7 +11,8 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import Strategy
 
-from .._errors import UsageError, whole
+from .._arguments import whole
+from .._errors import UsageError
 from .._run import Run
 from ._callback import RunCallback
 from ._checkpoints import Connector, RunCheckpointIO
@@ -23,7 +24,7 @@ def attach(
     trainer: Trainer,
     run: Run | str | os.PathLike[str],
     *,
-    every: int = 100,
+    commit_every: int = 100,
     gauges: Iterable[str] = (),
     **options: Any,
 ) -> RunCallback:
@@ -31,13 +32,13 @@ def attach(
 
     Args:
         run: an open run, or a path that each call of the trainer opens and closes. Several processes need a path.
-        every: commit after this many optimizer updates, and after each validation, each epoch and the last update.
+        commit_every: commit after this many optimizer updates, and after each validation, epoch and last update.
         gauges: patterns, such as `"time/*"`, for the logged values that need not repeat after a resume.
         options: those of `lastgood.open`, such as `keep_last`, if `run` is a path.
     """
     _check_trainer(trainer)
     _check_run(trainer, run, options)
-    every = whole(every, "every", 1)
+    every = whole(commit_every, "commit_every", 1)
     callback = RunCallback(run, options)
     callbacks: list[Callback] = vars(trainer)["callbacks"]
     callbacks[:] = [callback, *(other for other in callbacks if not _is_default_checkpointer(other))]

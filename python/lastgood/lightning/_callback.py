@@ -10,7 +10,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import BatchSizeFinder, LearningRateFinder
 
 from .._errors import ClosedError, UsageError, warn
-from .._run import Run, open
+from .._open import open
+from .._run import Run
 from ..torch import Loader
 from ._place import loaders_of
 
@@ -38,6 +39,7 @@ class RunCallback(Callback):
         return self._stopped
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Open the run, if it was given as a path."""
         if any(isinstance(other, BatchSizeFinder | LearningRateFinder) for other in vars(trainer)["callbacks"]):
             raise UsageError("a tuner's trial steps would be committed to the run; tune before you call attach")
         if self._owned:
@@ -45,12 +47,15 @@ class RunCallback(Callback):
             self._run = open(self._path, **self._options)
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Close the run that `setup` opened."""
         self._release(None)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        """Close the run that `setup` opened, as one that failed."""
         self._release(exception)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Warn of loaders with which a resume would not be exact."""
         notes = [
             f"a {type(loader).__name__} does not save its place, so a resume in the middle of an epoch will repeat "
             "some samples and skip others; train on a lastgood.torch.Loader"

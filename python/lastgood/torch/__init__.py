@@ -1,20 +1,30 @@
 """Helpers for PyTorch training loops."""
 
-import importlib
-from typing import TYPE_CHECKING
+import typing as _typing
 
-from ._loader import BatchInfo, Loader
-from ._rows import sparse_rows
-from ._watch import Watcher, watch
+from .. import _frameworks, _public
+
+_frameworks.require("torch", __name__, least="2.3")
+
+from ._loader import BatchInfo, Loader  # noqa: E402
+from ._rows import sparse_rows  # noqa: E402
+from ._watch import Watcher, watch  # noqa: E402
 
 __all__ = ["BatchInfo", "Loader", "StorageReader", "StorageWriter", "Watcher", "sparse_rows", "watch"]
+_public.publish(__name__, [BatchInfo, Loader, Watcher, sparse_rows, watch])
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from ._checkpoint import StorageReader, StorageWriter
 else:
 
     def __getattr__(name: str) -> type:
         # Importing torch.distributed.checkpoint takes about a second.
-        if name in ("StorageReader", "StorageWriter"):
-            return getattr(importlib.import_module(f"{__name__}._checkpoint"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in ("StorageReader", "StorageWriter"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import _checkpoint
+
+        _public.publish(__name__, [_checkpoint.StorageReader, _checkpoint.StorageWriter])
+        return getattr(_checkpoint, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,13 +18,15 @@ from torch.distributed.checkpoint.metadata import (
     TensorStorageMetadata,
 )
 from torch.distributed.checkpoint.planner import LoadItemType, LoadPlan, LoadPlanner, SavePlan, SavePlanner
+from torch.distributed.checkpoint.staging import AsyncStager
 from torch.distributed.checkpoint.storage import WriteResult
 from torch.futures import Future
 
 from .. import _native
-from .._errors import MismatchError, NotFoundError, UsageError, whole
-from .._run import Run
-from .._state import memory
+from .._arguments import whole
+from .._errors import MismatchError, NotFoundError, UsageError
+from .._run import PendingCommit, Run
+from .._state import dtypes, memory
 from .._state.decode import Decoder, Stored, decoding, top_level
 from .._state.generators import set_global
 
@@ -50,14 +53,30 @@ class _OfRun:
         return False
 
 
-class StorageWriter(_OfRun, storage.StorageWriter):
+class StorageWriter(_OfRun, storage.StorageWriter, AsyncStager):
     """Makes `dcp.save(state, storage_writer=...)` commit `state` to `run` as the checkpoint of `step`.
 
     It works with the default planner, and stores typed values where that would store pickles.
+    Under `dcp.async_save` it commits as `Run.commit_async` does.
     """
+
+    _synchronize_after_execute = False
 
     def __init__(self, run: Run, step: int) -> None:
         self._run, self._step = run, whole(step, "a step")
+        self._thread = threading.current_thread()
+        self._pending: PendingCommit | None = None
+
+    def stage(self, state_dict: dict[str, Any]) -> dict[str, Any]:
+        """Start the commit of `dcp.async_save` while the random generators are still those of the step."""
+        self._pending = self._run.commit_async(self._step, _nested(_flattened(state_dict)))
+        return {}
+
+    def synchronize_staging(self) -> None:
+        """Do nothing, since `stage` returns once the state is copied."""
+
+    def close(self) -> None:
+        """Do nothing, since the run owns the copy."""
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         """Do nothing, since the run is open already."""
@@ -65,10 +84,13 @@ class StorageWriter(_OfRun, storage.StorageWriter):
     def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
         """Commit the state. The run itself finds what the ranks have in common, so the plan is not needed."""
         planner = _check_planner(planner, DefaultSavePlanner)
-        state: dict[Any, Any] = {}
-        for name, value in planner.state_dict.items():
-            _put(state, planner.mappings[name], value)
-        self._run.commit(self._step, state)
+        pending, self._pending = self._pending, None
+        if pending is not None:
+            pending.wait()
+        elif threading.current_thread() is self._thread:
+            self._run.commit(self._step, _nested(planner))
+        else:
+            raise UsageError("on another thread, a commit would hold a later step's generators; give no async_stager")
         return _done([])
 
     def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
@@ -137,9 +159,7 @@ class StorageReader(_OfRun, storage.StorageReader):
             self._generators = decoder.value(generators) if checkpoint.is_own else None
         decoder.reads.run()
         # The planner's own flattening gives the names that it will ask for.
-        planner = DefaultSavePlanner()
-        planner.set_up_planner(state)
-        self._flat = planner.state_dict
+        self._flat = _flattened(state).state_dict
 
 
 class _Outliner(Decoder):
@@ -152,7 +172,7 @@ class _Outliner(Decoder):
     def _tensor(self, stored: Stored) -> Any:
         if not isinstance(stored.dtype, str):
             return super()._tensor(stored)
-        tensor = torch.empty(stored.shape, dtype=getattr(torch, stored.dtype), device="meta")
+        tensor = torch.empty(stored.shape, dtype=dtypes.decode_torch(stored.dtype), device="meta")
         self.stand_ins[id(tensor)] = tensor, stored
         return tensor
 
@@ -169,6 +189,19 @@ def _check_planner(planner: Any, kind: type) -> Any:
     if not flattens:
         raise UsageError(f"a run needs the planner to be a {kind.__name__} with flatten_state_dict=True")
     return planner
+
+
+def _flattened(state: dict[str, Any]) -> DefaultSavePlanner:
+    planner = DefaultSavePlanner()
+    planner.set_up_planner(state)
+    return planner
+
+
+def _nested(planner: Any) -> dict[Any, Any]:
+    state: dict[Any, Any] = {}
+    for name, value in planner.state_dict.items():
+        _put(state, planner.mappings[name], value)
+    return state
 
 
 def _put(container: Any, path: tuple[Any, ...], value: Any) -> None:

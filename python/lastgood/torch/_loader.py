@@ -6,15 +6,17 @@ import itertools
 import math
 import multiprocessing
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from multiprocessing.context import BaseContext
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch.utils.data import IterableDataset, default_collate
 
 from .. import _ranks
+from .._arguments import whole
 from .._data import Dataset
 from .._data.batches import check_same_data
-from .._errors import MismatchError, UsageError, warn, whole
+from .._errors import MismatchError, UsageError, warn
 from ._order import Order, Task
 from ._rows import Shuffled, dense_rows
 from ._workers import Options, Stream
@@ -23,7 +25,8 @@ _MAX_SEED = 2**64 - 1
 _STATE_LIMITS = {"epoch": 2**63 - 1, "samples": 2**63 - 1, "length": 2**63 - 1, "seed": _MAX_SEED, "shuffle": 1}
 
 
-class BatchInfo(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class BatchInfo:
     """Where a batch came from. `position` counts the batches before it in its epoch."""
 
     epoch: int
@@ -66,6 +69,7 @@ class Loader:
         length, batch_size = _length(dataset), whole(batch_size, "batch_size", 1)
         seed, self._place = whole(seed, "seed", most=_MAX_SEED), _ranks.given_place(rank, world_size)
         self._settings = Order(length, batch_size, seed, bool(shuffle), bool(drop_last), 0, 1)
+        self._dataset, self._stored = dataset, isinstance(dataset, Dataset)
         self._check_order()
         for name, function in ("collate_fn", collate_fn), ("worker_init_fn", worker_init_fn):
             if function is not None and not callable(function):
@@ -80,8 +84,6 @@ class Loader:
             _context(multiprocessing_context),
             timeout,
         )
-        self._dataset = dataset
-        self._stored = isinstance(dataset, Dataset)
         if self._stored and not shuffle:
             raise UsageError("a Loader always shuffles a stored data set; to read it in order, use its pages()")
         self._collate = (dense_rows if self._stored else default_collate) if collate_fn is None else collate_fn
@@ -144,7 +146,8 @@ class Loader:
                 self._source = self._order, consumed, Stream(dataset, self._collate, prefetched, self._options)
             batch = next(self._source[2])
             task = next(self._source[1])
-            self._last = BatchInfo(task.epoch, self.position if task.epoch == self._epoch else 0, tuple(task.indices))
+            position = self.position if task.epoch == self._epoch else 0
+            self._last = BatchInfo(epoch=task.epoch, position=position, indices=tuple(task.indices))
             self._last_came_from_for = False
             self._epoch, self._samples = task.epoch, task.end
         except BaseException:
@@ -194,7 +197,13 @@ class Loader:
         return f"<lastgood.torch.Loader at epoch {self.epoch}, batch {self.position} of {len(self)}>"
 
     def _check_order(self) -> None:
-        if (order := self._order).exhausted(0):
+        order = self._order
+        if self._stored and order.world_size > 1 and self._dataset._part not in (None, (0, 1)):
+            raise UsageError(
+                "this data set is one rank's part already, and the loader would divide it among the ranks again; "
+                "give the loader run.dataset(name)"
+            )
+        if order.exhausted(0):
             ranks = f" for each of {order.world_size} ranks" if order.world_size > 1 else ""
             raise UsageError(
                 f"drop_last=True leaves no batch of {order.batch_size}{ranks} in a dataset of {order.length} samples"

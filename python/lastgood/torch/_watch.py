@@ -12,9 +12,10 @@ import torch
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from .._errors import UnsupportedValueError, UsageError, warn, whole
+from .._arguments import whole
+from .._errors import UnsupportedValueError, UsageError, warn
 from .._run import Run
-from .._state import encode_config
+from .._state import encode_config, modules, shards
 from ._graph import Tracer, parameter_op
 from ._loader import Loader
 from ._scaler import ScalerHook
@@ -48,7 +49,7 @@ def watch(
     # As when a notebook's cell is run again.
     for old in list(run._progress.followers):
         old.remove()
-    return Watcher(run, model, optimizer, every, loader, values)
+    return Watcher(run, modules.unwrap(model), optimizer, every, loader, values)
 
 
 class Watcher:
@@ -68,6 +69,8 @@ class Watcher:
         self._pid = os.getpid()
         self._step: int
         self._names = {module: name or type(module).__name__ for name, module in model.named_modules()}
+        # FSDP2 swaps these for whole copies during a pass, and leaves some so after an evaluation.
+        self._shards = {name: p for name, p in model.named_parameters() if shards.is_sharded(p)}
         self._gradient_hooks: dict[torch.Tensor, Any] = {}
         self._tracer: Tracer | None = None
         self._described = False
@@ -189,7 +192,7 @@ class Watcher:
         batch = None if loader is None else loader.last_batch
         if batch is not None and batch is not self._batch and self._is_watched():
             self._batch = batch
-            self._run._debugger.record_batch(self._step, encode_config(batch._asdict()))
+            self._run._debugger.record_batch(self._step, encode_config(batch))
 
     def _finish(self) -> None:
         if not self._begun:
@@ -200,9 +203,12 @@ class Watcher:
             self._describe()
             self._record_weights(step)
 
+    def _parameters(self) -> Iterator[tuple[str, torch.Tensor]]:
+        return ((name, self._shards.get(name, parameter)) for name, parameter in self._model.named_parameters())
+
     def _hook_gradients(self) -> None:
         """Hook the parameters that lack a hook, since one may be unfrozen at any step."""
-        for name, parameter in self._model.named_parameters():
+        for name, parameter in self._parameters():
             if (
                 parameter.requires_grad
                 and parameter not in self._gradient_hooks
@@ -219,19 +225,20 @@ class Watcher:
             self._tracer, self._described = None, True
 
     def _record_weights(self, step: int) -> None:
-        parameters = self._model.named_parameters()
+        parameters = self._parameters()
         self._record(
             step, [(name, 0, parameter_op(p), p) for name, p in parameters if not torch.nn.parameter.is_lazy(p)]
         )
         self._run.end_step()
 
     def _record(self, step: int, tensors: Iterable[tuple[str, int, str, torch.Tensor]]) -> None:
-        for entry in tensors:
+        for name, slot, op, tensor in tensors:
+            held = shards.local(tensor) if shards.is_sharded(tensor) else tensor
             try:
-                self._run._record(step, [entry], self._values)
+                self._run._record(step, [(name, slot, op, held)], self._values)
             except UnsupportedValueError as error:
-                if entry[0] not in self._refused:
-                    self._refused.add(entry[0])
+                if name not in self._refused:
+                    self._refused.add(name)
                     warn([f"{error}; it is not watched"])
 
 

@@ -6,7 +6,7 @@ import math
 import os
 from typing import Any, Literal
 
-from .. import _run
+from .. import _open, _run
 from .._errors import UsageError
 
 # The others include tokens, paths and ranks, which do not belong in a run or differ between starts.
@@ -36,7 +36,7 @@ def open_run(path: str | os.PathLike[str], args: Any) -> _run.Run:
     # `keep_best` alone would remove every other checkpoint.
     every = 1 if best and not last else None
     config = {name: settings[name] for name in _CONFIG}
-    return _run.open(path, config=config, keep_last=last, keep_every=every, keep_best=best)
+    return _open.open(path, config=config, keep_last=last, keep_every=every, keep_best=best)
 
 
 def check_run(run: object, args: Any) -> None:

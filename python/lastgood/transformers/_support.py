@@ -7,18 +7,26 @@ from typing import Any
 import transformers
 
 from .._errors import UsageError, warn
+from .._frameworks import check_hooks
 
 # Storage has no public hook, and the private ones change between minor releases.
-_VERSION = "5.27"
+_HOOKS = (
+    "_evaluate",
+    "_finalize_training",
+    "_init_training_state",
+    "_load_best_model",
+    "_load_callback_state",
+    "_load_rng_state",
+    "_maybe_log_save_evaluate",
+    "_prepare_for_training",
+    "_run_epoch",
+    "_save_checkpoint",
+)
 _SHARDED = "{} keeps the model and optimizer in shards that lastgood's Trainer cannot commit; use one process or DDP"
 
 
 def check_version() -> None:
-    if not f"{transformers.__version__}.".startswith(f"{_VERSION}."):
-        raise UsageError(
-            f"lastgood's Trainer supports transformers {_VERSION}, and this is {transformers.__version__}; "
-            f"run: pip install 'transformers=={_VERSION}.*'"
-        )
+    check_hooks("transformers", tested="5.27", hooks=[f"transformers:Trainer.{name}" for name in _HOOKS])
 
 
 def check_arguments(args: Any) -> None:

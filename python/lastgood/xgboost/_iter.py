@@ -23,7 +23,7 @@ class DataIter(xgboost.DataIter):
     """
 
     def __init__(
-        self, dataset: Dataset, cache_prefix: str | os.PathLike[str] | None = None, *, columns: int | None = None
+        self, dataset: Dataset, *, cache_prefix: str | os.PathLike[str] | None = None, columns: int | None = None
     ) -> None:
         super().__init__(cache_prefix=None if cache_prefix is None else os.fspath(cache_prefix), on_host=False)
         self._dataset, self._columns = check_dataset(dataset), dataset._width(columns)

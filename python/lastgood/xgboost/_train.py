@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from .._arguments import whole
 from .._data import Dataset
 from .._data.batches import check_same_data
-from .._errors import MismatchError, NotFoundError, UsageError, warn, whole
+from .._errors import MismatchError, NotFoundError, UsageError, warn
 from .._run import Run
 from ._iter import DataIter, check_dataset
 
@@ -65,7 +66,7 @@ def train(
     return saved.booster([])
 
 
-def load(run: Run, step: int | None = None) -> xgboost.Booster:
+def load(run: Run, step: int | str | None = None) -> xgboost.Booster:
     """Return the booster that `train` committed at a round; by default, the newest."""
     state = run.load(step)
     if "xgboost" not in state:
@@ -112,7 +113,7 @@ def _boost(run: Run, saved: _Saved, rounds: range, every: int, cache: Path) -> N
     columns = max(data.columns for data in (saved.dataset, *saved.evals.values()))
 
     def matrix(data: Dataset, number: int, ref: xgboost.DMatrix | None) -> xgboost.DMatrix:
-        pages = DataIter(data, cache / str(number), columns=columns)
+        pages = DataIter(data, cache_prefix=cache / str(number), columns=columns)
         bins, threads = saved.params.get("max_bin"), saved.params.get("nthread")
         return xgboost.ExtMemQuantileDMatrix(pages, max_bin=bins, nthread=threads, ref=ref)
 

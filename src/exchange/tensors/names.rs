@@ -75,7 +75,8 @@ fn walk<'a>(checkpoint: &Checkpoint, value: &'a Value, path: String, places: &mu
                     places.push(Place { path, stored, opaque });
                 }
                 (
-                    "state_dict" | "optimizer" | "OrderedDict" | "Counter" | "defaultdict" | "deque" | "namedtuple",
+                    "state_dict" | "optimizer" | "OrderedDict" | "Counter" | "defaultdict" | "deque" | "namedtuple"
+                    | "mapping",
                     [contents, ..],
                 ) => walk(checkpoint, contents, path, places),
                 _ => walk(checkpoint, inner, path, places),

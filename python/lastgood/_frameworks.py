@@ -1,0 +1,53 @@
+"""Optional packages: importing one with a clear message, and judging its version."""
+
+import importlib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ._errors import DependencyError, warn
+
+
+def require(module: str, purpose: str, *, least: str = "0.0") -> Any:
+    """Import `module`, whose package must be installed and at least at the release `least`."""
+    package = module.partition(".")[0]
+    try:
+        version = importlib.import_module(package).__version__
+    except ModuleNotFoundError as error:
+        if error.name != package:
+            raise
+        raise DependencyError(
+            f"{purpose} needs {package}, which is not installed; run: pip install {package}"
+        ) from None
+    if _release(version) < _release(least):
+        raise DependencyError(
+            f"{purpose} needs {package} {least} or later, and this is {version}; run: pip install '{package}>={least}'"
+        )
+    return importlib.import_module(module)
+
+
+def check_hooks(package: str, tested: str, hooks: Iterable[str]) -> None:
+    """Judge a framework whose private methods are overridden, each given as `module:Class.method`.
+
+    An override whose method is gone would never be called, and the job would train without checkpoints.
+    """
+    version = require(package, f"lastgood.{package}", least=tested).__version__
+    advice = f"upgrade lastgood, or run: pip install '{package}=={tested}.*'"
+    if lost := [hook for hook in hooks if not _exists(hook)]:
+        raise DependencyError(f"lastgood.{package} needs {lost[0]}, which {package} {version} lacks; {advice}")
+    if _release(version) > _release(tested):
+        untested = f"lastgood.{package} is tested with {package} {tested}, and this is {version}"
+        warn([f"{untested}. Check that a killed job resumes to the same bits; if not, {advice}"])
+
+
+def _exists(hook: str) -> bool:
+    module, _, path = hook.partition(":")
+    owner, _, method = path.partition(".")
+    try:
+        return hasattr(getattr(importlib.import_module(module), owner), method)
+    except (AttributeError, ImportError):
+        return False
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]
