@@ -3,14 +3,14 @@ BIN := $(CURDIR)/.venv/bin
 # The same for clippy and for maturin, so that neither makes the other build again.
 export PYO3_PYTHON := $(BIN)/python
 # Downloads and Python's checks go on while cargo builds. Cargo chooses its own number of jobs.
-MAKEFLAGS += --jobs=3
+MAKEFLAGS += --jobs=4
 unexport MAKEFLAGS MFLAGS
-# pip is told not to compile all of torch, so Python must keep what it compiles on first use.
+# uv does not compile what it installs, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test test-rust test-python lint lint-rust lint-python lint-page develop browser bench
 
-test: test-rust lint test-python
+test: test-rust test-python lint
 
 lint: lint-python lint-page lint-rust
 
@@ -40,7 +40,8 @@ develop: .venv/installed
 
 .venv/installed: requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile -r requirements-dev.txt
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-dev.txt
 	touch $@
 
 tools/page/node_modules: tools/page/package-lock.json
