@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput};
-use lastgood::exchange::Import;
+use lastgood::exchange::DatasetImport;
 use lastgood::{Options, State, Tensor, TensorView, Which};
 
 const ELEMENTS: usize = 4 << 20;
@@ -38,10 +38,10 @@ fn main() {
     criterion.bench_function("import 5,000 LIBSVM rows", |bench| {
         bench.iter(|| {
             let folder = tempfile::tempdir_in(folder.path()).unwrap();
-            Options::new().open(folder.path()).unwrap().import_dataset("data", &text, &Import::new()).unwrap();
+            Options::new().open(folder.path()).unwrap().import_dataset("data", &text, &DatasetImport::new()).unwrap();
         });
     });
-    let mut cursor = run.import_dataset("data", &text, &Import::new()).unwrap().dataset.cursor(0);
+    let mut cursor = run.import_dataset("data", &text, &DatasetImport::new()).unwrap().dataset.cursor(0);
     criterion.bench_function("shuffled batch of 256", |bench| bench.iter(|| cursor.next_batch(256).unwrap()));
     let mut steps = 0..;
     criterion.bench_function("log one scalar", |bench| {

@@ -10,7 +10,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use lastgood::Run;
-use lastgood::exchange::Import;
+use lastgood::exchange::DatasetImport;
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 const CAP: u64 = 512 << 20;
@@ -60,7 +60,7 @@ fn capped(folder: &Path, expected: u64) -> Result<()> {
     setrlimit(Resource::Data, Rlimit { current: Some(CAP), maximum: Some(CAP) })?;
     let (run, file) = (Run::open(folder.join("run"))?, folder.join("data.txt"));
     let start = Instant::now();
-    let data = run.import_dataset("data", &file, &Import::new())?.dataset;
+    let data = run.import_dataset("data", &file, &DatasetImport::new())?.dataset;
     println!("import: {:.1?} for {} rows and {} entries", start.elapsed(), data.rows(), data.entries());
 
     let (start, mut checksum) = (Instant::now(), 0);
@@ -71,7 +71,7 @@ fn capped(folder: &Path, expected: u64) -> Result<()> {
     println!("read back: {:.1?}", start.elapsed());
 
     let start = Instant::now();
-    assert!(run.import_dataset("data", &file, &Import::new())?.unchanged);
+    assert!(run.import_dataset("data", &file, &DatasetImport::new())?.unchanged);
     println!("import again, unchanged: {:.1?}", start.elapsed());
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));

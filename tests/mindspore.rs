@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use lastgood::Run;
+use lastgood::exchange::DumpImport;
 use tempfile::{TempDir, tempdir};
 
 fn write(dir: &TempDir, path: &str, contents: impl AsRef<[u8]>) {
@@ -54,14 +55,14 @@ fn names(run: &Run, step: u64, rank: u32) -> Vec<String> {
 }
 
 fn refusal(run: &Run, path: &Path) -> String {
-    run.import_dump(path, |_, _| ()).unwrap_err().to_string()
+    run.import_dump(path, &DumpImport::new()).unwrap_err().to_string()
 }
 
 #[test]
 fn replays_to_the_first_nan_in_execution_order() {
     let dir = dump();
     let run = Run::open(dir.path().join("run")).unwrap();
-    let report = run.import_dump(dir.path().join("dump"), |_, _| ()).unwrap();
+    let report = run.import_dump(dir.path().join("dump"), &DumpImport::new()).unwrap();
     assert_eq!((report.tensors, report.steps, report.unordered), (30, vec![1, 3, 11], vec![1]));
     assert!(refusal(&run, &dir.path().join("dump")).contains("already has recorded tensors"));
     run.close().unwrap();
@@ -74,7 +75,7 @@ fn replays_to_the_first_nan_in_execution_order() {
     assert_eq!(names(&run, 1, 1)[..3], ["Default_net_Add-op2", "Div-op1/input", "Div-op1"]);
 
     let recordings = run.timeline().recordings();
-    let input = recordings.latest("Default/Div-op1/input", 0, 0, 3).unwrap().unwrap();
+    let input = recordings.latest("Default/Div-op1/input", 3).unwrap().unwrap();
     assert_eq!(recordings.values(&input).unwrap().unwrap().to_vec::<f32>().unwrap(), [2.0]);
     let devices = recordings.devices().unwrap();
     let seen: Vec<_> = devices.values().map(|d| (&*d.server, d.device_id, &*d.backend, d.unordered)).collect();
@@ -88,7 +89,7 @@ fn graphs_keep_their_own_operators() {
     let dir = dump();
     write(&dir, "rank_1/Net/1/0/Div.Div-op1.0.0.1.output.0.NCHW.npy", npy(7.0));
     let run = Run::open(dir.path().join("run")).unwrap();
-    run.import_dump(dir.path().join("dump"), |_, _| ()).unwrap();
+    run.import_dump(dir.path().join("dump"), &DumpImport::new()).unwrap();
     let expected = ["graph_1/Div-op1", "Default_net_Add-op2", "graph_0/Div-op1/input", "graph_0/Div-op1"];
     assert_eq!(names(&run, 1, 1)[..4], expected);
 }
@@ -110,4 +111,20 @@ fn a_bad_dump_changes_nothing() {
         let recordings = run.timeline().recordings();
         assert!(recordings.steps().unwrap().is_empty() && recordings.devices().unwrap().is_empty());
     }
+}
+
+/// A part of a dump has no NaN, and so would replay as a healthy run.
+#[test]
+fn an_unfinished_import_is_not_replayed() {
+    let dir = dump();
+    let (source, path) = (dir.path().join("dump"), dir.path().join("run"));
+    let run = Run::open(&path).unwrap();
+    let vanish = |_, _| fs::remove_dir_all(&source).unwrap();
+    run.import_dump(&source, &DumpImport::new().progress(&vanish)).unwrap_err();
+    run.close().unwrap();
+
+    let run = Run::open_readonly(&path).unwrap();
+    assert_eq!(run.timeline().recordings().steps().unwrap(), [1]);
+    assert!(run.timeline().replay(&[]).unwrap_err().to_string().contains("only part of a dump"));
+    assert!(run.timeline().debugger().is_err());
 }

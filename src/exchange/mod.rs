@@ -1,22 +1,33 @@
 //! Files of other tools, in and out.
+//!
+//! Each call takes a path and its settings, and returns what it did.
+//!
+//! | Content | Call | Settings | Result |
+//! |---|---|---|---|
+//! | Tensors | [`Run::import_tensors`] | [`TensorImport`] | [`ImportedTensors`] |
+//! | | [`Checkpoint::export_tensors`] | [`TensorExport`] | [`ExportedTensors`] |
+//! | Scalars | [`Run::import_scalars`] | [`ScalarImport`] | [`ImportedScalars`] |
+//! | | [`Timeline::export_scalars`] | [`ScalarExport`] | [`ExportedScalars`] |
+//! | A data set | [`Run::import_dataset`] | [`DatasetImport`] | [`ImportedDataset`] |
+//! | | [`Dataset::export`] | [`DatasetExport`] | [`ExportedDataset`] |
+//! | A MindSpore dump | [`Run::import_dump`] | [`DumpImport`] | [`ImportedDump`] |
+//!
+//! A file's name gives its [`Format`] unless the settings do, and [`Content::of_source`] tells which import suits it.
 
-mod atomic;
-mod blocks;
-mod csv;
-mod csv_shape;
-mod export;
-mod import;
-mod libsvm;
-mod matrix;
+mod datasets;
+mod detect;
+mod files;
+mod format;
 mod mindspore;
-mod npy;
+mod progress;
 mod scalars;
-mod side_files;
-mod source;
 mod tensors;
 
-pub use export::{Export, ExportReport};
-pub use import::{Column, FileFormat, Import, ImportReport, IndexBase};
-pub use mindspore::DumpReport;
-pub use scalars::{ImportedScalars, ScalarFormat, export_scalars, import_scalars, is_scalar_table};
-pub use tensors::{ExportedTensors, ImportedTensors, TensorExport, TensorFormat, TensorImport, is_sparse_matrix};
+pub use datasets::{Column, DatasetExport, DatasetImport, ExportedDataset, ImportedDataset, IndexBase};
+pub use format::{Content, Format};
+pub use mindspore::{DumpImport, ImportedDump};
+pub use scalars::{ExportedScalars, ImportedScalars, ScalarExport, ScalarImport};
+pub use tensors::{ExportedTensors, ImportedTensors, TensorExport, TensorImport};
+
+#[cfg(doc)]
+use crate::{Checkpoint, Run, Timeline, pages::Dataset};

@@ -82,6 +82,12 @@ type Cells = BTreeMap<Counter, Cell>;
 #[derive(Clone, Default)]
 pub struct Counters(pub(super) Arc<Mutex<Cells>>);
 
+impl fmt::Debug for Counters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Counters").finish_non_exhaustive()
+    }
+}
+
 impl Counters {
     /// Sets a limit; 0 or less is unlimited. A limit below the usage frees nothing.
     pub fn set_limit(&self, counter: impl Into<Counter>, bytes: i64) {

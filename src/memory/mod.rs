@@ -6,6 +6,7 @@
 mod counters;
 mod process;
 mod stored;
+mod write_plan;
 
 pub(crate) use counters::Charge;
 pub use counters::{Counter, Counters, Group, Usage};

@@ -1,12 +1,10 @@
 //! Counters to and from their records.
 
-use super::Charge;
 use super::counters::Cell;
 use super::{Counter, Counters, Group};
 use crate::Result;
 use crate::storage::tables::COUNTERS;
 use crate::storage::{Batch, Store, records};
-use crate::storage::{Source, WritePlan};
 
 impl Counters {
     /// The counters as of the last commit.
@@ -61,14 +59,5 @@ fn counter_of(record: &records::Counter) -> Counter {
         (0, id) => Counter::Device(id),
         (_, 0) => Group::Host.into(),
         _ => Group::Device.into(),
-    }
-}
-
-impl Counters {
-    /// The quickest way to write these sources that the memory limit has room for.
-    pub(crate) fn plan_write(&self, store: &Store, sources: &[(&dyn Source, usize)]) -> Result<(WritePlan, Charge)> {
-        let [quickest, least] = WritePlan::options(sources.iter().map(|(source, _)| source.size()), store.compresses());
-        let charged = |plan: WritePlan| self.charge(plan.memory()).map(|charge| (plan, charge));
-        charged(quickest).or_else(|_| charged(least))
     }
 }

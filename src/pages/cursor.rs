@@ -162,3 +162,13 @@ fn shuffled<T>(mut items: Vec<T>, key: [u64; 3]) -> Vec<T> {
     }
     items
 }
+
+impl std::fmt::Debug for Cursor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Cursor")
+            .field("dataset", &self.dataset)
+            .field("epoch", &self.epoch)
+            .field("row", &self.row)
+            .finish_non_exhaustive()
+    }
+}

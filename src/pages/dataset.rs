@@ -1,4 +1,6 @@
-//! A complete data set, and reads of its single pages.
+//! A complete data set.
+
+mod read;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -6,13 +8,11 @@ use std::sync::Arc;
 
 use rkyv::util::AlignedVec;
 
-use super::page::cost;
 use super::selection::Selection;
 use super::{Cursor, PageFormat, PageReader, RowInfo, StoredPage};
 use crate::memory::Counters;
-use crate::storage::codec::Record;
 use crate::storage::packs::PackReader;
-use crate::storage::records::{self, Checked, Extent};
+use crate::storage::records::{self, Extent};
 use crate::storage::tables::{DATASETS, PAGES};
 use crate::storage::{RunDir, Store};
 use crate::{Error, Result};
@@ -92,7 +92,7 @@ impl Dataset {
         self.1.rows
     }
 
-    /// The largest index plus one.
+    /// The largest index plus one, or more if the source declared more columns.
     pub fn columns(&self) -> u64 {
         self.0.record.columns
     }
@@ -218,55 +218,6 @@ impl Dataset {
 
     pub(super) fn shard_of(&self, page: usize) -> usize {
         self.1.pages[page].0 % self.0.formats.len()
-    }
-
-    /// The memory that a page takes once it is read.
-    pub(super) fn memory_of(&self, page: usize) -> u64 {
-        let (format, page) = (self.0.formats[self.shard_of(page)], &self.0.pages[self.1.pages[page].0]);
-        cost(page.rows, page.entries) + page.info.extent.len() + format.scratch_bytes(page)
-    }
-
-    pub(super) fn read_page(&self, packs: &mut PackReader<'_>, page: usize, buffer: AlignedVec) -> Result<StoredPage> {
-        let (number, base_row) = self.1.pages[page];
-        let record = &self.0.pages[number];
-        let matrix =
-            self.0.formats[self.shard_of(page)].decode(self.read(packs, number, &record.matrix, buffer)?, record);
-        let page =
-            StoredPage::new(base_row, matrix.ok_or_else(|| self.malformed(number))?, self.read_info(packs, number)?.0);
-        match page.view().rows() as u64 == record.rows && page.view().check().is_ok() {
-            true => Ok(page),
-            false => Err(self.malformed(number)),
-        }
-    }
-
-    /// Here and below, `number` counts the pages of the whole data set.
-    fn read_info(&self, packs: &mut PackReader<'_>, number: usize) -> Result<(RowInfo, Vec<u64>)> {
-        let page = &self.0.pages[number];
-        let record = Record::<records::RowInfo>::new(self.read(packs, number, &page.info, AlignedVec::new())?);
-        let info = record.map(|record| RowInfo::from_record(record.owned()));
-        info.filter(|(info, _)| info.check(page.rows as usize).is_ok()).ok_or_else(|| self.malformed(number))
-    }
-
-    fn read(
-        &self,
-        packs: &mut PackReader<'_>,
-        number: usize,
-        part: &Checked,
-        mut buffer: AlignedVec,
-    ) -> Result<AlignedVec> {
-        let len = u32::try_from(part.extent.len()).map_err(|_| self.malformed(number))? as usize;
-        buffer.reserve_exact(len.saturating_sub(buffer.len()));
-        buffer.resize(len, 0);
-        packs.read(&part.extent, &part.hash, &mut buffer).map_err(|error| error.within(|| self.describe(number)))?;
-        Ok(buffer)
-    }
-
-    fn malformed(&self, number: usize) -> Error {
-        Error::damaged(&self.0.dir.root, format!("{} is not a valid page", self.describe(number)))
-    }
-
-    fn describe(&self, number: usize) -> String {
-        format!("page {number} of data set {}", self.name())
     }
 }
 

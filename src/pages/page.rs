@@ -6,6 +6,8 @@ use super::RowInfo;
 use crate::{Error, Result};
 
 /// One stored value of a row.
+///
+/// Its layout is that of a raw page and never changes, so `bytemuck` can cast entries to and from bytes.
 #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Entry {

@@ -1,6 +1,6 @@
 //! The bounded pool of page buffers that passes between the writer and its shards.
 
-use crossbeam::channel::{Receiver, Sender, unbounded};
+use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use super::Page;
 use crate::memory::{Charge, Counters};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::thread::JoinHandle;
 
-use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use rkyv::util::AlignedVec;
 
 use super::format::Decoded;
@@ -198,5 +198,20 @@ impl Drop for Prefetch {
             drop(requests);
             let _ = thread.join();
         }
+    }
+}
+
+impl std::fmt::Debug for PageReader {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("PageReader").field("dataset", &self.dataset).field("done", &self.done).finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for StoredPage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("StoredPage")
+            .field("base_row", &self.base_row)
+            .field("rows", &self.view().rows())
+            .finish_non_exhaustive()
     }
 }

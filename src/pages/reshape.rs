@@ -10,9 +10,8 @@ impl Page {
     pub fn push(&mut self, rows: PageView<'_>) -> Result<()> {
         self.view().check()?;
         rows.check()?;
-        let (earlier, fields) = (self.info.fields(), rows.info.fields());
-        if self.view().rows() > 0 && rows.rows() > 0 && earlier != fields {
-            return Err(Error::Invalid(format!("these rows have {fields:?}, but earlier rows have {earlier:?}")));
+        if self.view().rows() > 0 && rows.rows() > 0 {
+            rows.info.check_fields(&self.info.fields())?;
         }
         self.push_rows(rows, 0..rows.rows());
         Ok(())

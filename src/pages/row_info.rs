@@ -23,8 +23,16 @@ pub struct RowInfo {
 
 impl RowInfo {
     /// The names of the fields that the rows have.
-    pub(crate) fn fields(&self) -> Vec<&'static str> {
+    pub(super) fn fields(&self) -> Vec<&'static str> {
         self.lengths().into_iter().filter(|(_, len)| *len > 0).map(|(name, _)| name).collect()
+    }
+
+    /// Fails unless these rows have the fields of earlier ones.
+    pub(super) fn check_fields(&self, earlier: &[&str]) -> Result<()> {
+        match self.fields() {
+            fields if fields == earlier => Ok(()),
+            fields => Err(Error::Invalid(format!("these rows have {fields:?}, but earlier rows have {earlier:?}"))),
+        }
     }
 
     fn lengths(&self) -> [(&'static str, usize); 5] {

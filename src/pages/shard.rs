@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use crossbeam::channel::{Sender, unbounded};
+use crossbeam_channel::{Sender, unbounded};
 use rkyv::util::AlignedVec;
 
 use super::pool::Returns;
@@ -95,8 +95,19 @@ impl Sink {
         let encoded = self.format.encode(number, page, std::mem::take(&mut self.buffer))?;
         let matrix = self.place(&encoded)?;
         self.buffer = encoded;
-        let info = self.place(&codec::encode(&std::mem::take(&mut page.info).into_record(group_starts)))?;
-        let content = [hash(bytemuck::cast_slice(&page.offsets)), hash(bytemuck::cast_slice(&page.entries)), info.hash];
+        let info = std::mem::take(&mut page.info).into_record(group_starts);
+        // The arrays and not their archive, whose bytes rkyv does not promise to repeat.
+        let content = [
+            hash(bytemuck::cast_slice(&page.offsets)),
+            hash(bytemuck::cast_slice(&page.entries)),
+            hash(bytemuck::cast_slice(&info.labels)),
+            hash(bytemuck::cast_slice(&info.label_ends)),
+            hash(bytemuck::cast_slice(&info.weights)),
+            hash(bytemuck::cast_slice(&info.base_margins)),
+            hash(bytemuck::cast_slice(&info.qids)),
+            hash(bytemuck::cast_slice(&info.group_starts)),
+        ];
+        let info = self.place(&codec::encode(&info))?;
 
         let (rows, entries) = (page.view().rows() as u64, page.entries.len() as u64);
         self.batch.put(

@@ -201,10 +201,8 @@ impl DatasetWriter {
         if rows.entries.len() as u64 > MAX_ROW_ENTRIES && rows.iter().any(|row| row.len() as u64 > MAX_ROW_ENTRIES) {
             return Err(Error::Invalid(format!("a row may have at most {MAX_ROW_ENTRIES} entries")));
         }
-        let fields = rows.info.fields();
-        if rows.rows() > 0 && *self.fields.get_or_insert_with(|| fields.clone()) != fields {
-            let earlier = self.fields.as_deref().unwrap_or_default();
-            return Err(Error::Invalid(format!("these rows have {fields:?}, but earlier rows have {earlier:?}")));
+        if rows.rows() > 0 {
+            rows.info.check_fields(self.fields.get_or_insert_with(|| rows.info.fields()))?;
         }
         Ok(())
     }
@@ -239,5 +237,14 @@ impl Drop for DatasetWriter {
         } else {
             std::mem::forget(std::mem::take(&mut self.shards));
         }
+    }
+}
+
+impl std::fmt::Debug for DatasetWriter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("DatasetWriter")
+            .field("name", &self.name)
+            .field("rows", &self.record.rows)
+            .finish_non_exhaustive()
     }
 }

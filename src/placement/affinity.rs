@@ -10,6 +10,7 @@ const MILLION: u32 = 1_000_000;
 
 /// A wish, or a demand, to be within one of some resources. The default is soft, weightless and empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Affinity {
     /// Whether it is a demand.
     pub hard: bool,

@@ -22,7 +22,7 @@ pub struct Plan {
 #[non_exhaustive]
 pub struct Placed {
     /// The rank that reads it.
-    pub rank: usize,
+    pub rank: u32,
     /// Its size as stored.
     pub bytes: u64,
     /// Whether that rank runs within a resource that holds its bytes.
@@ -33,7 +33,7 @@ pub struct Placed {
 
 impl Plan {
     /// The shards that a rank reads, ascending.
-    pub fn shards_of(&self, rank: usize) -> Vec<usize> {
+    pub fn shards_of(&self, rank: u32) -> Vec<usize> {
         (0..self.shards.len()).filter(|&shard| self.shards[shard].rank == rank).collect()
     }
 
@@ -58,8 +58,9 @@ impl Topology {
         dataset: &str,
         importer: Option<String>,
         shards: &[Shard],
-        world_size: usize,
+        world_size: u32,
     ) -> Result<Plan> {
+        let world_size = world_size as usize;
         check_size(dataset, shards, world_size)?;
         if self.universe.resources().is_empty() {
             self.universe.add(importer.as_deref().unwrap_or("localhost"), Level::Computer, "", None)?;
@@ -97,7 +98,7 @@ impl Topology {
         let placed = shards.iter().zip(owners).map(|(shard, rank)| {
             let lies_on = lies_on(shard);
             let local = lies_on.iter().any(|holder| self.universe.contains(holder, &ranks[rank]));
-            Placed { rank, bytes: shard.bytes, local, lies_on }
+            Placed { rank: rank as u32, bytes: shard.bytes, local, lies_on }
         });
         Ok(Plan { shards: placed.collect(), ranks })
     }
@@ -123,8 +124,8 @@ fn check_size(dataset: &str, shards: &[Shard], world_size: usize) -> Result<()> 
     let filled = shards.iter().filter(|shard| shard.bytes > 0).count();
     let (has, remedy) = match world_size {
         0 => return Err(Error::Invalid("the world size must be at least 1".into())),
-        _ if world_size > shards.len() => (format!("only {}", shards.len()), "more shards (--shards)"),
-        _ if world_size > filled.max(1) => (format!("rows in only {filled}"), "smaller pages (--page-size)"),
+        _ if world_size > shards.len() => (format!("only {}", shards.len()), "more shards"),
+        _ if world_size > filled.max(1) => (format!("rows in only {filled}"), "smaller pages"),
         _ => return Ok(()),
     };
     Err(Error::Invalid(format!(

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use super::discover::host_name;
-use super::{Affinity, Level, Thresholds, Topology};
+use super::{Affinity, Level, Topology};
 use crate::Result;
+use crate::storage::codec::stored_twin;
 use crate::storage::records::{self, Placement};
 use crate::storage::tables::TOPOLOGY;
 use crate::storage::{Batch, Store};
@@ -14,6 +15,11 @@ use crate::storage::{Batch, Store};
 const UNIVERSE: u8 = 0;
 const AFFINITIES: u8 = 1;
 const IMPORTER: u8 = 2;
+
+stored_twin!(Level: Core, Socket, Computer, Rack, Cluster);
+
+/// The order of the stored thresholds.
+const LEVELS: [Level; 5] = [Level::Core, Level::Socket, Level::Computer, Level::Rack, Level::Cluster];
 
 /// Records that this computer wrote a data set.
 pub(crate) fn note_import(batch: &mut Batch, dataset: &str) {
@@ -35,11 +41,14 @@ impl Topology {
             match row {
                 Placement::Universe { resources, thresholds, ranks, folders, run_on } => {
                     for records::Resource { name, level, locality, parent } in resources {
-                        let level = *Level::ALL.get(usize::from(level)).ok_or_else(malformed)?;
+                        let level = level.into();
                         topology.universe.add(&name, level, &locality, parent.as_deref()).map_err(|_| malformed())?;
                     }
                     let folders = folders.into_iter().map(|(path, on)| (OsString::from_vec(path).into(), on)).collect();
-                    topology = Topology { thresholds: Thresholds(thresholds), ranks, folders, run_on, ..topology };
+                    for (level, share) in LEVELS.into_iter().zip(thresholds) {
+                        topology.thresholds.0[level as usize] = share;
+                    }
+                    topology = Topology { ranks, folders, run_on, ..topology };
                 }
                 Placement::Affinities(list) => {
                     let list =
@@ -62,13 +71,13 @@ impl Topology {
         }
         let resources = self.universe.resources().iter().cloned().map(|it| records::Resource {
             name: it.name,
-            level: it.level as u8,
+            level: it.level.into(),
             locality: it.locality,
             parent: it.parent,
         });
         let universe = Placement::Universe {
             resources: resources.collect(),
-            thresholds: self.thresholds.0,
+            thresholds: LEVELS.map(|level| self.thresholds.0[level as usize]),
             ranks: self.ranks.clone(),
             folders: self.folders.iter().map(|(path, on)| (path.as_os_str().as_bytes().into(), on.clone())).collect(),
             run_on: self.run_on.clone(),

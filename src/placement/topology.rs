@@ -32,8 +32,10 @@ impl Topology {
     }
 
     /// The number of ranks that it places or, if it places none, of its computers; at least 1.
-    pub fn world_size(&self) -> usize {
-        if self.ranks.is_empty() { self.universe.at(Level::Computer).count().max(1) } else { self.ranks.len() }
+    pub fn world_size(&self) -> u32 {
+        let count =
+            if self.ranks.is_empty() { self.universe.at(Level::Computer).count().max(1) } else { self.ranks.len() };
+        count as u32
     }
 
     /// The resource of each rank. Unlisted ranks fill the computers in equal blocks, as launchers number them.

@@ -8,18 +8,23 @@ use crate::{Error, Result};
 
 /// The size of a resource, finest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[allow(missing_docs, reason = "the names say it")]
+#[non_exhaustive]
 pub enum Level {
+    /// One processor core, with all its threads.
     Core,
+    /// One processor package.
     Socket,
+    /// One host.
     Computer,
+    /// Computers behind one switch.
     Rack,
+    /// Racks or computers that work together.
     Cluster,
 }
 
 impl Level {
     /// Every level, finest first.
-    pub const ALL: [Level; 5] = [Level::Core, Level::Socket, Level::Computer, Level::Rack, Level::Cluster];
+    pub const ALL: &[Level] = &[Level::Core, Level::Socket, Level::Computer, Level::Rack, Level::Cluster];
 
     /// Its name in lower case.
     pub fn name(self) -> &'static str {
@@ -37,7 +42,7 @@ impl FromStr for Level {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let level = Level::ALL.into_iter().find(|level| level.name().eq_ignore_ascii_case(name));
+        let level = Level::ALL.iter().copied().find(|level| level.name().eq_ignore_ascii_case(name));
         level.ok_or_else(|| Error::unknown("level", name, Level::ALL))
     }
 }

@@ -79,14 +79,19 @@ impl FromStr for DType {
     }
 }
 
-/// A Rust type that tensors can be made from and read into.
-pub trait Element: bytemuck::Pod {
+mod sealed {
+    pub trait Sealed: bytemuck::Pod {}
+}
+
+/// A Rust type that tensors can be made from and read into. Only this crate implements it.
+pub trait Element: Copy + Send + Sync + sealed::Sealed {
     /// The matching element type.
     const DTYPE: DType;
 }
 
 macro_rules! elements {
     ($($rust:ty => $dtype:ident),*) => {$(
+        impl sealed::Sealed for $rust {}
         impl Element for $rust {
             const DTYPE: DType = DType::$dtype;
         }

@@ -13,6 +13,8 @@ mod view;
 
 pub use crate::storage::Source;
 pub use dtype::{DType, Element};
+/// The 16-bit floats of the `half` crate, version 2, which are [`Element`]s.
+pub use half::{bf16, f16};
 pub use histogram::Bin;
 pub(crate) use numbers::decoder;
 pub use slice::{Numbers, Slice};

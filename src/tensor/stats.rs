@@ -14,18 +14,28 @@ const PIECE: usize = 128 << 10;
 /// For bools, `positive` counts the true and `zero` the false.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the names say it")]
 pub struct Stats {
+    /// The number of elements.
     pub count: u64,
+    /// How many are NaN.
     pub nan: u64,
+    /// How many are positive infinity.
     pub pos_inf: u64,
+    /// How many are negative infinity.
     pub neg_inf: u64,
+    /// How many are zero, of either sign.
     pub zero: u64,
+    /// How many are below zero.
     pub negative: u64,
+    /// How many are above zero.
     pub positive: u64,
+    /// The least.
     pub min: f64,
+    /// The greatest.
     pub max: f64,
+    /// Their mean.
     pub mean: f64,
+    /// The mean of their absolute values.
     pub abs_mean: f64,
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lastgood::exchange::{ScalarFormat, export_scalars};
+use lastgood::exchange::{Format, ScalarExport};
 use lastgood::{Error, Run};
 
 use crate::scalar_tables::{import, listed, warnings};
@@ -14,7 +14,7 @@ fn exported(path: PathBuf, values: &[f64]) -> PathBuf {
     let (_folder, run) = fresh();
     (1..).zip(values).for_each(|(step, value)| run.log(step, [("loss", *value)]).unwrap());
     fs::create_dir_all(path.parent().unwrap()).unwrap();
-    export_scalars(&run.timeline(), &path, ScalarFormat::TensorBoard, &[]).unwrap();
+    run.timeline().export_scalars(&path, &ScalarExport::new()).unwrap();
     path
 }
 
@@ -76,14 +76,16 @@ fn later_files_win_and_sub_folders_prefix_the_names() {
     fs::write(logs.join("train/._events.out.tfevents.1"), "what macOS leaves in archives").unwrap();
     import(&run, &logs).unwrap();
     assert_eq!(listed(&run), "eval/a/loss: 1=3.0; train/loss: 1=NaN 2=-inf");
-    assert_eq!(ScalarFormat::of(run.path()), None);
+    assert_eq!(Format::of_source(run.path()), None);
 }
 
 #[test]
 fn an_export_never_doubles_the_steps_in_a_folder() {
     let (folder, run) = fresh();
-    let export =
-        |run: &Run, name| export_scalars(&run.timeline(), &folder.path().join(name), ScalarFormat::TensorBoard, &[]);
+    let export = |run: &Run, name| {
+        let export = ScalarExport::new().format(Format::TensorBoard);
+        run.timeline().export_scalars(folder.path().join(name), &export).map(|exported| exported.points)
+    };
     refused!(export(&run, "board"), Error::Invalid(_));
     run.log(1, [("loss", 1.0)]).unwrap();
     assert_eq!((export(&run, "board").unwrap(), export(&run, "board").unwrap()), (1, 1));

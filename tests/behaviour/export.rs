@@ -3,7 +3,7 @@
 use std::fs;
 
 use lastgood::Error;
-use lastgood::exchange::{Export, Import, IndexBase};
+use lastgood::exchange::{DatasetExport, DatasetImport, IndexBase};
 use lastgood::pages::{Entry, Page};
 
 use crate::support::{damage_row, fresh, layout, numbered, refused, write};
@@ -24,8 +24,8 @@ fn an_export_imports_to_the_same_bits() {
     }
     let data = write(&run, "d", &rows, &layout(1000, 2));
     for base in [IndexBase::Zero, IndexBase::One] {
-        assert!(data.export_libsvm(&path, &Export::new().index_base(base)).unwrap().side_files.is_empty());
-        let import = Import::new().layout(layout(1000, 2)).index_base(base).multilabel(true);
+        assert!(data.export(&path, &DatasetExport::new().index_base(base)).unwrap().side_files.is_empty());
+        let import = DatasetImport::new().layout(layout(1000, 2)).index_base(base).multilabel(true);
         assert_eq!(run.import_dataset("e", &path, &import).unwrap().dataset.fingerprint(), data.fingerprint());
     }
 }
@@ -37,7 +37,7 @@ fn margins_and_groups_that_no_qid_gives_go_to_side_files() {
     rows.info.qids = vec![4; 9];
     rows.info.base_margins = (0..9).map(|row| row as f32 / 2.0).collect();
     let view = write(&run, "d", &rows, &layout(64, 2)).with_shards(&[0]).unwrap();
-    let report = view.export_libsvm(folder.path().join("out"), &Export::new()).unwrap();
+    let report = view.export(folder.path().join("out"), &DatasetExport::new()).unwrap();
     assert_eq!(report.side_files, ["out.base_margin", "out.group"].map(|name| folder.path().join(name)));
     let texts: Vec<_> = report.side_files.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     assert_eq!(texts, ["0\n0.5\n1\n3\n3.5\n4\n", "3\n3\n"]);
@@ -47,12 +47,12 @@ fn margins_and_groups_that_no_qid_gives_go_to_side_files() {
 fn a_failed_export_leaves_the_folder_as_it_was() {
     let (folder, run) = fresh();
     let path = folder.path().join("out");
-    let export = |rows: &Page| write(&run, "d", rows, &layout(8192, 1)).export_libsvm(&path, &Export::new());
+    let export = |rows: &Page| write(&run, "d", rows, &layout(8192, 1)).export(&path, &DatasetExport::new());
     fs::write(&path, "old").unwrap();
 
     let data = write(&run, "d", &numbered(1000), &layout(8192, 1));
     damage_row(&run, 400);
-    refused!(data.export_libsvm(&path, &Export::new()), Error::Damaged { .. });
+    refused!(data.export(&path, &DatasetExport::new()), Error::Damaged { .. });
 
     let mut blank = Page::new();
     blank.push_row(Vec::<Entry>::new());

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use lastgood::exchange::{Column, Import};
+use lastgood::exchange::{Column, DatasetImport};
 use lastgood::pages::Dataset;
 use lastgood::{Error, Result, Run, Warning};
 
@@ -14,7 +14,7 @@ use crate::support::{fresh, layout, numbered, packs, refused};
 const FIVE: &[u8] = b"1:9 qid:1 1:1\n1:9 qid:1 1:1\n1:9 qid:1 1:1\n1:9 qid:1 1:1\n1:9 qid:1 1:1\n";
 
 /// Imports the first of these files. Pages this small lie in the records, and so outlive the folder.
-fn import(files: &[(&str, &[u8])], settings: Import<'_>) -> Result<Dataset> {
+fn import(files: &[(&str, &[u8])], settings: DatasetImport<'_>) -> Result<Dataset> {
     let (folder, run) = fresh();
     files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
     let report = run.import_dataset("d", folder.path().join(files[0].0), &settings.layout(layout(40, 2)));
@@ -65,11 +65,11 @@ fn side_files_override_inline_values_even_beside_gzip() {
         ("a.GZ.weight", b"1\n2\n3\n4\n5\n"),
         ("a.base_margin", b"0 0 0 0 .5"),
     ];
-    let data = import(&files, Import::new()).unwrap();
+    let data = import(&files, DatasetImport::new()).unwrap();
     assert_eq!(data.groups().unwrap(), [0, 2, 5]);
     let info = data.info().unwrap();
     assert_eq!((info.weights, info.base_margins[4]), (vec![1.0, 2.0, 3.0, 4.0, 5.0], 0.5));
-    assert!(import(&[("a.gz", &members[..30])], Import::new()).unwrap_err().to_string().contains("cut short"));
+    assert!(import(&[("a.gz", &members[..30])], DatasetImport::new()).unwrap_err().to_string().contains("cut short"));
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn side_files_that_do_not_add_up_give_file_and_line() {
         ("a.weight", "1\n1\n1\n1\n1\n1\n", 6),
         ("a.base_margin", "1\n\nx\n", 3),
     ] {
-        let imported = import(&[("a", FIVE), (name, text.as_bytes())], Import::new());
+        let imported = import(&[("a", FIVE), (name, text.as_bytes())], DatasetImport::new());
         refused!(imported, Error::Input { path, line, .. } if path.ends_with(name) && line == Some(at));
     }
 }
@@ -108,11 +108,11 @@ fn a_table_reads_the_same_however_it_is_written() {
         "\u{feff}Sales, by year\r\n\r\na;Y;b\r\n0;1;1,5\r\n;;\r\n;2;inf",
         "Title\t\t\r\"a\"\ttarget\tb\r0\t1\t1.5\rNA\t2\tInf\r",
     ] {
-        let data = import(&[("t.CSV", text.as_bytes())], Import::new()).unwrap();
+        let data = import(&[("t.CSV", text.as_bytes())], DatasetImport::new()).unwrap();
         assert_eq!(rows(&data), [vec![(0, 0.0), (1, 1.5)], vec![(1, f32::INFINITY)]], "{text}");
         assert_eq!(data.info().unwrap().labels, [1.0, 2.0]);
     }
-    let labels = |text: &str, label| import(&[("t.csv", text.as_bytes())], Import::new().label(label))?.info();
+    let labels = |text: &str, label| import(&[("t.csv", text.as_bytes())], DatasetImport::new().label(label))?.info();
     assert_eq!(labels("1,2\n3,4\n", Column::Number(1)).unwrap().labels, [2.0, 4.0]);
     assert_eq!(labels("a,y\n3,4\n", Column::Name("a".into())).unwrap().labels, [3.0]);
     assert!(labels("a,y\n3,4\n", Column::None).unwrap().labels.is_empty());
@@ -133,7 +133,7 @@ fn a_table_s_faults_give_line_and_column() {
     ] {
         let (folder, run) = fresh();
         fs::write(folder.path().join("t.csv"), text).unwrap();
-        let imported = run.import_dataset("d", folder.path().join("t.csv"), &Import::new());
+        let imported = run.import_dataset("d", folder.path().join("t.csv"), &DatasetImport::new());
         refused!(imported, Error::Input { line, detail, .. } if line == Some(at) && detail.contains(cause));
     }
 }
@@ -142,11 +142,11 @@ fn a_table_s_faults_give_line_and_column() {
 fn matrices_keep_their_shape_and_order() {
     for file in [npy("|u1", "False", "(2, 3)", &[1, 0, 3, 4, 5, 6]), npy("|u1", "True", "(2, 3)", &[1, 4, 0, 5, 3, 6])]
     {
-        let data = import(&[("m.npy", &file)], Import::new().label(Column::Number(0))).unwrap();
+        let data = import(&[("m.npy", &file)], DatasetImport::new().label(Column::Number(0))).unwrap();
         assert_eq!(rows(&data), [[(0, 0.0), (1, 3.0)], [(0, 5.0), (1, 6.0)]]);
         assert_eq!(data.info().unwrap().labels, [1.0, 4.0]);
     }
-    let sparse = |layout, indices| import(&[("m.npz", &npz(layout, indices))], Import::new());
+    let sparse = |layout, indices| import(&[("m.npz", &npz(layout, indices))], DatasetImport::new());
     let data = sparse(b"csr", &[2, 0, 2]).unwrap();
     assert_eq!((rows(&data), data.columns()), (vec![vec![], vec![(0, 6.0), (2, 12.0)]], 4));
     refused!(sparse(b"csc", &[0, 1, 2]), Error::Input { detail, .. } if detail.contains("tocsr"));
@@ -160,7 +160,8 @@ fn the_samples_have_their_known_facts() {
         return eprintln!("skipped: no samples in {}", samples.display());
     }
     let (_folder, run) = fresh();
-    let sample = |name| run.import_dataset(name, samples.join(name), &Import::new()).map(|report| report.dataset);
+    let sample =
+        |name| run.import_dataset(name, samples.join(name), &DatasetImport::new()).map(|report| report.dataset);
     let table = sample("csv/veterans_lung_cancer.csv").unwrap();
     assert_eq!((table.rows(), table.columns(), table.entries()), (137, 13, 137 * 13));
     let infinite: Vec<_> = rows(&table).concat().into_iter().filter(|cell| cell.1.is_infinite()).collect();
@@ -179,21 +180,21 @@ fn the_same_import_again_writes_nothing_and_a_change_is_noticed() {
     let (folder, run) = fresh();
     let (path, text) = (folder.path().join("a"), "1 1:1\n".repeat(20_000));
     fs::write(&path, &text).unwrap();
-    let unchanged = |import: Import<'_>| run.import_dataset("d", &path, &import).unwrap().unchanged;
+    let unchanged = |import: DatasetImport<'_>| run.import_dataset("d", &path, &import).unwrap().unchanged;
     let stored = || (fs::read(run.path().join("journal")).unwrap(), packs(&run));
-    assert!(!unchanged(Import::new()));
+    assert!(!unchanged(DatasetImport::new()));
     let before = stored();
-    assert!(unchanged(Import::new()));
+    assert!(unchanged(DatasetImport::new()));
     assert!(stored() == before && run.take_warnings().is_empty());
 
     fs::write(&path, text.replacen('1', "2", 1)).unwrap();
-    assert!(!unchanged(Import::new()));
+    assert!(!unchanged(DatasetImport::new()));
     assert!(matches!(run.take_warnings()[..], [Warning::DatasetReplaced { .. }]));
     fs::write(folder.path().join("a.group"), "20000").unwrap();
-    assert!(!unchanged(Import::new()));
+    assert!(!unchanged(DatasetImport::new()));
     packs(&run).iter().for_each(|pack| fs::write(pack, "damaged").unwrap());
-    assert!(!unchanged(Import::new()) && unchanged(Import::new()));
-    assert!(!unchanged(Import::new().multilabel(true)));
+    assert!(!unchanged(DatasetImport::new()) && unchanged(DatasetImport::new()));
+    assert!(!unchanged(DatasetImport::new().multilabel(true)));
 }
 
 #[test]
@@ -201,7 +202,7 @@ fn a_killed_import_leaves_no_partial_data_set() {
     const FOLDER: &str = "LASTGOOD_KILLED_IMPORT";
     if let Some(folder) = std::env::var_os(FOLDER).map(PathBuf::from) {
         let run = Run::open(folder.join("run")).unwrap();
-        let import = Import::new().layout(layout(1 << 18, 2));
+        let import = DatasetImport::new().layout(layout(1 << 18, 2));
         return drop(run.import_dataset("d", "/dev/stdin", &import));
     }
     let (folder, run) = fresh();
@@ -218,5 +219,5 @@ fn a_killed_import_leaves_no_partial_data_set() {
     let run = Run::open(run.path()).unwrap();
     assert!(run.dataset_names().unwrap().is_empty());
     fs::write(folder.path().join("a"), FIVE).unwrap();
-    assert_eq!(run.import_dataset("d", folder.path().join("a"), &Import::new()).unwrap().dataset.rows(), 5);
+    assert_eq!(run.import_dataset("d", folder.path().join("a"), &DatasetImport::new()).unwrap().dataset.rows(), 5);
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use lastgood::exchange::{Import, IndexBase};
+use lastgood::exchange::{DatasetImport, IndexBase};
 use lastgood::pages::{Dataset, Entry};
 use lastgood::{Error, Result};
 
@@ -11,7 +11,7 @@ use crate::support::{fresh, layout, refused};
 
 type Row = Vec<(u32, f32)>;
 
-fn import(text: &str, settings: &Import<'_>) -> Result<(Dataset, Vec<Row>)> {
+fn import(text: &str, settings: &DatasetImport<'_>) -> Result<(Dataset, Vec<Row>)> {
     let (folder, run) = fresh();
     let path = folder.path().join("data.txt");
     std::fs::write(&path, text).unwrap();
@@ -25,8 +25,8 @@ fn import(text: &str, settings: &Import<'_>) -> Result<(Dataset, Vec<Row>)> {
     Ok((data, rows))
 }
 
-fn based(base: IndexBase) -> Import<'static> {
-    Import::new().index_base(base)
+fn based(base: IndexBase) -> DatasetImport<'static> {
+    DatasetImport::new().index_base(base)
 }
 
 #[test]
@@ -41,13 +41,13 @@ fn weights_qids_comments_and_bare_indices() {
 #[test]
 fn groups_span_pages() {
     let (data, _) =
-        import("1 qid:1 1\n1 qid:1 1\n1 qid:2 1\n1 qid:1 1\n", &Import::new().layout(layout(1, 2))).unwrap();
+        import("1 qid:1 1\n1 qid:1 1\n1 qid:2 1\n1 qid:1 1\n", &DatasetImport::new().layout(layout(1, 2))).unwrap();
     assert_eq!(data.groups().unwrap(), [0, 2, 3, 4]);
 }
 
 #[test]
 fn zeros_are_kept_and_blank_lines_and_crlf_accepted() {
-    let (_, rows) = import("\u{feff}# head\r\n\r\n+1 2:0\r\n  \r\n-1 0:1e-3", &Import::new()).unwrap();
+    let (_, rows) = import("\u{feff}# head\r\n\r\n+1 2:0\r\n  \r\n-1 0:1e-3", &DatasetImport::new()).unwrap();
     assert_eq!(rows, [[(2, 0.0)], [(0, 1e-3)]]);
 }
 
@@ -76,7 +76,7 @@ fn faults_give_their_line() {
     ] {
         refused!(import(text, &based(IndexBase::One)), Error::Input { line, detail, .. } if line == Some(at) && detail.contains(cause));
     }
-    refused!(import("# nothing\n", &Import::new()), Error::Input { line: None, .. });
+    refused!(import("# nothing\n", &DatasetImport::new()), Error::Input { line: None, .. });
 }
 
 fn sample(name: &str) -> Option<PathBuf> {
@@ -92,7 +92,7 @@ fn the_samples_have_their_known_facts() {
     let (_folder, run) = fresh();
     let check = |name, sizes, indices, used: Option<usize>, labels: &[(f32, usize)], sum: Option<f64>| {
         let Some(path) = sample(name) else { return };
-        let data = run.import_dataset(name, path, &Import::new().layout(layout(20_000, 3))).unwrap().dataset;
+        let data = run.import_dataset(name, path, &DatasetImport::new().layout(layout(20_000, 3))).unwrap().dataset;
         let entries: Vec<Entry> = data.pages().flat_map(|page| page.unwrap().view().entries.to_vec()).collect();
         assert_eq!((data.rows(), entries.len()), sizes, "{name}");
         let columns: BTreeSet<u32> = entries.iter().map(|entry| entry.index).collect();
@@ -117,7 +117,8 @@ fn the_samples_have_their_known_facts() {
 fn the_multilabel_sample_has_its_label_sets() {
     let Some(path) = sample("svmlight_multilabel.txt") else { return };
     let (_folder, run) = fresh();
-    let data = run.import_dataset("d", path, &Import::new().multilabel(true).layout(layout(1, 2))).unwrap().dataset;
+    let data =
+        run.import_dataset("d", path, &DatasetImport::new().multilabel(true).layout(layout(1, 2))).unwrap().dataset;
     assert_eq!((data.rows(), data.entries(), data.columns()), (4, 8, 21));
     let mut info = data.info().unwrap();
     assert_eq!(info.label_ends, [2, 3, 3, 5]);

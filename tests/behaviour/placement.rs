@@ -34,7 +34,7 @@ fn intersect(sets: &[&[&str]]) -> Vec<String> {
 
 fn merge(soft: &[Affinity], share: f64) -> Result<String> {
     let mut thresholds = Thresholds::default();
-    Level::ALL.into_iter().try_for_each(|level| thresholds.set(level, share))?;
+    Level::ALL.iter().try_for_each(|&level| thresholds.set(level, share))?;
     let merged = universe().merge(soft, &thresholds)?;
     Ok(merged
         .iter()
@@ -54,7 +54,7 @@ fn set(run: &Run, lines: &str) -> Result<()> {
     run.set_topology(Some(&file))
 }
 
-fn owners(run: &Run, world_size: usize) -> Vec<usize> {
+fn owners(run: &Run, world_size: u32) -> Vec<u32> {
     run.plan("d", world_size).unwrap().shards.iter().map(|shard| shard.rank).collect()
 }
 
@@ -137,7 +137,7 @@ fn a_plan_that_cannot_be_made_names_the_cause() {
     write(&run, "d", &numbered(9), &layout(64, 4));
     set(&run, "ranks = ['c', 'a']\naffinity = [{ dataset = 'd', on = ['R1'], hard = true }]").unwrap();
     let causes = ["at least 1", "needs hard {R1}", "rank 0 on c", "places 2 of", "smaller pages", "more shards"];
-    for (world_size, cause) in causes.into_iter().enumerate() {
+    for (world_size, cause) in (0..).zip(causes) {
         refused!(run.plan("d", world_size), Error::Invalid(text) if text.contains(cause));
     }
 }
@@ -196,10 +196,10 @@ proptest! {
         write(&run, "d", &numbered(rows), &layout(64, shards));
         set(&run, &format!("affinity = [{{ dataset = 'd', shards = [0], on = ['R1'], weight = {weight} }}]")).unwrap();
         let reader = Run::open_readonly(run.path()).unwrap();
-        for world_size in 1..=shards {
+        for world_size in 1..=shards as u32 {
             let mut seen = Vec::new();
             for rank in 0..world_size {
-                let part = [&run, &reader][rank % 2].dataset_part("d", rank, world_size).unwrap();
+                let part = [&run, &reader][rank as usize % 2].dataset_part("d", rank, world_size).unwrap();
                 prop_assert!(part.rows() > 0);
                 seen.extend(part.pages().flat_map(|page| page.unwrap().view().info.labels.clone()));
             }

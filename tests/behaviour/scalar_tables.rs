@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use lastgood::exchange::{ScalarFormat, export_scalars, import_scalars, is_scalar_table};
+use lastgood::exchange::{Content, Format, ScalarExport, ScalarImport};
 use lastgood::{Error, Result, Run, State, Status, Summary, Which};
 
 use crate::support::{crash, fresh, refused};
@@ -23,7 +23,7 @@ pub fn warnings(run: &Run) -> Vec<String> {
 }
 
 pub fn import(run: &Run, path: &Path) -> Result<u64> {
-    Ok(import_scalars(run, path, ScalarFormat::of(path).unwrap())?.points)
+    Ok(run.import_scalars(path, &ScalarImport::new())?.points)
 }
 
 fn import_text(run: &Run, name: &str, text: impl AsRef<[u8]>) -> Result<u64> {
@@ -65,12 +65,14 @@ fn tensorboards_download_is_named_after_its_file_and_keeps_its_times() {
     let (folder, run) = fresh();
     import_text(&run, "loss.csv", "Wall time,Step,Value\n1622543341.25,0,1.5\n1622543342500,5,2\n").unwrap();
     let out = folder.path().join("out.csv");
-    export_scalars(&run.timeline(), &out, ScalarFormat::Csv, &[]).unwrap();
+    run.timeline().export_scalars(&out, &ScalarExport::new()).unwrap();
     let expected = "step,name,value,wall_time\n0,loss,1.5,1622543341.250\n5,loss,2.0,1622543342.500\n";
     assert_eq!(fs::read_to_string(&out).unwrap(), expected);
-    assert!(is_scalar_table(&out).unwrap());
+    assert_eq!(Content::of_source(&out, None).unwrap(), Content::Scalars);
     fs::write(&out, "epoch,steps,label\n1,2,0\n").unwrap();
-    assert!(!is_scalar_table(&out).unwrap());
+    assert_eq!(Content::of_source(&out, None).unwrap(), Content::Dataset);
+    let as_libsvm = run.import_scalars(&out, &ScalarImport::new().format(Format::Libsvm));
+    refused!(as_libsvm, Error::Invalid(text) if text.ends_with("tensorboard, csv, jsonl"));
 }
 
 #[test]
@@ -121,7 +123,7 @@ fn names_and_values_survive_a_round_trip_and_formulas_stay_text() {
     }
     for name in ["out.csv", "out.tsv", "out.jsonl", "out.csv.gz"] {
         let (path, (_other, copy)) = (folder.path().join(name), fresh());
-        let written = export_scalars(&run.timeline(), &path, ScalarFormat::of(&path).unwrap(), &[]).unwrap();
+        let written = run.timeline().export_scalars(&path, &ScalarExport::new()).unwrap().points;
         assert_eq!((written, import(&copy, &path).unwrap()), (13 * 1101, 13 * 1101));
         assert!(listed(&copy) == listed(&run), "{name}");
     }
@@ -129,8 +131,8 @@ fn names_and_values_survive_a_round_trip_and_formulas_stay_text() {
         assert!(!row.unwrap()[1].trim_start().starts_with(['=', '+', '-', '@']));
     }
     let export =
-        |name: &str| export_scalars(&run.timeline(), &folder.path().join("b"), ScalarFormat::Csv, &[name.into()]);
-    assert_eq!(export("step").unwrap(), 1101);
+        |name: &str| run.timeline().export_scalars(folder.path().join("b.csv"), &ScalarExport::new().names([name]));
+    assert_eq!(export("step").unwrap().points, 1101);
     refused!(export("loss"), Error::Unknown { .. });
 }
 

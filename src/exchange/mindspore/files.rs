@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::refuse;
 use crate::Result;
 use crate::error::IoContext;
+use crate::exchange::files::fault;
 
 const PATTERN: &str = "<op_type>.<op_name>.<task>.<stream>.<timestamp>.<input|output>.<slot>.<format>[.<dtype>].npy";
 
@@ -58,7 +58,7 @@ pub(super) fn tensors(folder: &Path, graph: u32) -> Result<Vec<TensorFile>> {
     for (iteration, folder) in numbered::<u32>(folder, "")? {
         for path in entries(&folder)?.iter().filter(|path| path.extension().is_some_and(|end| end == "npy")) {
             let tensor = TensorFile::parse(path, graph, u64::from(iteration) + 1);
-            found.push(tensor.ok_or_else(|| refuse(path, format!("its name is not {PATTERN}; move it away")))?);
+            found.push(tensor.ok_or_else(|| fault(path, None, format!("its name is not {PATTERN}; move it away")))?);
         }
     }
     Ok(found)

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 
-use super::{files, refuse};
+use super::files;
 use crate::debugger::Device;
 use crate::error::IoContext;
+use crate::exchange::files::fault;
 use crate::{Error, Result};
 
 /// The folder that holds a rank's tensors, or `None` if it dumped none.
@@ -15,7 +16,7 @@ pub(super) fn net_folder(rank_folder: &Path) -> Result<Option<PathBuf>> {
     let path = rank_folder.join(".dump_metadata/data_dump.json");
     let settings = read(&path)?;
     let name = settings["common_dump_settings"]["net_name"].as_str();
-    let name = name.ok_or_else(|| refuse(&path, "it has no common_dump_settings.net_name"))?;
+    let name = name.ok_or_else(|| fault(&path, None, "it has no common_dump_settings.net_name"))?;
     // Looked up among the entries, so that the name cannot lead out of the dump.
     Ok(files::entries(rank_folder)?.into_iter().find(|entry| entry.file_name() == Some(name.as_ref())))
 }
@@ -38,7 +39,7 @@ pub(super) fn device(rank_folder: &Path, rank: u32) -> Result<Device> {
 
 fn read(path: &Path) -> Result<Json> {
     let bytes = fs::read(path).doing("read", path)?;
-    serde_json::from_slice(&bytes).map_err(|cause| refuse(path, format!("it is not JSON: {cause}")))
+    serde_json::from_slice(&bytes).map_err(|cause| fault(path, None, format!("it is not JSON: {cause}")))
 }
 
 fn items(list: &Json) -> impl Iterator<Item = &Json> {

@@ -7,17 +7,26 @@ mod rank;
 
 use std::path::Path;
 
-use super::npy::Npy;
-use crate::debugger::Recording;
+use super::files::fault;
+use super::files::npy::Npy;
+use super::progress::Progress;
+use crate::debugger::{Body, Device, Recording, StreamKind};
+use crate::storage::wait::check_interrupt;
 use crate::{Error, Result, Run, TensorView};
 use rank::Rank;
 
+/// Settings for [`Run::import_dump`].
+#[derive(Clone, Debug, Default)]
+pub struct DumpImport<'a> {
+    progress: Progress<'a>,
+}
+
 /// What [`Run::import_dump`] stored.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct DumpReport {
+pub struct ImportedDump {
     /// How many tensors were recorded.
-    pub tensors: u64,
+    pub tensors: usize,
     /// The steps that have tensors, ascending.
     pub steps: Vec<u64>,
     /// The ranks, ascending.
@@ -26,13 +35,27 @@ pub struct DumpReport {
     pub unordered: Vec<u32>,
 }
 
+impl<'a> DumpImport<'a> {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Is told the bytes read so far, and their total.
+    #[must_use]
+    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
+        self.progress = Progress(progress);
+        self
+    }
+}
+
 impl Run {
     /// Records the tensors, with their values, and the graphs and devices of a MindSpore offline dump.
     ///
     /// `path` holds the `rank_<r>` folders. Iteration `i` becomes step `i + 1`. The run must have no
-    /// recorded tensors yet, and a malformed dump leaves it unchanged. `progress` is given the number
-    /// of bytes done and their total.
-    pub fn import_dump(&self, path: impl AsRef<Path>, progress: impl Fn(u64, u64)) -> Result<DumpReport> {
+    /// recorded tensors yet, and a malformed dump leaves it unchanged. An import that does not finish
+    /// leaves a run that refuses to be replayed.
+    pub fn import_dump(&self, path: impl AsRef<Path>, import: &DumpImport<'_>) -> Result<ImportedDump> {
         let path = path.as_ref();
         if !self.timeline().recordings().steps()?.is_empty() {
             let run = self.path().display();
@@ -40,14 +63,15 @@ impl Run {
         }
         let folders = files::numbered::<u32>(path, "rank_")?;
         if folders.is_empty() {
-            return Err(refuse(path, "it has no rank_<r> folder; give the `path` of the dump's data_dump.json"));
+            return Err(fault(path, None, "it has no rank_<r> folder; give the `path` of the dump's data_dump.json"));
         }
         let ranks = folders.iter().map(|(id, folder)| Rank::scan(*id, folder)).collect::<Result<Vec<_>>>()?;
         let mut tensors: Vec<_> =
-            ranks.iter().flat_map(|rank| rank.tensors.iter().map(|tensor| (rank.id, tensor))).collect();
+            ranks.iter().flat_map(|rank| rank.tensors.iter().map(move |tensor| (rank, tensor))).collect();
         if tensors.is_empty() {
-            return Err(refuse(
+            return Err(fault(
                 path,
+                None,
                 "it has no .npy tensors; dump with saved_data \"tensor\" and file_format \"npy\"",
             ));
         }
@@ -58,33 +82,30 @@ impl Run {
                 self.record_graph(rank.id, graph.clone(), rank.device.clone())?;
             }
         }
+        // A device's last record wins, so the mark stands from before the first tensor until after the last.
+        let marked = tensors[0].0;
+        let describe = |device| self.stream(StreamKind::Device).rank(marked.id).note(0, Body::Device(device));
+        describe(Device { backend: Device::UNFINISHED_IMPORT.into(), ..marked.device.clone() })?;
         let (mut done, total) = (0, ranks.iter().map(|rank| rank.bytes).sum());
         for (rank, tensor) in &tensors {
+            check_interrupt()?;
             let mut array = Npy::open(&tensor.path)?;
             let bytes = array.read()?;
             let view = TensorView::from_bytes(array.dtype, &array.shape, &bytes)?;
             // An operator's type describes its outputs: the input of a ReLU is not an activation.
             let op = if tensor.is_output { tensor.op.as_str() } else { "" };
-            let recording = Recording::new(tensor.name(), view).op(op).slot(tensor.slot).rank(*rank).values(true);
+            let recording = Recording::new(tensor.name(), view).op(op).slot(tensor.slot).rank(rank.id).values(true);
             self.record(tensor.step, [recording])?;
             done += bytes.len() as u64;
-            progress(done, total);
+            import.progress.tell(done, total);
         }
         self.end_step()?;
+        describe(marked.device.clone())?;
         self.flush()?;
 
         let mut steps: Vec<_> = tensors.iter().map(|(_, tensor)| tensor.step).collect();
         steps.dedup();
         let unordered = ranks.iter().filter(|rank| rank.device.unordered).map(|rank| rank.id).collect();
-        Ok(DumpReport {
-            tensors: tensors.len() as u64,
-            steps,
-            ranks: ranks.iter().map(|rank| rank.id).collect(),
-            unordered,
-        })
+        Ok(ImportedDump { tensors: tensors.len(), steps, ranks: ranks.iter().map(|rank| rank.id).collect(), unordered })
     }
-}
-
-fn refuse(path: &Path, detail: impl Into<String>) -> Error {
-    Error::Input { path: path.to_owned(), line: None, detail: detail.into() }
 }

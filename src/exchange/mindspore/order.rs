@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::refuse;
 use crate::Result;
+use crate::exchange::files::fault;
 
 const HEADING: &str = "NodeExecutionOrder-FullNameWithScope";
 
@@ -25,7 +25,7 @@ impl Order {
         if !path.exists() {
             return Ok(order);
         }
-        let malformed = |cause: csv::Error| refuse(&path, cause.to_string());
+        let malformed = |cause: csv::Error| fault(&path, None, cause.to_string());
         let mut rows =
             csv::ReaderBuilder::new().has_headers(false).flexible(true).from_path(&path).map_err(malformed)?;
         for row in rows.records() {

@@ -9,7 +9,7 @@ use super::metadata;
 use super::order::Order;
 use crate::Result;
 use crate::debugger::{Device, Graph, GraphNode, TensorRecord};
-use crate::exchange::npy::Npy;
+use crate::exchange::files::npy::Npy;
 
 pub(super) struct Rank {
     pub id: u32,

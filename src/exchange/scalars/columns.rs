@@ -1,6 +1,6 @@
 //! What the columns of a table, or the keys of a JSON object, stand for.
 
-use crate::exchange::libsvm::shown;
+use crate::exchange::files::shown;
 
 /// Each list is in order of preference.
 const STEP_NAMES: [&str; 5] = ["_step", "step", "global_step", "trainer/global_step", "iteration"];

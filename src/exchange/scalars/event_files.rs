@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::extension;
 use crate::error::IoContext;
-use crate::exchange::source::fault;
+use crate::exchange::files::fault;
+use crate::exchange::files::source::extension;
 use crate::storage::wait::check_interrupt;
 use crate::{Error, Result};
 

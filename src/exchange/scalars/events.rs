@@ -12,17 +12,23 @@ use super::proto::{Event, START};
 use super::tfrecord::{self, Next};
 use crate::Result;
 use crate::error::IoContext;
-use crate::exchange::source::{self, fault};
+use crate::exchange::files::{fault, source};
+use crate::exchange::progress::Progress;
 use crate::storage::wait::check_interrupt;
 
-pub(super) fn read(path: &Path, points: &mut Points) -> Result<()> {
+pub(super) fn read(path: &Path, progress: Progress<'_>, points: &mut Points) -> Result<()> {
     let folders = if path.is_dir() { event_files::find(path)? } else { [(String::new(), vec![path.into()])].into() };
     if folders.is_empty() {
         return Err(fault(path, None, "no file in it or below it has tfevents in its name"));
     }
+    let size = |file: &Path| file.metadata().map_or(0, |metadata| metadata.len());
+    let (mut done, total) = (0, folders.values().flatten().map(|file| size(file)).sum());
     for (prefix, files) in folders {
         let mut folder = Folder { prefix, scalar_tags: HashSet::new(), points };
-        files.iter().try_for_each(|file| folder.read_file(file))?;
+        for file in &files {
+            folder.read_file(file, Progress(&|read, _| progress.tell(done + read, total)))?;
+            done += size(file);
+        }
         points.end_source();
     }
     Ok(())
@@ -37,8 +43,8 @@ struct Folder<'a> {
 }
 
 impl Folder<'_> {
-    fn read_file(&mut self, path: &Path) -> Result<()> {
-        let mut input = BufReader::new(source::open(path, &|_, _| {})?.0);
+    fn read_file(&mut self, path: &Path, progress: Progress<'_>) -> Result<()> {
+        let mut input = BufReader::new(source::open(path, progress)?.0);
         let (mut record, mut offset) = (Vec::new(), 0);
         loop {
             check_interrupt()?;

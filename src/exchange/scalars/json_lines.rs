@@ -8,14 +8,14 @@ use super::columns::{self, Columns, EXTRA, NOT_NUMBERS};
 use super::points::Points;
 use crate::Result;
 use crate::debugger::MAX_NAME_BYTES;
-use crate::exchange::libsvm::shown;
-use crate::exchange::source::{self, fault};
+use crate::exchange::files::{fault, shown, source};
+use crate::exchange::progress::Progress;
 
 /// Python writes these bare, which JSON does not allow.
 const NON_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
-pub(super) fn read(path: &Path, points: &mut Points) -> Result<()> {
-    let mut blocks = source::text(path, &|_, _| {})?;
+pub(super) fn read(path: &Path, progress: Progress<'_>, points: &mut Points) -> Result<()> {
+    let mut blocks = source::text(path, progress)?;
     while let Some(block) = blocks.next()? {
         for (line, text) in block.lines().filter(|(_, text)| !text.trim_ascii().is_empty()) {
             read_line(text, points).map_err(|detail| fault(path, Some(line), detail))?;

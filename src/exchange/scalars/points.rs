@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::debugger::{MAX_NAME_BYTES, Point, keep_last};
-use crate::exchange::libsvm::shown;
+use crate::exchange::files::shown;
 use crate::storage::now_ms;
 
 /// They are held in memory and stored in one write.

@@ -9,11 +9,13 @@ use csv::ByteRecord;
 use super::columns::{self, Columns, EXTRA, NOT_NUMBERS};
 use super::points::Points;
 use crate::Result;
-use crate::exchange::blocks::{Block, Blocks};
-use crate::exchange::csv::with_decimal_point;
-use crate::exchange::csv_shape::{Records, SAMPLE_ROWS, has_decimal_comma, is_missing, names_in};
-use crate::exchange::libsvm::shown;
-use crate::exchange::source::{self, Input, fault, unzipped};
+use crate::exchange::files::blocks::{Block, Blocks};
+use crate::exchange::files::source::{self, Input, unzipped};
+use crate::exchange::files::table::{
+    DELIMITERS, Records, SAMPLE_ROWS, check_width, has_decimal_comma, is_missing, names_in, with_decimal_point,
+};
+use crate::exchange::files::{fault, shown};
+use crate::exchange::progress::Progress;
 
 const NOT_UTF8: &str = "a name is not in UTF-8; save the file as CSV UTF-8";
 
@@ -26,13 +28,14 @@ fn unguarded(name: &str) -> &str {
     name.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(name)
 }
 
-pub(super) fn has_step_column(path: &Path) -> Result<bool> {
-    let head = source::text(path, &|_, _| {})?.next()?;
+/// Epochs do not count, since a data set may have such a column.
+pub(crate) fn has_step_column(path: &Path) -> Result<bool> {
+    let head = source::text(path, Progress::default())?.next()?;
     Ok(head.and_then(|head| Header::find(&head)).is_some_and(|header| !header.columns.by_epoch))
 }
 
-pub(super) fn read(path: &Path, points: &mut Points) -> Result<()> {
-    let mut blocks = source::text(path, &|_, _| {})?;
+pub(super) fn read(path: &Path, progress: Progress<'_>, points: &mut Points) -> Result<()> {
+    let mut blocks = source::text(path, progress)?;
     let Some(mut head) = next_rows(&mut blocks)? else { return Ok(()) };
     // A last line without an end comes in a block of its own.
     head.text.extend(next_rows(&mut blocks)?.map(|block| block.text).unwrap_or_default());
@@ -73,7 +76,7 @@ struct Header {
 impl Header {
     fn find(head: &Block) -> Option<Self> {
         let mut found = Vec::new();
-        for &delimiter in b"\t;|," {
+        for delimiter in DELIMITERS {
             let mut rows = Records::new(head, delimiter).take(SAMPLE_ROWS).peekable();
             while let Some((line, row)) = rows.next() {
                 let Some(columns) = Columns::of(&names_in(&row)).filter(|_| row.len() > 1) else { continue };
@@ -105,7 +108,6 @@ impl Table {
     fn new(header: Header, head: &Block, path: &Path) -> Result<Self, String> {
         str::from_utf8(header.row.as_slice()).map_err(|_| NOT_UTF8)?;
         let mut names: Vec<String> = names_in(&header.row).iter().map(|name| unguarded(name).into()).collect();
-        names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
         let mut distinct = HashSet::new();
         if let Some(name) = names.iter().find(|name| !name.is_empty() && !distinct.insert(*name)) {
             return Err(format!("two columns are called {}; rename one", shown(name.as_bytes())));
@@ -128,9 +130,7 @@ impl Table {
         if *row == self.header.row {
             return Ok(());
         }
-        if row.len() < width || row.iter().skip(width).any(|cell| !cell.is_empty()) {
-            return Err(format!("this row has {} cells, but the table has {width} columns", row.len()));
-        }
+        check_width(row, width)?;
         let place = |column: usize, detail| format!("in column {}, {detail}", shown(self.names[column].as_bytes()));
         let pointed = |column| with_decimal_point(&row[column], self.decimal_comma).map_err(|why| place(column, why));
         let parse = |cell: Cow<'_, [u8]>| fast_float2::parse::<f64, _>(cell).ok();

@@ -1,7 +1,7 @@
 //! Writes scalars in each format, one value a row, in order of step.
 
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -9,38 +9,47 @@ use prost::Message;
 
 use super::proto::{Event, Summary, Value};
 use super::table::needs_guard;
-use super::{ScalarFormat, event_files, extension, tfrecord};
+use super::{Kind, event_files, tfrecord};
 use crate::debugger::Point;
 use crate::error::IoContext;
-use crate::exchange::atomic::write_atomically;
-use crate::exchange::source::unzipped;
+use crate::exchange::files::atomic::write_atomically;
+use crate::exchange::files::source::{extension, unzipped};
+use crate::exchange::progress::Progress;
 use crate::storage::wait::check_interrupt;
 use crate::{Error, Result};
 
 type Row<'a> = (&'a str, &'a Point);
 
-pub(super) fn write(scalars: &[(&str, Vec<Point>)], path: &Path, format: ScalarFormat) -> Result<()> {
+/// Returns the file.
+pub(super) fn write(
+    scalars: &[(&str, Vec<Point>)],
+    path: &Path,
+    kind: Kind,
+    progress: Progress<'_>,
+) -> Result<PathBuf> {
     let mut rows: Vec<Row<'_>> =
         scalars.iter().flat_map(|(name, points)| points.iter().map(move |point| (*name, point))).collect();
     rows.sort_by_key(|(_, point)| point.step);
-    let path = &match (format, rows.last()) {
-        (ScalarFormat::TensorBoard, Some((name, Point { step, .. }))) if i64::try_from(*step).is_err() => {
+    let path = &match (kind, rows.last()) {
+        (Kind::Events, Some((name, Point { step, .. }))) if i64::try_from(*step).is_err() => {
             return Err(Error::Invalid(format!("step {step} of {name:?} is too large for TensorBoard; export to CSV")));
         }
-        (ScalarFormat::TensorBoard, _) => event_files::target(path)?,
+        (Kind::Events, _) => event_files::target(path)?,
         _ => path.into(),
     };
     let write_rows = |output: &mut dyn Write| {
         let mut output = BufWriter::new(output);
-        let mut interrupt = Ok(());
+        let (mut interrupt, mut done, total) = (Ok(()), 0, rows.len() as u64);
         let rows = rows.iter().copied().take_while(|_| {
+            done += 1;
+            progress.tell(done, total);
             interrupt = check_interrupt();
             interrupt.is_ok()
         });
-        let written = match format {
-            ScalarFormat::TensorBoard => events(rows, &mut output),
-            ScalarFormat::Csv => table(rows, if extension(path) == "tsv" { b'\t' } else { b',' }, &mut output),
-            ScalarFormat::JsonLines => json_lines(rows, &mut output),
+        let written = match kind {
+            Kind::Events => events(rows, &mut output),
+            Kind::Table => table(rows, if extension(path) == "tsv" { b'\t' } else { b',' }, &mut output),
+            Kind::JsonLines => json_lines(rows, &mut output),
         };
         interrupt.and(written.and_then(|()| output.flush()).doing("write", path))
     };
@@ -51,7 +60,8 @@ pub(super) fn write(scalars: &[(&str, Vec<Point>)], path: &Path, format: ScalarF
         let mut gzip = GzEncoder::new(file, Compression::fast());
         write_rows(&mut gzip)?;
         gzip.try_finish().doing("write", path)
-    })
+    })?;
+    Ok(path.clone())
 }
 
 fn seconds(point: &Point) -> f64 {

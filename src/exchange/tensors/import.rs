@@ -5,18 +5,20 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::stretch::Found;
-use super::{TensorFormat, numpy_read, shards};
-use crate::exchange::source::fault;
+use super::{numpy_read, resolve, shards};
+use crate::exchange::files::fault;
+use crate::exchange::progress::Progress;
+use crate::exchange::{Content, Format};
 use crate::storage::Source;
 use crate::{Error, Result, Run, State, Value};
 
 /// Settings for [`Run::import_tensors`].
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub struct TensorImport<'a> {
-    format: Option<TensorFormat>,
-    step: Option<u64>,
+    format: Option<Format>,
+    step: u64,
     key: Option<String>,
-    progress: Option<&'a (dyn Fn(u64, u64) + Sync)>,
+    progress: Progress<'a>,
 }
 
 /// What [`Run::import_tensors`] committed.
@@ -39,7 +41,7 @@ impl<'a> TensorImport<'a> {
 
     /// Reads the file in this format, whatever its name.
     #[must_use]
-    pub fn format(mut self, format: TensorFormat) -> Self {
+    pub fn format(mut self, format: Format) -> Self {
         self.format = Some(format);
         self
     }
@@ -47,7 +49,7 @@ impl<'a> TensorImport<'a> {
     /// The checkpoint's step, which must be after the run's newest checkpoint.
     #[must_use]
     pub fn step(mut self, step: u64) -> Self {
-        self.step = Some(step);
+        self.step = step;
         self
     }
 
@@ -58,10 +60,10 @@ impl<'a> TensorImport<'a> {
         self
     }
 
-    /// Is told the bytes read so far, and their total, from any thread.
+    /// Is told the bytes read so far, and their total.
     #[must_use]
     pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
-        self.progress = Some(progress);
+        self.progress = Progress(progress);
         self
     }
 }
@@ -72,8 +74,8 @@ impl Run {
     /// Under the key `model`, the file's `h.0.weight` becomes the tensor `model/h.0.weight`. The array of a `.npy`
     /// file is named by the key, or else by the file.
     pub fn import_tensors(&self, path: impl AsRef<Path>, import: &TensorImport<'_>) -> Result<ImportedTensors> {
-        let (path, step) = (path.as_ref(), import.step.unwrap_or(0));
-        let format = TensorFormat::resolve(import.format, path)?;
+        let (path, step) = (path.as_ref(), import.step);
+        let format = resolve(import.format, path)?;
         let mut key: Vec<&str> = import.key.iter().flat_map(|key| key.split('/')).collect();
         if key.contains(&"") {
             return Err(Error::Invalid("a key is a name such as model, or names joined by /".into()));
@@ -85,20 +87,19 @@ impl Run {
             )));
         }
         let found = match format {
-            TensorFormat::Safetensors => shards::read(path)?,
-            TensorFormat::Npz => numpy_read::npz(path, self.path())?,
-            TensorFormat::Npy => {
+            Format::Safetensors => shards::read(path)?,
+            Format::Npz => numpy_read::npz(path, self.path())?,
+            Format::Npy => {
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy();
                 vec![numpy_read::npy(path, key.pop().unwrap_or(&stem), self.path())?]
             }
+            other => return Err(other.unfit_for(Content::Tensors)),
         };
         check_names(&found, path)?;
 
         let (tensors, bytes) = (found.len(), found.iter().map(|tensor| tensor.source.size()).sum());
         let done = AtomicU64::new(0);
-        let advance = |more| {
-            import.progress.iter().for_each(|progress| progress(done.fetch_add(more, Ordering::Relaxed) + more, bytes))
-        };
+        let advance = |more| import.progress.tell(done.fetch_add(more, Ordering::Relaxed) + more, bytes);
         let (mut state, mut entries) = (State::new(), Vec::new());
         for Found { name, dtype, shape, torch, source } in found {
             let stored = [&key[..], &[&name]].concat().join("/");

@@ -8,28 +8,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use memmap2::{Mmap, MmapOptions};
-use zip::ZipArchive;
 
-use super::stretch::{Found, Stretch, open_regular};
+use super::stretch::{Found, Stretch};
 use crate::Result;
 use crate::error::IoContext;
-use crate::exchange::npy::{Npy, column_major_index};
-use crate::exchange::source::fault;
+use crate::exchange::files::npy::{Npy, column_major_index};
+use crate::exchange::files::source::open_regular;
+use crate::exchange::files::{fault, npz};
 use crate::storage::Source;
-
-/// Whether a file is a `.npz` that `scipy.sparse.save_npz` wrote.
-pub fn is_sparse_matrix(path: &Path) -> bool {
-    archive(path).is_ok_and(|archive| is_sparse(&archive))
-}
-
-fn is_sparse(archive: &ZipArchive<BufReader<File>>) -> bool {
-    ["format.npy", "shape.npy", "data.npy"].iter().all(|name| archive.index_for_name(name).is_some())
-}
-
-fn archive(path: &Path) -> Result<ZipArchive<BufReader<File>>> {
-    ZipArchive::new(BufReader::new(open_regular(path)?.0))
-        .map_err(|cause| fault(path, None, format!("it is not a whole .npz file ({cause})")))
-}
 
 pub(super) fn npy(path: &Path, name: &str, scratch: &Path) -> Result<Found> {
     let (file, length) = open_regular(path)?;
@@ -42,8 +28,8 @@ pub(super) fn npy(path: &Path, name: &str, scratch: &Path) -> Result<Found> {
 
 /// Members' names are only ever the names of tensors, never paths.
 pub(super) fn npz(path: &Path, scratch: &Path) -> Result<Vec<Found>> {
-    let mut archive = archive(path)?;
-    if is_sparse(&archive) {
+    let mut archive = npz::open(path)?;
+    if npz::is_sparse(&archive) {
         return Err(fault(path, None, "it is a SciPy sparse matrix; import it as a data set"));
     }
     let (spool, mut found) = (Spool::new(scratch)?, Vec::new());

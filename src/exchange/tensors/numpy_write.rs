@@ -7,10 +7,10 @@ use npyz::WriterBuilder;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::export::Copier;
+use super::copier::Copier;
 use super::names::Named;
 use crate::error::IoContext;
-use crate::exchange::atomic::write_atomically;
+use crate::exchange::files::atomic::write_atomically;
 use crate::{DType, Error, Result};
 
 /// A zip file counts the bytes of a member's name in 16 bits.

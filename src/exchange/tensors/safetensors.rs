@@ -8,11 +8,12 @@ use std::sync::Arc;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::export::Copier;
+use super::copier::Copier;
 use super::names::Named;
-use super::stretch::{Found, Stretch, open_regular};
+use super::stretch::{Found, Stretch};
 use crate::error::IoContext;
-use crate::exchange::source::fault;
+use crate::exchange::files::fault;
+use crate::exchange::files::source::open_regular;
 use crate::{DType, Error, Result};
 
 /// The format's own limit.

@@ -6,14 +6,15 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::export::Copier;
+use super::copier::Copier;
 use super::names::Named;
 use super::safetensors::{self, MAX_HEADER_BYTES, Planned};
-use super::stretch::{Found, open_regular};
+use super::stretch::Found;
 use crate::Result;
 use crate::error::IoContext;
-use crate::exchange::atomic::{Closed, Draft, check_replaceable};
-use crate::exchange::source::fault;
+use crate::exchange::files::atomic::{Closed, Draft, check_replaceable};
+use crate::exchange::files::fault;
+use crate::exchange::files::source::open_regular;
 
 const INDEX_SUFFIX: &str = ".index.json";
 

@@ -2,11 +2,10 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::error::IoContext;
-use crate::exchange::source::fault;
 use crate::storage::Source;
 use crate::{DType, Result};
 
@@ -35,13 +34,4 @@ impl Source for Stretch {
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         self.file.read_exact_at(out, self.start + offset).doing("read", &self.path)
     }
-}
-
-/// The file and its length. Its type is checked first, because opening a pipe can wait for ever.
-pub(super) fn open_regular(path: &Path) -> Result<(File, u64)> {
-    let metadata = path.metadata().doing("open", path)?;
-    if !metadata.is_file() {
-        return Err(fault(path, None, "it is not a regular file; save the tensors in one first"));
-    }
-    Ok((File::open(path).doing("open", path)?, metadata.len()))
 }

@@ -3,17 +3,25 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use super::blocks::Blocks;
-use super::libsvm::{number, shown};
-use super::source::{self, Input, fault};
+use super::number::number;
 use crate::Result;
+use crate::exchange::files::blocks::Blocks;
+use crate::exchange::files::source::{self, Input};
+use crate::exchange::files::{fault, shown};
 use crate::pages::{DatasetWriter, Page};
 
 /// The paths of the groups, the weights and the base margins.
 pub(super) type Paths = [Option<PathBuf>; 3];
 
+pub(super) const GROUP: &str = "group";
+/// LightGBM's name for the groups.
+const QUERY: &str = "query";
+const WEIGHT: &str = "weight";
+pub(super) const BASE_MARGIN: &str = "base_margin";
+pub(super) const EXTENSIONS: [&str; 4] = [GROUP, QUERY, WEIGHT, BASE_MARGIN];
+
 pub(super) fn find(data: &Path) -> Result<Paths> {
-    Ok([find_one(data, &["group", "query"])?, find_one(data, &["weight"])?, find_one(data, &["base_margin"])?])
+    Ok([find_one(data, &[GROUP, QUERY])?, find_one(data, &[WEIGHT])?, find_one(data, &[BASE_MARGIN])?])
 }
 
 fn find_one(data: &Path, extensions: &[&str]) -> Result<Option<PathBuf>> {
@@ -116,7 +124,7 @@ struct Numbers<'a, T> {
 impl<'a, T> Numbers<'a, T> {
     fn open(path: &'a Option<PathBuf>, parse: Parser<T>) -> Result<Option<Self>> {
         let Some(path) = path else { return Ok(None) };
-        let blocks = source::text(path, &|_, _| {})?;
+        let blocks = source::text(path, Default::default())?;
         Ok(Some(Numbers { path, blocks, parse, ready: VecDeque::new(), line: 1, count: 0 }))
     }
 

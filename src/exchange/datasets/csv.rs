@@ -1,16 +1,17 @@
 //! Reads a table of numbers as rows.
 
-use std::borrow::Cow;
 use std::path::Path;
 
 use csv::ByteRecord;
 
 use super::Column;
-use super::blocks::Block;
-use super::csv_shape::{Records, Shape, is_missing};
-use super::libsvm::{number, shown};
-use super::source::{self, Progress, fault};
+use super::csv_shape::Shape;
+use super::number::number;
 use crate::Result;
+use crate::exchange::files::blocks::Block;
+use crate::exchange::files::table::{Records, check_width, is_missing, with_decimal_point};
+use crate::exchange::files::{fault, shown, source};
+use crate::exchange::progress::Progress;
 use crate::pages::{Entry, Page};
 
 /// Hands the rows over in order, and returns the number of columns that the header names.
@@ -38,9 +39,7 @@ pub(super) fn read(
 }
 
 fn parse_row(record: &ByteRecord, shape: &Shape, rows: &mut Page) -> Result<(), String> {
-    if record.len() < shape.width || record.iter().skip(shape.width).any(|cell| !cell.is_empty()) {
-        return Err(format!("this row has {} cells, but the table has {} columns", record.len(), shape.width));
-    }
+    check_width(record, shape.width)?;
     let mut index = 0;
     for (column, cell) in record.iter().take(shape.width).enumerate() {
         let place = |detail: String| match shape.names.get(column) {
@@ -64,20 +63,4 @@ fn parse_cell(cell: &[u8], decimal_comma: bool) -> Result<Option<f32>, String> {
         return Ok(None);
     }
     number(&with_decimal_point(cell, decimal_comma)?, "value").map(Some)
-}
-
-/// The cell with a point for its decimal mark. A number with the other mark is refused.
-pub(super) fn with_decimal_point(cell: &[u8], decimal_comma: bool) -> Result<Cow<'_, [u8]>, String> {
-    let numeric = || cell.iter().all(|byte| b"0123456789+-.,eE".contains(byte));
-    if cell.contains(if decimal_comma { &b'.' } else { &b',' }) && numeric() {
-        let others = if decimal_comma { ", as other cells have decimal commas" } else { "" };
-        return Err(format!(
-            "{} is ambiguous{others}; write decimals with a point, and no separator between thousands",
-            shown(cell)
-        ));
-    }
-    if decimal_comma && numeric() {
-        return Ok(cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect());
-    }
-    Ok(cell.into())
 }

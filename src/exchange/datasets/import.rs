@@ -2,67 +2,32 @@
 
 use std::path::Path;
 
+use super::identity::Identity;
 use super::libsvm::{self, Dialect};
 use super::side_files::{self, SideFiles};
-use super::source::{self, Identity, Progress, fault};
-use super::{csv, matrix};
+use super::{Column, IndexBase, csr, csv, dense};
 use crate::error::IoContext;
+use crate::exchange::files::{fault, source};
+use crate::exchange::progress::Progress;
+use crate::exchange::{Content, Format};
 use crate::pages::{Dataset, Layout, Page};
 use crate::{Error, Result, Run};
 
-/// The number that a LIBSVM file gives to its first column.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum IndexBase {
-    /// Indices are stored as they are written.
-    #[default]
-    Zero,
-    /// One is subtracted from each index, and 0 is an error.
-    One,
-    /// [`IndexBase::One`] if no index in the whole file is 0. The file is read twice.
-    Auto,
-}
-
-/// The kind of file to import.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FileFormat {
-    /// Lines of `label[:weight] [qid:n] index[:value]...`.
-    Libsvm,
-    /// A table of numbers, separated by commas, semicolons or tabs.
-    Csv,
-    /// A CSR matrix from `scipy.sparse.save_npz`.
-    Npz,
-    /// A dense matrix from `numpy.save`.
-    Npy,
-}
-
-/// The column of a table or matrix that holds the labels.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Column {
-    /// The one with this name in the header.
-    Name(String),
-    /// The one with this number, from 0.
-    Number(usize),
-    /// There are no labels.
-    None,
-}
-
 /// Settings for [`Run::import_dataset`].
-#[derive(Default)]
-pub struct Import<'a> {
+#[derive(Clone, Debug, Default)]
+pub struct DatasetImport<'a> {
     layout: Layout,
     index_base: IndexBase,
     multilabel: bool,
-    format: Option<FileFormat>,
+    format: Option<Format>,
     label: Option<Column>,
-    progress: Option<&'a dyn Fn(u64, u64)>,
+    progress: Progress<'a>,
 }
 
-/// What an import did.
+/// What [`Run::import_dataset`] stored.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct ImportReport {
+pub struct ImportedDataset {
     /// The data set.
     pub dataset: Dataset,
     /// What was subtracted from each index: 0 or 1.
@@ -71,7 +36,7 @@ pub struct ImportReport {
     pub unchanged: bool,
 }
 
-impl<'a> Import<'a> {
+impl<'a> DatasetImport<'a> {
     /// The defaults: index base 0, one label for each row, and the default [`Layout`].
     pub fn new() -> Self {
         Self::default()
@@ -86,7 +51,7 @@ impl<'a> Import<'a> {
 
     /// The kind of file. By default its extension decides, and an unknown one means LIBSVM.
     #[must_use]
-    pub fn format(mut self, format: FileFormat) -> Self {
+    pub fn format(mut self, format: Format) -> Self {
         self.format = Some(format);
         self
     }
@@ -114,39 +79,37 @@ impl<'a> Import<'a> {
 
     /// Is told the bytes read so far, and the file's size.
     #[must_use]
-    pub fn progress(mut self, progress: &'a dyn Fn(u64, u64)) -> Self {
-        self.progress = Some(progress);
+    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
+        self.progress = Progress(progress);
         self
     }
 
-    fn reporter(&self) -> Progress<'_> {
-        self.progress.unwrap_or(&|_, _| {})
-    }
-
     /// Also refuses the options that the format has no use for.
-    fn resolve_format(&self, path: &Path) -> Result<FileFormat> {
-        let extension = source::unzipped(path).extension().unwrap_or_default().to_ascii_lowercase();
-        let format = self.format.unwrap_or(match extension.to_str() {
-            Some("csv" | "tsv") => FileFormat::Csv,
-            Some("npz") => FileFormat::Npz,
-            Some("npy") => FileFormat::Npy,
-            _ => FileFormat::Libsvm,
+    fn resolve_format(&self, path: &Path) -> Result<Format> {
+        let format = self.format.unwrap_or(match source::extension(path).as_str() {
+            "csv" | "tsv" => Format::Csv,
+            "npz" => Format::Npz,
+            "npy" => Format::Npy,
+            _ => Format::Libsvm,
         });
-        if format == FileFormat::Libsvm && self.label.is_some() {
+        if !format.holds(Content::Dataset) {
+            return Err(format.unfit_for(Content::Dataset));
+        }
+        if format == Format::Libsvm && self.label.is_some() {
             return Err(fault(
                 path,
                 None,
                 "it is read as LIBSVM, which has no label column; for a table, give the CSV format",
             ));
         }
-        if format != FileFormat::Libsvm && (self.multilabel || self.index_base == IndexBase::One) {
+        if format != Format::Libsvm && (self.multilabel || self.index_base == IndexBase::One) {
             return Err(fault(path, None, "multilabel and index base 1 are only for LIBSVM files"));
         }
         Ok(format)
     }
 
-    fn resolve_base(&self, path: &Path, format: FileFormat) -> Result<u32> {
-        if self.index_base != IndexBase::Auto || format != FileFormat::Libsvm {
+    fn resolve_base(&self, path: &Path, format: Format) -> Result<u32> {
+        if self.index_base != IndexBase::Auto || format != Format::Libsvm {
             return Ok(u32::from(self.index_base == IndexBase::One));
         }
         if !path.metadata().doing("read", path)?.is_file() {
@@ -166,22 +129,34 @@ impl<'a> Import<'a> {
     }
 
     /// Hands the rows over in order, and returns the number of columns that the file declares.
-    fn read(&self, path: &Path, format: FileFormat, base: u32, consume: impl FnMut(Page) -> Result<()>) -> Result<u64> {
-        let (label, progress) = (self.label.as_ref(), self.reporter());
+    fn read(&self, path: &Path, format: Format, base: u32, consume: impl FnMut(Page) -> Result<()>) -> Result<u64> {
+        let (label, progress) = (self.label.as_ref(), self.progress);
         match format {
-            FileFormat::Libsvm => {
-                libsvm::read(path, Dialect { base, multilabel: self.multilabel }, progress, consume).map(|()| 0)
-            }
-            FileFormat::Csv => csv::read(path, label, progress, consume),
-            FileFormat::Npz => matrix::read_csr(path, label, progress, consume),
-            FileFormat::Npy => matrix::read_dense(path, label, progress, consume),
+            Format::Csv => csv::read(path, label, progress, consume),
+            Format::Npz => csr::read(path, label, progress, consume),
+            Format::Npy => dense::read(path, label, progress, consume),
+            _ => libsvm::read(path, Dialect { base, multilabel: self.multilabel }, progress, consume).map(|()| 0),
         }
     }
 
     /// Everything besides the files that decides what is stored, and where.
-    fn options(&self, format: FileFormat) -> String {
-        let layout = self.layout.clone().extra_buffers(0);
-        format!("{:?}", (format, self.index_base, self.multilabel, &self.label, layout))
+    fn options(&self, format: Format) -> String {
+        // Its hash is stored, so it is spelled out: `Debug` may change with any release.
+        let base = match self.index_base {
+            IndexBase::Zero => "0",
+            IndexBase::One => "1",
+            IndexBase::Auto => "auto",
+        };
+        let label = match &self.label {
+            None => "default".into(),
+            Some(Column::None) => "none".into(),
+            Some(Column::Name(name)) => format!("name {name}"),
+            Some(Column::Number(number)) => format!("number {number}"),
+        };
+        let Layout { page_bytes, shards, shard_dirs, .. } = &self.layout;
+        let shards: String = shards.iter().map(|shard| format!(" {}", shard.name())).collect();
+        let dirs: String = shard_dirs.iter().map(|dir| format!("\0{}", dir.to_string_lossy())).collect();
+        format!("{format} {base} {} {page_bytes}{shards}\0{label}{dirs}", self.multilabel)
     }
 }
 
@@ -189,7 +164,12 @@ impl Run {
     /// Imports a file and its side files as a data set, in bounded memory. A failure leaves the run as it was.
     ///
     /// If the data set came from the same bytes with the same options, and is undamaged, nothing is written.
-    pub fn import_dataset(&self, name: &str, path: impl AsRef<Path>, import: &Import<'_>) -> Result<ImportReport> {
+    pub fn import_dataset(
+        &self,
+        name: &str,
+        path: impl AsRef<Path>,
+        import: &DatasetImport<'_>,
+    ) -> Result<ImportedDataset> {
         let path = path.as_ref();
         let format = import.resolve_format(path)?;
         let side_paths = side_files::find(path)?;
@@ -200,7 +180,7 @@ impl Run {
             && let Some((_, index_base)) = dataset.source().filter(|(hash, _)| *hash == identity.hash)
             && dataset.check(&|_| {}).is_empty()
         {
-            return Ok(ImportReport { dataset, index_base, unchanged: true });
+            return Ok(ImportedDataset { dataset, index_base, unchanged: true });
         }
 
         let mut writer = self.create_dataset(name, &import.layout)?;
@@ -217,6 +197,6 @@ impl Run {
         identity.iter().try_for_each(Identity::check)?;
         writer.set_columns(columns);
         writer.set_source(identity.map(|identity| (identity.hash, index_base)));
-        Ok(ImportReport { dataset: writer.finish()?, index_base, unchanged: false })
+        Ok(ImportedDataset { dataset: writer.finish()?, index_base, unchanged: false })
     }
 }

@@ -1,7 +1,7 @@
 //! The LIBSVM parser against a slow and obvious one.
 
 use super::{Dialect, parse};
-use crate::exchange::blocks::Block;
+use crate::exchange::files::blocks::Block;
 
 /// A line's entries, if they are all valid.
 fn entries(line: &str, base: u32) -> Option<Vec<(u32, f32)>> {

@@ -1,51 +1,14 @@
 //! Works out from a table's first rows how it is written: delimiter, title, header, label and decimal mark.
 
-use std::io::Cursor;
-
-use csv::{ByteRecord, Reader, ReaderBuilder, Trim};
+use csv::ByteRecord;
 
 use super::Column;
-use super::blocks::Block;
-use super::libsvm::shown;
 use crate::Error;
+use crate::exchange::files::blocks::Block;
+use crate::exchange::files::shown;
+use crate::exchange::files::table::{DELIMITERS, Records, SAMPLE_ROWS, has_decimal_comma, is_missing, names_in};
 
-pub(super) const SAMPLE_ROWS: usize = 200;
 const LABEL_NAMES: [&str; 3] = ["label", "target", "y"];
-
-/// A block's rows that are not empty, each with the line on which it ends.
-pub(super) struct Records {
-    reader: Reader<Cursor<Vec<u8>>>,
-    first_line: u64,
-}
-
-impl Records {
-    pub fn new(block: &Block, delimiter: u8) -> Self {
-        // The csv crate counts lines rightly only if each one ends with LF alone.
-        let mut text = Vec::with_capacity(block.text.len() + 1);
-        for (_, line) in block.lines() {
-            text.extend_from_slice(line);
-            text.push(b'\n');
-        }
-        let mut builder = ReaderBuilder::new();
-        builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
-        Records { reader: builder.from_reader(Cursor::new(text)), first_line: block.first_line }
-    }
-}
-
-impl Iterator for Records {
-    type Item = (u64, ByteRecord);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let mut record = ByteRecord::new();
-        // A flexible reader of bytes in memory cannot fail.
-        while self.reader.read_byte_record(&mut record).ok()? {
-            if !record.as_slice().is_empty() {
-                return Some(((self.first_line + self.reader.position().line()).saturating_sub(2), record));
-            }
-        }
-        None
-    }
-}
 
 pub(super) struct Shape {
     pub delimiter: u8,
@@ -62,17 +25,15 @@ impl Shape {
     /// A failure comes with its line, if it has one.
     pub fn of(head: &Block, label: Option<&Column>) -> Result<Self, (Option<u64>, String)> {
         let sample = |delimiter| Records::new(head, delimiter).take(SAMPLE_ROWS).collect::<Vec<_>>();
-        // Commas come last, since they also mark decimals.
         let splits = |&delimiter: &u8| sample(delimiter).last().is_some_and(|(_, row)| row.len() > 1);
-        let delimiter = b"\t;|".iter().copied().find(splits).unwrap_or(b',');
+        let delimiter = DELIMITERS.into_iter().find(splits).unwrap_or(b',');
         let rows = sample(delimiter);
         let wanted: &[&str] = match label {
             Some(Column::Name(name)) => &[name],
             _ => &LABEL_NAMES,
         };
         let (header, start) = find_header(&rows, wanted);
-        let mut names = header.map(|(_, row)| names_in(row)).unwrap_or_default();
-        names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
+        let names = header.map(|(_, row)| names_in(row)).unwrap_or_default();
         let at_header = |detail| (header.map(|(line, _)| *line), detail);
         if names.first().is_some_and(String::is_empty) {
             return Err(at_header(
@@ -88,19 +49,6 @@ impl Shape {
             .any(|(line, row)| line >= first_line && row.iter().any(has_decimal_comma));
         Ok(Shape { delimiter, decimal_comma, names, width, label, first_line })
     }
-}
-
-pub(super) fn is_missing(cell: &[u8]) -> bool {
-    ["", "NA", "N/A", "#N/A", "NaN", "null"].iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
-}
-
-pub(super) fn names_in(row: &ByteRecord) -> Vec<String> {
-    let mut names: Vec<String> = row.iter().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
-    // `numpy.savetxt` writes the header as a comment.
-    if let Some(name) = names.first().and_then(|name| name.strip_prefix("# ")) {
-        names[0] = name.into();
-    }
-    names
 }
 
 /// How many cells hold numbers, and how many hold text.
@@ -161,16 +109,4 @@ fn find_label(label: Option<&Column>, names: &[String], width: usize) -> Result<
                 .map(Some)
         }
     }
-}
-
-/// Whether the cell is a number whose comma cannot separate thousands.
-pub(super) fn has_decimal_comma(cell: &[u8]) -> bool {
-    let cell = cell.strip_prefix(b"-").or(cell.strip_prefix(b"+")).unwrap_or(cell);
-    let Some(comma) = memchr::memchr(b',', cell) else { return false };
-    let (whole, fraction) = (&cell[..comma], &cell[comma + 1..]);
-    let thousands = matches!(whole, [b'1'..=b'9', ..])
-        && whole.len() <= 3
-        && fraction.len() == 3
-        && fraction.iter().all(u8::is_ascii_digit);
-    !thousands && fast_float2::parse::<f64, _>([whole, b".", fraction].concat()).is_ok()
 }

@@ -3,18 +3,19 @@
 use std::io::Read;
 use std::path::Path;
 
-use crossbeam::channel::bounded;
+use crossbeam_channel::bounded;
 
+use super::fault;
+use crate::Result;
 use crate::error::IoContext;
 use crate::storage::threads;
 use crate::storage::wait::check_interrupt;
-use crate::{Error, Result};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 const MAX_LINE_BYTES: usize = 256 << 20;
 
 /// Whole lines of a file.
-pub(super) struct Block {
+pub(crate) struct Block {
     pub text: Vec<u8>,
     /// The number of the first, from 1.
     pub first_line: u64,
@@ -36,7 +37,7 @@ impl Block {
 }
 
 /// A file's blocks.
-pub(super) struct Blocks<'a, R> {
+pub(crate) struct Blocks<'a, R> {
     input: R,
     path: &'a Path,
     /// The start of a line that the last block did not finish.
@@ -65,8 +66,8 @@ impl<'a, R: Read> Blocks<'a, R> {
                 break;
             }
             if text.len() > MAX_LINE_BYTES {
-                let detail = "the line is longer than 256 MiB; is this a text file?".into();
-                return Err(Error::Input { path: self.path.into(), line: Some(self.next_line), detail });
+                let detail = "the line is longer than 256 MiB; is this a text file?";
+                return Err(fault(self.path, Some(self.next_line), detail));
             }
         }
         let block = Block { text, first_line: self.next_line };
@@ -82,7 +83,7 @@ impl<'a, R: Read> Blocks<'a, R> {
     ) -> Result<()> {
         let workers = threads::cores();
         std::thread::scope(|scope| {
-            let (jobs, queue) = bounded::<(Block, crossbeam::channel::Sender<T>)>(2 * workers);
+            let (jobs, queue) = bounded::<(Block, crossbeam_channel::Sender<T>)>(2 * workers);
             for _ in 0..workers {
                 let (queue, parse) = (queue.clone(), &parse);
                 let work = move || queue.iter().for_each(|(block, reply)| drop(reply.send(parse(block))));

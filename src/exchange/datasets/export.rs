@@ -5,33 +5,33 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::IndexBase;
-use super::atomic::Draft;
+use super::side_files::{BASE_MARGIN, EXTENSIONS, GROUP};
 use crate::error::IoContext;
+use crate::exchange::files::atomic::Draft;
+use crate::exchange::files::fault;
+use crate::exchange::progress::Progress;
 use crate::pages::{Dataset, Entry, RowInfo};
 use crate::storage::wait::check_interrupt;
 use crate::{Error, Result};
 
-/// What importers read beside a LIBSVM file.
-const SIDE_FILES: [&str; 4] = [".group", ".query", ".weight", ".base_margin"];
-
-/// Settings for [`Dataset::export_libsvm`].
-#[derive(Default)]
-pub struct Export<'a> {
+/// Settings for [`Dataset::export`].
+#[derive(Clone, Debug, Default)]
+pub struct DatasetExport<'a> {
     index_base: IndexBase,
-    progress: Option<&'a dyn Fn(u64, u64)>,
+    progress: Progress<'a>,
 }
 
-/// What an export did.
+/// What [`Dataset::export`] wrote.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct ExportReport {
+pub struct ExportedDataset {
     /// The files written beside the main one.
     pub side_files: Vec<PathBuf>,
     /// Whether the rows had no labels, so that each line starts with 0.
     pub unlabelled: bool,
 }
 
-impl<'a> Export<'a> {
+impl<'a> DatasetExport<'a> {
     /// The defaults: index base 0.
     pub fn new() -> Self {
         Self::default()
@@ -44,10 +44,10 @@ impl<'a> Export<'a> {
         self
     }
 
-    /// Is told the rows written so far, and their total.
+    /// Is told how many of the data set's stored bytes are done, and their total.
     #[must_use]
-    pub fn progress(mut self, progress: &'a dyn Fn(u64, u64)) -> Self {
-        self.progress = Some(progress);
+    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
+        self.progress = Progress(progress);
         self
     }
 }
@@ -57,7 +57,7 @@ impl Dataset {
     ///
     /// Base margins go to `<path>.base_margin`, and groups that qids do not give to `<path>.group`.
     /// Every number reads back to the same bits, except that all NaNs are one.
-    pub fn export_libsvm(&self, path: impl AsRef<Path>, export: &Export<'_>) -> Result<ExportReport> {
+    pub fn export(&self, path: impl AsRef<Path>, export: &DatasetExport<'_>) -> Result<ExportedDataset> {
         let path = path.as_ref();
         if export.index_base == IndexBase::Auto {
             return Err(Error::Invalid("an export needs index base 0 or 1, not auto".into()));
@@ -65,7 +65,9 @@ impl Dataset {
         let base = u64::from(export.index_base == IndexBase::One);
         let (mut main, mut margins) = (Draft::new(path.into())?, None);
         let (mut qid_bounds, mut last_qid, mut unlabelled) = (Vec::new(), None, false);
-        for page in self.pages() {
+        let infos = self.page_infos();
+        let (mut done, total) = (0, infos.iter().map(|page| page.bytes).sum());
+        for (page, stored) in self.pages().zip(&infos) {
             check_interrupt()?;
             let page = page?;
             let (rows, info) = (page.view(), page.view().info);
@@ -87,28 +89,29 @@ impl Dataset {
             if !info.base_margins.is_empty() {
                 let draft = match &mut margins {
                     Some(draft) => draft,
-                    none => none.insert(Draft::new(beside(path, ".base_margin"))?),
+                    none => none.insert(Draft::new(path.with_added_extension(BASE_MARGIN))?),
                 };
                 write_lines(draft, info.base_margins.iter().copied().map(Shortest))?;
             }
-            export.progress.iter().for_each(|progress| progress(rows.base_row + rows.rows() as u64, self.rows()));
+            done += stored.bytes;
+            export.progress.tell(done, total);
         }
         let (mut sides, groups) = (Vec::from_iter(margins), self.groups()?);
         if groups.split_last().is_some_and(|(_, starts)| starts != qid_bounds) {
-            let mut draft = Draft::new(beside(path, ".group"))?;
+            let mut draft = Draft::new(path.with_added_extension(GROUP))?;
             write_lines(&mut draft, groups.windows(2).map(|bounds| bounds[1] - bounds[0]))?;
             sides.push(draft);
         }
         let side_files: Vec<_> = sides.iter().map(|draft| draft.path.clone()).collect();
-        let mut neighbours = SIDE_FILES.iter().map(|suffix| beside(path, suffix));
+        let mut neighbours = EXTENSIONS.iter().map(|extension| path.with_added_extension(extension));
         if let Some(stale) = neighbours.find(|side| side.exists() && !side_files.contains(side)) {
             let detail = "it would be read as a part of the exported data; remove it, or export under another name";
-            return Err(Error::Input { path: stale, line: None, detail: detail.into() });
+            return Err(fault(&stale, None, detail));
         }
         sides.push(main);
         sides.iter_mut().try_for_each(Draft::sync)?;
         sides.into_iter().try_for_each(Draft::publish)?;
-        Ok(ExportReport { side_files, unlabelled })
+        Ok(ExportedDataset { side_files, unlabelled })
     }
 }
 
@@ -147,12 +150,6 @@ impl fmt::Display for Shortest {
             false => fmt::LowerExp::fmt(&self.0, f),
         }
     }
-}
-
-fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }
 
 fn write_lines(draft: &mut Draft, mut items: impl Iterator<Item = impl fmt::Display>) -> Result<()> {

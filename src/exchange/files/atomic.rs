@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::source::fault;
+use super::fault;
 use crate::Result;
 use crate::error::IoContext;
 
@@ -20,7 +20,7 @@ pub(crate) fn write_atomically<T>(path: &Path, write: impl FnOnce(&mut File) -> 
 }
 
 /// A rename would put a file in the place of a link or a device.
-pub(super) fn check_replaceable(path: &Path) -> Result<()> {
+pub(crate) fn check_replaceable(path: &Path) -> Result<()> {
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return Err(fault(path, None, "it is not a regular file; give a file's name"));
     }
@@ -28,7 +28,7 @@ pub(super) fn check_replaceable(path: &Path) -> Result<()> {
 }
 
 /// A file under a temporary name, which is removed unless it is published.
-pub(super) struct Draft {
+pub(crate) struct Draft {
     pub path: PathBuf,
     folder: PathBuf,
     pub out: BufWriter<NamedTempFile>,
@@ -60,7 +60,7 @@ impl Draft {
     }
 }
 
-pub(super) struct Closed {
+pub(crate) struct Closed {
     pub path: PathBuf,
     folder: PathBuf,
     temporary: TempPath,

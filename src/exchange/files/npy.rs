@@ -6,10 +6,11 @@ use std::path::Path;
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 
+use super::fault;
 use crate::error::IoContext;
 use crate::storage::wait::check_interrupt;
 use crate::tensor::decoder;
-use crate::{DType, Error, Result};
+use crate::{DType, Result};
 
 /// NumPy's own default limit.
 const MAX_HEADER_BYTES: u64 = 10_000;
@@ -18,7 +19,7 @@ const PIECE_BYTES: usize = 1 << 20;
 const RECORDS: &str = "it holds records with named fields; save each field as an array of its own";
 
 /// An array whose header has been checked, and whose elements are still to be read.
-pub(super) struct Npy<'a, R> {
+pub(crate) struct Npy<'a, R> {
     pub dtype: DType,
     pub shape: Vec<usize>,
     /// The bytes in its elements.
@@ -47,7 +48,7 @@ impl<'a> Npy<'a, BufReader<File>> {
 impl<'a, R: Read> Npy<'a, R> {
     /// Reads the header. `length` is how many bytes `reader` holds, and `path` names it in errors.
     pub fn new(mut reader: R, length: u64, path: &'a Path) -> Result<Self> {
-        let refuse = |detail: String| Error::Input { path: path.to_owned(), line: None, detail };
+        let refuse = |detail: String| fault(path, None, detail);
         let (header, header_bytes) = read_header(&mut reader).map_err(|cause| refuse(cause.to_string()))?;
         let npyz::DType::Plain(element) = header.dtype() else { return Err(refuse(RECORDS.into())) };
         let dtype = dtype_of(&element)
@@ -76,14 +77,10 @@ impl<'a, R: Read> Npy<'a, R> {
     /// Appends the next `count` elements, in the order of the file.
     pub fn numbers(&mut self, count: usize, numbers: &mut Vec<f64>) -> Result<()> {
         if matches!(self.dtype, DType::C64 | DType::C128) {
-            let detail = "it holds complex numbers; save their real parts or magnitudes".into();
-            return Err(Error::Input { path: self.path.into(), line: None, detail });
+            return Err(fault(self.path, None, "it holds complex numbers; save their real parts or magnitudes"));
         }
         let mut bytes = vec![0; count * self.dtype.size()];
-        self.reader.read_exact(&mut bytes).doing("read", self.path)?;
-        if self.big_endian {
-            bytes.chunks_exact_mut(self.dtype.size()).for_each(<[u8]>::reverse);
-        }
+        self.read_little_endian(&mut bytes)?;
         numbers.extend(bytes.chunks_exact(self.dtype.size()).map(decoder(self.dtype)));
         Ok(())
     }
@@ -177,7 +174,7 @@ fn row_major(column_major: &[u8], shape: &[usize], width: usize) -> Vec<u8> {
 }
 
 /// Where Fortran order puts the element that is at `index` in row-major order.
-pub(super) fn column_major_index(index: usize, shape: &[usize]) -> usize {
+pub(crate) fn column_major_index(index: usize, shape: &[usize]) -> usize {
     shape.iter().rev().fold((0, index), |(place, rest), &len| (place * len + rest % len, rest / len)).0
 }
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::blocks::Block;
-use super::source::{self, Progress, fault};
+use super::number::number;
+use crate::exchange::files::blocks::Block;
+use crate::exchange::files::{fault, shown, source};
+use crate::exchange::progress::Progress;
 use crate::pages::{Entry, Page};
-
-const SHOWN_BYTES: usize = 40;
 
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
@@ -185,29 +185,11 @@ fn unusual_entry(text: &[u8], column: Option<u32>, index: u64) -> Result<Entry, 
     }
 }
 
-/// Parses an `f32`, and refuses one that only became infinite by being too large.
-pub(super) fn number(text: &[u8], what: &str) -> Result<f32, String> {
-    match fast_float2::parse::<f32, _>(text) {
-        Ok(value) if value.is_infinite() && text.iter().any(u8::is_ascii_digit) => {
-            Err(format!("the {what} {} is too large for a 32-bit float", shown(text)))
-        }
-        Ok(value) => Ok(value),
-        Err(_) if text.contains(&0) => Err("it holds NUL bytes; save the file as UTF-8 text, not UTF-16".into()),
-        Err(_) => Err(format!("the {what} {} is not a number", shown(text))),
-    }
-}
-
 fn token<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
     let text = rest.trim_ascii_start();
     let token;
     (token, *rest) = text.split_at(text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len()));
     token
-}
-
-/// Quotes the start of some input, with control characters escaped.
-pub(super) fn shown(text: &[u8]) -> String {
-    let more = if text.len() > SHOWN_BYTES { "..." } else { "" };
-    format!("{:?}{more}", String::from_utf8_lossy(&text[..text.len().min(SHOWN_BYTES)]))
 }
 
 #[cfg(test)]

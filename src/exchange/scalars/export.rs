@@ -1,0 +1,79 @@
+//! Writes a timeline's scalars to a file.
+
+use std::path::{Path, PathBuf};
+
+use super::{Kind, write};
+use crate::exchange::Format;
+use crate::exchange::progress::Progress;
+use crate::{Error, Result, Timeline};
+
+/// Settings for [`Timeline::export_scalars`].
+#[derive(Clone, Debug, Default)]
+pub struct ScalarExport<'a> {
+    format: Option<Format>,
+    names: Vec<String>,
+    progress: Progress<'a>,
+}
+
+/// What [`Timeline::export_scalars`] wrote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ExportedScalars {
+    /// The file: the given one, or the event file in the given folder.
+    pub file: PathBuf,
+    /// The scalars' names.
+    pub names: Vec<String>,
+    /// How many values they have in all.
+    pub points: u64,
+}
+
+impl<'a> ScalarExport<'a> {
+    /// The defaults: every scalar, in the format that the file's name gives.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Writes this format, whatever the file's name.
+    #[must_use]
+    pub fn format(mut self, format: Format) -> Self {
+        self.format = Some(format);
+        self
+    }
+
+    /// Writes only these scalars. An empty list means all.
+    #[must_use]
+    pub fn names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.names = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Is told the number of values written so far, and their total.
+    #[must_use]
+    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
+        self.progress = Progress(progress);
+        self
+    }
+}
+
+impl Timeline<'_> {
+    /// Writes its scalars. The file appears whole or not at all.
+    ///
+    /// For TensorBoard, `path` is a folder unless its name has `tfevents` in it.
+    pub fn export_scalars(&self, path: impl AsRef<Path>, export: &ScalarExport<'_>) -> Result<ExportedScalars> {
+        let path = path.as_ref();
+        let kind = Kind::resolve(export.format, path)?;
+        let mut names = self.scalar_names()?;
+        if let Some(name) = export.names.iter().find(|name| !names.contains(name)) {
+            return Err(Error::unknown("scalar", name, names));
+        }
+        if names.is_empty() {
+            return Err(Error::Invalid("the run has no scalars to export".into()));
+        }
+        names.retain(|name| export.names.is_empty() || export.names.contains(name));
+        let scalars =
+            names.iter().map(|name| Ok((name.as_str(), self.timed_scalars(name)?))).collect::<Result<Vec<_>>>()?;
+        let file = write::write(&scalars, path, kind, export.progress)?;
+        let points = scalars.iter().map(|(_, points)| points.len() as u64).sum();
+        Ok(ExportedScalars { file, names, points })
+    }
+}

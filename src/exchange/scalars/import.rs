@@ -1,0 +1,72 @@
+//! Adds a file's scalars to a run.
+
+use std::path::Path;
+
+use super::points::Points;
+use super::{Kind, events, json_lines, table};
+use crate::exchange::Format;
+use crate::exchange::files::fault;
+use crate::exchange::progress::Progress;
+use crate::{Result, Run, Warning};
+
+/// Settings for [`Run::import_scalars`].
+#[derive(Clone, Debug, Default)]
+pub struct ScalarImport<'a> {
+    format: Option<Format>,
+    progress: Progress<'a>,
+}
+
+/// What [`Run::import_scalars`] added.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ImportedScalars {
+    /// The scalars' names, sorted.
+    pub names: Vec<String>,
+    /// How many values they have in all, with each step counted once.
+    pub points: u64,
+}
+
+impl<'a> ScalarImport<'a> {
+    /// The defaults: the format by the file's name.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads the file in this format, whatever its name.
+    #[must_use]
+    pub fn format(mut self, format: Format) -> Self {
+        self.format = Some(format);
+        self
+    }
+
+    /// Is told the bytes read so far, and their total.
+    #[must_use]
+    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
+        self.progress = Progress(progress);
+        self
+    }
+}
+
+impl Run {
+    /// Adds a file's scalars to the timeline, all or none. A step's last value wins, here and over the run's own.
+    ///
+    /// What was left out is reported by [`Run::take_warnings`].
+    pub fn import_scalars(&self, path: impl AsRef<Path>, import: &ScalarImport<'_>) -> Result<ImportedScalars> {
+        let (path, mut points) = (path.as_ref(), Points::default());
+        let kind = Kind::resolve(import.format, path)?;
+        match kind {
+            Kind::Events => events::read(path, import.progress, &mut points)?,
+            Kind::Table => table::read(path, import.progress, &mut points)?,
+            Kind::JsonLines => json_lines::read(path, import.progress, &mut points)?,
+        }
+        // Event files repeat steps after every restart. In a table, a repeat may be another run's or phase's value.
+        let (scalars, notes) = points.finish(kind != Kind::Events);
+        if scalars.is_empty() {
+            return Err(fault(path, None, [vec!["it holds no scalars".into()], notes].concat().join("; ")));
+        }
+        let warnings = notes.into_iter().map(|detail| Warning::PartlyImported { path: path.into(), detail });
+        self.add_scalars(&scalars, warnings)?;
+        let points = scalars.values().map(|points| points.len() as u64).sum();
+        Ok(ImportedScalars { names: scalars.into_keys().collect(), points })
+    }
+}
