@@ -1,12 +1,14 @@
-//! The `lastgood` command, as a library, so that other launchers can run it too.
+//! The `lastgood` command, as a library, so that the Python package can run it too.
+//!
+//! **This interface is no promise**: any release may change it. Use the `lastgood` crate, or run the command.
 
+mod choice;
 mod commands;
 mod demo;
 mod detach;
 mod output;
 mod search;
 mod ui;
-mod vacancy;
 
 use std::ffi::OsString;
 
@@ -30,15 +32,13 @@ struct Cli {
 /// The program and the first arguments that run the command again, if not this executable alone.
 static RELAUNCH: std::sync::OnceLock<Vec<OsString>> = std::sync::OnceLock::new();
 
-/// As [`main`], inside an interpreter. The command line `relaunch` starts the command again.
-pub fn main_hosted(relaunch: Vec<OsString>, args: impl IntoIterator<Item = OsString>) -> u8 {
-    let _ = RELAUNCH.set(relaunch);
-    main(args)
-}
-
-/// Runs a command line, which starts with the program's name, and returns the exit status:
-/// 0 for fine, 1 for a finding and 2 for an error.
-pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+/// Runs a command line, which starts with the program's name, and returns the exit status.
+///
+/// Inside an interpreter, `relaunch` is the command line that starts the command again.
+pub fn main(relaunch: Option<Vec<OsString>>, args: impl IntoIterator<Item = OsString>) -> u8 {
+    if let Some(relaunch) = relaunch {
+        let _ = RELAUNCH.set(relaunch);
+    }
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(message) => {

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    lastgood_cli::main(std::env::args_os()).into()
+    lastgood_cli::main(None, std::env::args_os()).into()
 }

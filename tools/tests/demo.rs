@@ -28,11 +28,11 @@ fn refusal(folder: &Path, args: &[&str]) -> String {
 fn identical_after_kills(folder: &Path, args: &[&str]) -> f64 {
     let result: Value = serde_json::from_str(&succeeds(folder, &[&["demo", "--json"], args].concat())).unwrap();
     assert_eq!(result["identical"], true);
-    let (steps, kills) = (result["steps"].as_u64().unwrap(), result["kills"].as_array().unwrap());
+    let (steps, kills) = (result["step_count"].as_u64().unwrap(), result["kills"].as_array().unwrap());
     assert!(kills.len() >= 5);
     assert!(kills.iter().all(|kill| (1..steps).contains(&kill["step"].as_u64().unwrap())));
 
-    let run = Run::open_readonly(folder.join(result["run"].as_str().unwrap())).unwrap();
+    let run = Run::open_readonly(folder.join(result["path"].as_str().unwrap())).unwrap();
     let resumes = run.attempts().unwrap().into_iter().filter_map(|attempt| attempt.resumed_from);
     let reported: Vec<_> = kills.iter().map(|kill| kill["resumed_from"].as_u64().unwrap()).collect();
     assert_eq!(resumes.filter(|&step| step > 0).collect::<Vec<_>>(), reported);

@@ -16,7 +16,12 @@ export type Run = {
 };
 
 export type Listing = { folder: string; allow_control: boolean; runs: Run[] };
-export type Counter = { name: string; used: number; peak: number; limit: number | null };
+export type Counter = {
+  name: string;
+  used_bytes: number;
+  peak_bytes: number;
+  limit_bytes: number | null;
+};
 export type Session = { id: number; variables: number; bytes: number; stashed: number };
 export type Shard = { index: number; format: string; pages: number; rows: number; bytes: number };
 
@@ -35,8 +40,8 @@ export type Checkpoint = {
   attempt: number;
   time: string | null;
   bytes: number;
-  host_memory: number;
-  device_memory: number;
+  host_memory_bytes: number;
+  device_memory_bytes: number;
 };
 
 export type Details = {

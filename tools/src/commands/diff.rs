@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use lastgood::{Diff, Divergence, Evidence, Origin, Run};
+use lastgood::{Diff, Evidence, FirstDifference, Origin, Run};
 
 use super::Outcome;
+use crate::choice;
 use crate::output::json::{self, Json, json};
 use crate::output::table::Table;
 use crate::output::{self, text};
@@ -18,9 +19,15 @@ pub struct Args {
     a: PathBuf,
     /// The other run's folder
     b: PathBuf,
-    /// Let each number be off by this much; by default the bits must be equal
+    /// Let each number be off by this much [default: the bits must be equal]
     #[arg(long, value_name = "T", allow_hyphen_values = true)]
     tolerance: Option<f64>,
+    /// Read A's timeline as it stood when attempt N ended
+    #[arg(long, value_name = "N")]
+    attempt_a: Option<u32>,
+    /// Read B's timeline as it stood when attempt N ended
+    #[arg(long, value_name = "N")]
+    attempt_b: Option<u32>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -28,11 +35,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let runs = [Run::open_readonly(&args.a)?, Run::open_readonly(&args.b)?];
-    let diff = runs[0].timeline().diff(&runs[1].timeline(), args.tolerance)?;
+    let (a, b) = (choice::timeline(&runs[0], args.attempt_a)?, choice::timeline(&runs[1], args.attempt_b)?);
+    let diff = args.tolerance.map_or_else(|| a.diff(&b), |tolerance| a.diff_within(&b, tolerance))?;
     runs.iter().for_each(output::warnings);
     if args.json { json::print(&to_json(&diff, &args)) } else { output::print(to_text(&diff, &args)) }?;
     ensure!(diff.compared > 0, "the runs share no tensor or scalar at any step; record the same names in both");
-    Ok(Outcome::fine_if(diff.first.is_none()))
+    Ok(Outcome::fine_if(diff.first_difference.is_none()))
 }
 
 fn kind(origin: Origin) -> &'static str {
@@ -40,71 +48,82 @@ fn kind(origin: Origin) -> &'static str {
         Origin::Recording => "recorded tensor",
         Origin::Scalar => "scalar",
         Origin::Checkpoint => "checkpoint tensor",
+        _ => "other",
+    }
+}
+
+fn source(origin: Origin) -> &'static str {
+    match origin {
+        Origin::Recording => "recording",
+        Origin::Scalar => "scalar",
+        Origin::Checkpoint => "checkpoint",
+        _ => "other",
     }
 }
 
 fn to_json(diff: &Diff, args: &Args) -> Json {
-    let first = diff.first.as_ref().map(|it| {
+    let first = diff.first_difference.as_ref().map(|it| {
         let (by, detail) = match &it.evidence {
-            Evidence::Layout([a, b]) => ("layout", json!({ "a": a, "b": b })),
-            Evidence::Values(index, [a, b]) => {
+            Evidence::Layout { pair: [a, b], .. } => ("layout", json!({ "a": a, "b": b })),
+            Evidence::Values { index, pair: [a, b], .. } => {
                 ("values", json!({ "index": index, "a": json::float(*a), "b": json::float(*b) }))
             }
-            Evidence::Statistic(name, [a, b]) => {
-                ("statistics", json!({ "statistic": name, "a": json::float(*a), "b": json::float(*b) }))
+            Evidence::Stats { name, pair: [a, b], .. } => {
+                ("stats", json!({ "stat": name, "a": json::float(*a), "b": json::float(*b) }))
             }
-            _ => ("hash", Json::Null),
+            _ => ("hash", json!({})),
         };
         json!({
             "step": it.step, "name": it.name, "rank": it.rank, "slot": it.slot,
-            "kind": kind(it.origin), "by": by, "detail": detail,
+            "source": source(it.source), "by": by, "detail": detail,
         })
     });
     let side = |side: usize, path: &PathBuf| {
-        let names = diff.unmatched[side].iter().map(|(origin, name)| json!({ "kind": kind(*origin), "name": name }));
+        let names =
+            diff.unmatched[side].iter().map(|(origin, name)| json!({ "source": source(*origin), "name": name }));
         json!({ "path": path.to_string_lossy(), "last_step": diff.last_steps[side], "unmatched": Json::from_iter(names) })
     };
     let config = diff
-        .config
+        .config_differences
         .iter()
         .map(|(key, [a, b])| json!({ "key": key, "a": a.as_ref().map(json::value), "b": b.as_ref().map(json::value) }));
     json!({
         "first_difference": first,
         "tolerance": args.tolerance,
         "compared": diff.compared,
-        "passed_on_statistics": diff.passed_on_statistics,
+        "passed_on_stats": diff.passed_on_stats,
         "a": side(0, &args.a),
         "b": side(1, &args.b),
-        "config": Json::from_iter(config),
+        "config_differences": Json::from_iter(config),
     })
 }
 
-fn describe(it: &Divergence) -> String {
+fn describe(it: &FirstDifference) -> String {
     let place = match (it.slot, it.rank) {
         (0, 0) => String::new(),
         (0, rank) => format!(" on rank {rank}"),
         (slot, rank) => format!(" (slot {slot}, rank {rank})"),
     };
     let evidence = match &it.evidence {
-        Evidence::Layout([a, b]) => format!("{a} against {b}"),
-        Evidence::Values(_, [a, b]) if it.origin == Origin::Scalar => format!("{a:?} against {b:?}"),
-        Evidence::Values(index, [a, b]) => format!("element {index} is {a:?} against {b:?}"),
-        Evidence::Statistic(name, [a, b]) => format!("by its statistics, {name} is {a:?} against {b:?}"),
+        Evidence::Layout { pair: [a, b], .. } => format!("{a} against {b}"),
+        Evidence::Values { pair: [a, b], .. } if it.source == Origin::Scalar => format!("{a:?} against {b:?}"),
+        Evidence::Values { index, pair: [a, b], .. } => format!("element {index} is {a:?} against {b:?}"),
+        Evidence::Stats { name, pair: [a, b], .. } => format!("by its statistics, {name} is {a:?} against {b:?}"),
         _ => "the hashes differ".into(),
     };
-    format!("First difference at step {}, in {} {}{place}: {evidence}", it.step, kind(it.origin), it.name)
+    format!("First difference at step {}, in {} {}{place}: {evidence}", it.step, kind(it.source), it.name)
 }
 
 fn to_text(diff: &Diff, args: &Args) -> String {
     let pairs = text::count(diff.compared as usize, "pair");
-    let mut lines = vec![match (&diff.first, args.tolerance) {
+    let mut lines = vec![match (&diff.first_difference, args.tolerance) {
         (Some(first), _) => describe(first),
         _ if diff.compared == 0 => "Nothing could be compared".into(),
         (None, None) => format!("Identical in what they share: {pairs} of tensors and scalars"),
         (None, Some(tolerance)) => format!("Within {tolerance:?} in what they share: {pairs} of tensors and scalars"),
     }];
-    if diff.passed_on_statistics > 0 {
-        let tensors = text::count(diff.passed_on_statistics as usize, "tensor");
+    if diff.passed_on_stats > 0 {
+        let tensors = text::count(diff.passed_on_stats as usize, "tensor");
         lines.push(format!("{tensors} with unequal bits passed on statistics alone, as the values were not kept"));
     }
     let paths = [args.a.display(), args.b.display()];
@@ -118,7 +137,7 @@ fn to_text(diff: &Diff, args: &Args) -> String {
             lines.push(format!("{count} of {path} had no match: {}", text::abridged(list)));
         }
     }
-    let rows = diff.config.iter().map(|(key, [a, b])| {
+    let rows = diff.config_differences.iter().map(|(key, [a, b])| {
         [if key.is_empty() { "(all)" } else { key }.into(), text::or_dash(a.as_ref()), text::or_dash(b.as_ref())]
     });
     let config = Table::new(&["CONFIG", "A", "B"], rows);

@@ -6,6 +6,7 @@ use anyhow::Result;
 use lastgood::{Run, Sharing, Which};
 
 use super::Outcome;
+use crate::choice;
 use crate::output::json::{self, json};
 use crate::output::{self, text};
 
@@ -17,10 +18,10 @@ pub struct Args {
     run: PathBuf,
     /// The new run's folder, which must be missing or empty
     new: PathBuf,
-    /// The checkpoint: a step, "good" or "best" [default: the newest]
-    #[arg(long, value_name = "S|good|best", value_parser = which)]
+    /// The checkpoint: a step's number, good or best [default: the newest]
+    #[arg(long, value_name = "S|good|best", value_parser = choice::parse_step)]
     step: Option<Which>,
-    /// Fork the timeline as it stood when this attempt ended
+    /// Fork the timeline as it stood when attempt N ended
     #[arg(long, value_name = "N")]
     attempt: Option<u32>,
     /// Copy the packs instead of linking them, as a backup should
@@ -31,17 +32,9 @@ pub struct Args {
     json: bool,
 }
 
-pub(super) fn which(text: &str) -> Result<Which, &'static str> {
-    match text {
-        "good" => Ok(Which::Good),
-        "best" => Ok(Which::Best),
-        _ => text.parse().map(Which::Step).map_err(|_| "give a step's number, good or best"),
-    }
-}
-
 pub fn run(args: Args) -> Result<Outcome> {
     let run = Run::open_readonly(&args.run)?;
-    let timeline = args.attempt.map_or(Ok(run.timeline()), |attempt| run.timeline_of(attempt))?;
+    let timeline = choice::timeline(&run, args.attempt)?;
     let sharing = if args.copy { Sharing::Copy } else { Sharing::Link };
     let step = timeline.fork(&args.new, args.step.unwrap_or(Which::Newest), sharing)?;
     output::warnings(&run);

@@ -3,39 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use lastgood::exchange::{ScalarFormat, TensorFormat};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+pub use lastgood::exchange::Format;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    Safetensors,
-    Npy,
-    Npz,
-    Tensorboard,
-    Csv,
-    Jsonl,
-    Libsvm,
-}
-
-/// The given format, or else the file's, if it is one for tensors.
-pub fn of_tensors(given: Option<Format>, file: &Path) -> Option<TensorFormat> {
-    match given {
-        None => TensorFormat::of(file),
-        Some(Format::Safetensors) => Some(TensorFormat::Safetensors),
-        Some(Format::Npy) => Some(TensorFormat::Npy),
-        Some(Format::Npz) => Some(TensorFormat::Npz),
-        Some(_) => None,
-    }
-}
-
-/// The given format, or else the file's, if it is one for scalars.
-pub fn of_scalars(given: Option<Format>, file: &Path) -> Option<ScalarFormat> {
-    match given {
-        None => ScalarFormat::of(file),
-        Some(Format::Tensorboard) => Some(ScalarFormat::TensorBoard),
-        Some(Format::Csv) => Some(ScalarFormat::Csv),
-        Some(Format::Jsonl) => Some(ScalarFormat::JsonLines),
-        Some(_) => None,
-    }
+/// Parses `--format`, and lists its values for the help and the completions.
+pub fn parser() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name())).try_map(|name| name.parse::<Format>())
 }
 
 /// Sends the user of a `torch.save` file to the Python `method`.

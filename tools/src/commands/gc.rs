@@ -57,7 +57,6 @@ pub fn run(args: Args) -> Result<Outcome> {
     let mut retention = args.keep_last.into_iter().fold(Retention::new(), Retention::keep_last);
     retention = args.keep_every.into_iter().fold(retention, Retention::keep_every);
     if let Some((name, goal)) = args.keep_best {
-        check_scored(&Run::open_readonly(&args.run)?, &name)?;
         retention = retention.keep_best(name, goal);
     }
     let mut gc = Gc::default();
@@ -68,21 +67,13 @@ pub fn run(args: Args) -> Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-/// A rule that names no checkpoint, as after a typing error, would remove the very one that it was meant to keep.
-fn check_scored(run: &Run, name: &str) -> Result<()> {
-    let (series, steps) = (run.scalars(name)?, run.steps()?);
-    let scored = |step: &u64| series.steps.binary_search(step).is_ok_and(|index| !series.values[index].is_nan());
-    anyhow::ensure!(steps.iter().any(scored), "{name} has no value at any checkpoint's step, so none is the best");
-    Ok(())
-}
-
 fn to_json(plan: &GcPlan, dry_run: bool) -> Json {
     let checkpoints = plan.checkpoints.iter().map(|(attempt, step)| json!({ "attempt": attempt, "step": step }));
     json!({
         "dry_run": dry_run,
         "checkpoints": checkpoints.collect::<Json>(),
-        "scalars": plan.scalars,
-        "events": plan.events,
+        "value_count": plan.scalars,
+        "event_count": plan.events,
         "value_bytes": plan.value_bytes,
         "bytes": plan.bytes,
     })

@@ -24,9 +24,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let Migration { from, to, .. } = Run::migrate(&args.run, args.dry_run)?;
+    let Migration { from, to, .. } =
+        if args.dry_run { Run::plan_migration(&args.run) } else { Run::migrate(&args.run) }?;
     if args.json {
-        json::print(&json!({ "dry_run": args.dry_run, "from": from, "to": to }))?;
+        json::print(&json!({ "dry_run": args.dry_run, "from_format": from, "to_format": to }))?;
     } else if from == to {
         output::print(format_args!("The run has format {to}, which is the current one."))?;
     } else {

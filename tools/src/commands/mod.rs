@@ -1,5 +1,6 @@
 //! One module for each command, with its arguments and its handler.
 
+mod completions;
 mod debug;
 mod diff;
 mod events;
@@ -28,8 +29,6 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Train a small model, kill it, resume it, and compare it with an uninterrupted run
-    #[command(after_help = "Example:\n  lastgood demo runs/first --data agaricus.txt.train")]
     Demo(crate::demo::Args),
     Ls(ls::Args),
     Show(show::Args),
@@ -48,12 +47,13 @@ pub enum Command {
     Import(import::Args),
     Export(export::Args),
     Place(place::Args),
+    Completions(completions::Args),
 }
 
 /// How a command ended, if not with an error.
 pub enum Outcome {
     Fine,
-    /// It found damage or a difference.
+    /// It found damage, a hit or a difference.
     Finding,
 }
 
@@ -84,6 +84,7 @@ impl Command {
             Command::Import(args) => import::run(args),
             Command::Export(args) => export::run(args),
             Command::Place(args) => place::run(args),
+            Command::Completions(args) => completions::run(args),
         }
     }
 }

@@ -22,7 +22,7 @@ pub struct Args {
     dataset: Option<String>,
     /// The number of ranks [default: those that the topology places, or one for each computer]
     #[arg(long, value_name = "N")]
-    world_size: Option<usize>,
+    world_size: Option<u32>,
     /// First store this TOML file's topology in the run
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
@@ -73,12 +73,13 @@ fn to_json(name: &str, plan: &Plan) -> Json {
     let shards = plan.shards.iter().enumerate().map(
         |(shard, it)| json!({ "shard": shard, "rank": it.rank, "bytes": it.bytes, "local": it.local, "lies_on": it.lies_on }),
     );
-    json!({ "name": name, "local_share": plan.local_share(), "ranks": plan.ranks, "shards": shards.collect::<Json>() })
+    let ranks: Json = plan.ranks.iter().enumerate().map(|(rank, on)| json!({ "rank": rank, "runs_on": on })).collect();
+    json!({ "name": name, "local_share": plan.local_share(), "ranks": ranks, "shards": shards.collect::<Json>() })
 }
 
 fn to_text(name: &str, plan: &Plan) -> String {
     let rows = plan.shards.iter().enumerate().map(|(shard, it)| {
-        let (runs_on, local) = (plan.ranks[it.rank].clone(), if it.local { "yes" } else { "no" });
+        let (runs_on, local) = (plan.ranks[it.rank as usize].clone(), if it.local { "yes" } else { "no" });
         [shard.to_string(), text::bytes(it.bytes), it.lies_on.join(", "), it.rank.to_string(), runs_on, local.into()]
     });
     format!(
@@ -86,6 +87,6 @@ fn to_text(name: &str, plan: &Plan) -> String {
         text::escape(name),
         text::count(plan.ranks.len(), "rank"),
         100.0 * plan.local_share(),
-        Table::new(&[">shard", ">size", "lies on", ">rank", "runs on", "local"], rows)
+        Table::new(&[">SHARD", ">SIZE", "LIES ON", ">RANK", "RUNS ON", "LOCAL"], rows)
     )
 }

@@ -8,6 +8,7 @@ use lastgood::debugger::Series;
 use lastgood::{Run, Timeline};
 
 use super::{FOLLOW_INTERVAL, Outcome};
+use crate::choice;
 use crate::output::json::{self, Json, json};
 use crate::output::table::Table;
 use crate::output::{self, plot, text};
@@ -20,11 +21,11 @@ pub struct Args {
     run: PathBuf,
     /// The scalar to plot
     name: Option<String>,
-    /// Read the timeline as it stood when this attempt ended
+    /// Read the timeline as it stood when attempt N ended
     #[arg(long, value_name = "N", conflicts_with = "follow")]
     attempt: Option<u32>,
     /// The rank that logged them
-    #[arg(long, value_name = "R", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0)]
     rank: u32,
     /// Print the last value and then each new one, until interrupted
     #[arg(long, short)]
@@ -36,7 +37,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let run = Run::open_readonly(&args.run)?;
-    let timeline = args.attempt.map_or(Ok(run.timeline()), |attempt| run.timeline_of(attempt))?.rank(args.rank);
+    let timeline = choice::timeline(&run, args.attempt)?.rank(args.rank);
     match &args.name {
         _ if args.follow => follow(&run, &args)?,
         Some(name) => one(name, &timeline.scalars(name)?, args.json)?,
@@ -58,7 +59,7 @@ fn list(timeline: Timeline<'_>, as_json: bool) -> Result<()> {
         let (count, non_finite) = (series.steps.len(), series.values.iter().filter(|it| !it.is_finite()).count());
         objects.push(json!({
             "name": name,
-            "count": count,
+            "value_count": count,
             "non_finite": non_finite,
             "step": step,
             "value": json::float(last),

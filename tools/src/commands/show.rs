@@ -15,6 +15,9 @@ use crate::output::{self, json};
 pub struct Args {
     /// The run's folder; it may be in use
     run: PathBuf,
+    /// Give the config and checkpoints of the timeline as it stood when attempt N ended
+    #[arg(long, value_name = "N")]
+    attempt: Option<u32>,
     /// List every attempt and checkpoint, however many
     #[arg(long)]
     all: bool,
@@ -25,7 +28,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let run = Run::open_readonly(&args.run)?;
-    let report = Overview::read(&run, args.run)?;
+    let report = Overview::read(&run, args.run, args.attempt)?;
     output::warnings(&run);
     if args.json { json::print(&report.to_json()) } else { output::print(report.to_text(args.all)) }?;
     Ok(Outcome::Fine)

@@ -5,36 +5,41 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use lastgood::debugger::TensorRecord;
-use lastgood::{Checkpoint, Error, Run, Timeline};
+use lastgood::{Checkpoint, Error, Run, Timeline, Which};
 
 use super::Outcome;
+use crate::choice;
 use crate::output::json::{self, Json, json};
+use crate::output::record::{record_before, record_json, record_table, stored_json};
 use crate::output::table::Table;
-use crate::output::tensor::{ViewArgs, Viewed, record_json, stored_json, view, view_stored};
-use crate::output::{self, text};
+use crate::output::tensor::{ViewArgs, view, view_stored};
+use crate::output::{self, Answer, text};
 
 /// List a step's tensors, or show one's statistics, histogram, values or change
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  lastgood tensor runs/gpt2 --step 40\n  \
+#[command(after_help = "Examples:\n  lastgood tensor runs/gpt2 --step good\n  \
 lastgood tensor runs/gpt2 head.weight --histogram --slice '[0, 1:3]'")]
 pub struct Args {
     /// The run's folder
     run: PathBuf,
     /// A recorded tensor, or else one of a checkpoint
     name: Option<String>,
-    /// The step; by default the last that has the tensor
-    #[arg(long, value_name = "S")]
+    /// A step's number, or that of the good or best checkpoint [default: the last that has the tensor]
+    #[arg(long = "step", value_name = "S|good|best", value_parser = choice::parse_step)]
+    which: Option<Which>,
+    /// The step that `which` turned out to mean.
+    #[arg(skip)]
     step: Option<u64>,
-    /// Which of the node's outputs; by default the first
+    /// Which of the node's outputs [default: the first]
     #[arg(long, value_name = "N")]
     slot: Option<u32>,
-    /// The rank that recorded it; by default the first
+    /// The rank that recorded it [default: the first]
     #[arg(long, value_name = "N")]
     rank: Option<u32>,
     /// Read the checkpoint, even if a tensor of that name was recorded
     #[arg(long, conflicts_with = "slot")]
     checkpoint: bool,
-    /// Read the timeline as it stood when this attempt ended
+    /// Read the timeline as it stood when attempt N ended
     #[arg(long, value_name = "N")]
     attempt: Option<u32>,
     #[command(flatten)]
@@ -44,9 +49,13 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> Result<Outcome> {
+pub fn run(mut args: Args) -> Result<Outcome> {
     let run = Run::open_readonly(&args.run)?;
-    let timeline = args.attempt.map_or(Ok(run.timeline()), |attempt| run.timeline_of(attempt))?;
+    let timeline = choice::timeline(&run, args.attempt)?;
+    args.step = match args.which {
+        Some(Which::Step(step)) => Some(step),
+        which => which.map(|which| timeline.load(which)).transpose()?.map(|checkpoint| checkpoint.step()),
+    };
     let viewed = match &args.name {
         Some(name) => one(timeline, name, &args)?,
         None if args.view.slice.is_some() || args.view.histogram || args.view.compare => {
@@ -90,23 +99,22 @@ impl Args {
     }
 }
 
-fn one(timeline: Timeline<'_>, name: &str, args: &Args) -> Result<Viewed> {
+fn one(timeline: Timeline<'_>, name: &str, args: &Args) -> Result<Answer> {
     let records = args.records(timeline, |record| record.name == name && args.selects(record))?;
     let record = records.iter().rev().min_by_key(|record| (record.rank, record.slot));
     let checkpoint = if record.is_none() { args.stored(timeline)? } else { None };
     if let Some(record) = record {
         let recordings = timeline.recordings();
-        let before = record.step.checked_sub(1).filter(|_| args.view.compare);
-        let previous = before.map(|step| recordings.latest(name, record.slot, record.rank, step)).transpose()?;
-        return view(&recordings, record, previous.flatten().as_ref(), &args.view);
+        let previous = if args.view.compare { record_before(&recordings, record)? } else { None };
+        return view(&recordings, record, previous.as_ref(), &args.view);
     }
     if let Some(checkpoint) = &checkpoint
         && let Ok(tensor) = checkpoint.tensor(name)
     {
         let before = timeline.checkpoints()?.into_iter().rfind(|it| args.view.compare && it.step < checkpoint.step());
-        let before = before.map(|it| timeline.load(it.step)).transpose()?;
+        let before = before.map(|it| timeline.rank(checkpoint.rank()).load(it.step)).transpose()?;
         let previous = before.and_then(|it| Some((it.step(), it.tensor(name).ok()?.clone())));
-        return view_stored(name, checkpoint.step(), tensor, previous, &args.view);
+        return view_stored(name, checkpoint.step(), checkpoint.rank(), tensor, previous, &args.view);
     }
 
     let records = args.records(timeline, |_| true)?;
@@ -121,7 +129,7 @@ fn one(timeline: Timeline<'_>, name: &str, args: &Args) -> Result<Viewed> {
         return Err(no_step(timeline, args)?.into());
     }
     let name = args.step.map_or(name.into(), |step| format!("{name} at step {step}"));
-    Err(Error::Unknown { what: "tensor", name, known: known.into_iter().map(String::from).collect() }.into())
+    Err(Error::unknown("tensor", name, known).into())
 }
 
 fn no_step(timeline: Timeline<'_>, args: &Args) -> Result<Error> {
@@ -130,28 +138,14 @@ fn no_step(timeline: Timeline<'_>, args: &Args) -> Result<Error> {
         steps.extend(timeline.recordings().steps()?);
     }
     let name = args.step.map_or("in this run".into(), |step| step.to_string());
-    Ok(Error::Unknown { what: "recorded step", name, known: steps.iter().map(u64::to_string).collect() })
+    Ok(Error::unknown("recorded step", name, steps))
 }
 
-fn list(timeline: Timeline<'_>, args: &Args) -> Result<Viewed> {
+fn list(timeline: Timeline<'_>, args: &Args) -> Result<Answer> {
     let (records, checkpoint) = (args.records(timeline, |record| args.selects(record))?, args.stored(timeline)?);
     let (mut sections, mut tensors) = (Vec::new(), Vec::from_iter(records.iter().map(record_json)));
     if let Some(first) = records.first() {
-        let rows = records.iter().map(|it| {
-            [
-                it.name.clone(),
-                it.slot.to_string(),
-                it.rank.to_string(),
-                format!("{} {:?}", it.dtype, it.shape),
-                text::float(it.stats.min),
-                text::float(it.stats.max),
-                text::float(it.stats.mean),
-                (it.stats.nan + it.stats.pos_inf + it.stats.neg_inf).to_string(),
-                if it.has_values() { "kept" } else { "-" }.into(),
-            ]
-        });
-        let header = ["NAME", ">SLOT", ">RANK", "TYPE", ">MIN", ">MAX", ">MEAN", ">NOT FINITE", "VALUES"];
-        sections.push(format!("Recorded at step {}\n{}", first.step, Table::new(&header, rows)));
+        sections.push(format!("Recorded at step {}\n{}", first.step, record_table(&records)));
     }
     if let Some(checkpoint) = &checkpoint {
         let rows = checkpoint
@@ -162,7 +156,8 @@ fn list(timeline: Timeline<'_>, args: &Args) -> Result<Viewed> {
             checkpoint.step(),
             Table::new(&["NAME", "TYPE", ">SIZE"], rows)
         ));
-        tensors.extend(checkpoint.tensors().map(|(name, it)| stored_json(name, checkpoint.step(), it)));
+        tensors
+            .extend(checkpoint.tensors().map(|(name, it)| stored_json(name, checkpoint.step(), checkpoint.rank(), it)));
     }
     if sections.is_empty() {
         let others = args.records(timeline, |_| true)?;
@@ -172,5 +167,5 @@ fn list(timeline: Timeline<'_>, args: &Args) -> Result<Viewed> {
         }
         bail!("no tensor has that slot and rank; choose from: {}", text::abridged(places));
     }
-    Ok(Viewed { text: sections.join("\n\n"), json: json!({ "tensors": Json::Array(tensors) }) })
+    Ok(Answer { text: sections.join("\n\n"), json: json!({ "tensors": Json::Array(tensors) }) })
 }

@@ -23,17 +23,20 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// The address to listen on. There is no login, so anyone who can reach it sees the runs
-    #[arg(long, value_name = "H", default_value = "127.0.0.1")]
+    #[arg(long, value_name = "HOST", default_value = "127.0.0.1")]
     host: String,
     /// Let the page pause, step and stop live trainers
     #[arg(long)]
     allow_control: bool,
+    /// Print the address as one line of JSON
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
     let viewer = Viewer::new(&args.dir, args.allow_control)?;
     let host = args.host.trim_start_matches('[').trim_end_matches(']');
-    viewer.serve(listen(host, args.port)?, host)?;
+    viewer.serve(listen(host, args.port)?, host, args.json)?;
     Ok(Outcome::Fine)
 }
 

@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let repair = repairable.then(|| format!("lastgood repair {}", text::quote_path(&args.run)));
     if args.json {
         let mut document = to_json(&report);
-        document["repair"] = repair.into();
+        document["repair_command"] = repair.into();
         json::print(&document)?;
     } else {
         let advice = repair.map(|command| format!("\nTo save what can be saved:  {}", text::escape(command)));
@@ -45,8 +45,8 @@ pub(super) fn to_json(report: &Verification) -> Json {
     );
     json!({
         "whole": report.findings.is_empty(),
-        "checkpoints": report.checkpoints,
-        "datasets": report.datasets,
+        "checkpoint_count": report.checkpoints,
+        "dataset_count": report.datasets,
         "bytes": report.bytes,
         "findings": findings.collect::<Json>(),
     })

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use lastgood::Run;
-use lastgood::exchange::Import;
+use lastgood::exchange::DatasetImport;
 use lastgood::pages::{Dataset, Layout, Page};
 
 use super::trainer;
@@ -40,7 +40,7 @@ impl Source {
     pub fn load(file: Option<&Path>, scratch: &Path) -> Result<Self> {
         let run = Run::open(scratch)?;
         let rows = match file {
-            Some(file) => run.import_dataset("all", file, &Import::new())?.dataset,
+            Some(file) => run.import_dataset("all", file, &DatasetImport::new())?.dataset,
             None => generate(&run)?,
         };
         run.close()?;

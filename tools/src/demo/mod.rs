@@ -16,15 +16,16 @@ use compare::Comparison;
 use data::Source;
 use report::Report;
 
-/// The arguments of `lastgood demo`.
+/// Train a small model, kill it, resume it, and compare it with an uninterrupted run
 #[derive(clap::Args, Debug)]
+#[command(after_help = "Example:\n  lastgood demo runs/first --data agaricus.txt.train")]
 pub struct Args {
     /// A new or empty folder for the run [default: runs/demo, or the next free runs/demo-N]
     run: Option<PathBuf>,
     /// A LIBSVM file whose labels are classes. Without it, data is generated
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
-    /// Print the result as JSON
+    /// Print JSON
     #[arg(long)]
     json: bool,
     /// Be the trainer of a run that the demo has prepared

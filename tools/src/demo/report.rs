@@ -1,14 +1,16 @@
 //! What the demo prints: lines as it goes, or one JSON object at the end.
 
-use std::io::{self, Write};
 use std::path::Path;
 
-use serde_json::json;
+use anyhow::Result;
 
 use super::compare::Comparison;
 use super::data::Split;
 use super::supervisor::Kill;
 use super::trainer::{COMMIT_EVERY, STEPS};
+use crate::output;
+use crate::output::json::{self, json};
+use crate::output::text::{escape, quote_path};
 
 pub struct Report<'a> {
     run: &'a Path,
@@ -22,73 +24,60 @@ impl<'a> Report<'a> {
         Report { run, json, split: Split::default(), kills: Vec::new() }
     }
 
-    pub fn data(&mut self, file: Option<&Path>, split: Split) -> io::Result<()> {
+    pub fn data(&mut self, file: Option<&Path>, split: Split) -> Result<()> {
         self.split = split;
         let Split { train, held_out, columns, classes } = split;
-        self.say(&format!("Data: {}", file.map_or("generated".into(), shell_word)))?;
+        self.say(&format!("Data: {}", file.map_or("generated".into(), quote_path)))?;
         self.say(&format!("  {train} training rows, {held_out} held out, {columns} columns, {classes} classes"))
     }
 
-    pub fn reference(&self) -> io::Result<()> {
+    pub fn reference(&self) -> Result<()> {
         self.say(&format!("Trained {STEPS} steps without interruption, with a checkpoint every {COMMIT_EVERY}."))?;
-        self.say(&format!("Training again in {}, this time with kills:", shell_word(self.run)))
+        self.say(&format!("Training again in {}, this time with kills:", quote_path(self.run)))
     }
 
-    pub fn kill(&mut self, kill: Kill) -> io::Result<()> {
+    pub fn kill(&mut self, kill: Kill) -> Result<()> {
         self.kills.push(kill);
         self.say(&format!("  SIGKILL after step {:>4}, resuming from step {:>4}", kill.step, kill.checkpoint))
     }
 
-    pub fn finish(&self, comparison: &Comparison) -> io::Result<()> {
+    pub fn finish(&self, comparison: &Comparison) -> Result<()> {
         let Comparison { tensors, values, accuracy, differences } = comparison;
         if self.json {
             let kills = self.kills.iter().map(|kill| json!({"step": kill.step, "resumed_from": kill.checkpoint}));
             let result = json!({
-                "run": self.run.to_string_lossy(),
+                "path": self.run.to_string_lossy(),
                 "identical": differences.is_empty(),
                 "differences": differences,
                 "held_out_accuracy": accuracy,
-                "steps": STEPS,
+                "step_count": STEPS,
                 "kills": kills.collect::<Vec<_>>(),
-                "tensors_compared": tensors,
-                "values_compared": values,
+                "tensor_count": tensors,
+                "value_count": values,
                 "training_rows": self.split.train,
                 "held_out_rows": self.split.held_out,
                 "columns": self.split.columns,
                 "classes": self.split.classes,
             });
-            return writeln!(io::stdout(), "{result:#}");
+            return json::print(&result).map(drop);
         }
-        let (kills, run) = (self.kills.len(), shell_word(self.run));
-        self.say(&format!("\nHeld-out accuracy: {:.2}%", accuracy * 100.0))?;
+        let (kills, run) = (self.kills.len(), quote_path(self.run));
+        self.say("")?;
+        self.say(&format!("Held-out accuracy: {:.2}%", accuracy * 100.0))?;
         self.say(&if differences.is_empty() {
             format!("Identical after {kills} kills: all {tensors} tensors and {values} logged values, bit for bit.")
         } else {
             format!("NOT identical after {kills} kills. The runs first differ in: {}.", differences.join(", "))
         })?;
-        self.say("\nTry next:")?;
+        self.say("")?;
+        self.say("Try next:")?;
         for (command, rest) in [("show", ""), ("scalars", " loss"), ("events", " data"), ("verify", "")] {
             self.say(&format!("  lastgood {command} {run}{rest}"))?;
         }
         Ok(())
     }
 
-    fn say(&self, line: &str) -> io::Result<()> {
-        if self.json { Ok(()) } else { writeln!(io::stdout(), "{line}") }
+    fn say(&self, line: &str) -> Result<()> {
+        if self.json { Ok(()) } else { output::print(escape(line)).map(drop) }
     }
-}
-
-/// A path as it can be pasted into a shell, except that control characters are shown as escapes.
-fn shell_word(path: &Path) -> String {
-    let path = path.to_string_lossy();
-    let path = if path.starts_with('-') { format!("./{path}") } else { path.into_owned() };
-    if path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c)) {
-        return path;
-    }
-    let shown = |c: char| match c {
-        '\'' => r"'\''".to_owned(),
-        c if c.is_control() => c.escape_default().to_string(),
-        c => c.to_string(),
-    };
-    format!("'{}'", path.chars().map(shown).collect::<String>())
 }

@@ -59,7 +59,7 @@ pub fn summary(path: &std::path::Path, summary: &Summary) -> Json {
     json!({
         "path": path.to_string_lossy(),
         "status": text::status_name(summary.status),
-        "pid": if let Status::Live { pid: pid @ 1.. } = summary.status { Some(pid) } else { None },
+        "pid": if let Status::Live { pid: pid @ 1.., .. } = summary.status { Some(pid) } else { None },
         "step": summary.step,
         "checkpoint": summary.checkpoint,
         "attempt": summary.attempt,
@@ -69,15 +69,14 @@ pub fn summary(path: &std::path::Path, summary: &Summary) -> Json {
 
 /// A data set's name and dimensions.
 pub fn dataset(dataset: &Dataset) -> Json {
-    let pages = dataset.page_infos();
     json!({
         "name": dataset.name(),
         "rows": dataset.rows(),
         "columns": dataset.columns(),
         "entries": dataset.entries(),
-        "pages": pages.len(),
-        "shards": dataset.shards().len(),
-        "bytes": pages.iter().map(|page| page.bytes).sum::<u64>(),
+        "pages": dataset.page_infos().len(),
+        "shard_count": dataset.shards().len(),
+        "bytes": super::dataset_bytes(dataset),
         "fingerprint": dataset.fingerprint(),
     })
 }

@@ -5,6 +5,7 @@ pub mod json;
 pub mod overview;
 pub mod plot;
 pub mod progress;
+pub mod record;
 pub mod replay;
 pub mod table;
 pub mod tensor;
@@ -15,6 +16,13 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use lastgood::Run;
+use lastgood::pages::Dataset;
+
+/// One report in both forms.
+pub struct Answer {
+    pub text: String,
+    pub json: json::Json,
+}
 
 /// Prints a line to standard output, and says whether anyone still reads it.
 ///
@@ -37,4 +45,9 @@ pub fn warnings(run: &Run) {
     for warning in run.take_warnings() {
         note("warning", warning);
     }
+}
+
+/// The stored size of a data set's pages.
+pub fn dataset_bytes(dataset: &Dataset) -> u64 {
+    dataset.page_infos().iter().map(|page| page.bytes).sum()
 }

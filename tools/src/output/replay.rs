@@ -7,6 +7,7 @@ use lastgood::Run;
 use lastgood::debugger::{FoldedHit, Replay, Watchpoint};
 
 use super::json::Json;
+use super::record::stats_json;
 use super::{debugger, text};
 
 /// How many earlier attempts are searched when the timeline is clean. Each costs a replay.
@@ -23,7 +24,7 @@ pub fn found(FoldedHit { first, stats, scalar, .. }: &FoldedHit) -> String {
     let kinds: Vec<_> =
         present.map(|(count, kind)| if *scalar { kind.to_string() } else { format!("{count} {kind}") }).collect();
     match () {
-        () if kinds.is_empty() || first.error.0 != 0 => debugger::measured(first),
+        () if kinds.is_empty() || first.error.bits() != 0 => debugger::measured(first),
         () if *scalar => kinds.concat(),
         () => format!("{} of {}", kinds.join(" and "), text::count(stats.count as usize, "value")),
     }
@@ -32,12 +33,11 @@ pub fn found(FoldedHit { first, stats, scalar, .. }: &FoldedHit) -> String {
 pub fn folded_json(replay: &Replay, hit: &FoldedHit) -> Json {
     let mut object = debugger::hit_json(&hit.first);
     object["condition"] = replay.watchpoints[&hit.first.watchpoint].condition.name().into();
-    object["scalar"] = hit.scalar.into();
-    object["nan"] = hit.stats.nan.into();
-    object["infinite"] = (hit.stats.pos_inf + hit.stats.neg_inf).into();
+    object["source"] = if hit.scalar { "scalar" } else { "recording" }.into();
+    object["stats"] = stats_json(&hit.stats);
     object["lasting"] = hit.lasting.into();
     object["last_step"] = hit.last_step.into();
-    object["steps"] = hit.steps.into();
+    object["step_count"] = hit.steps.into();
     object
 }
 

@@ -6,8 +6,9 @@ use lastgood::tensor::{Bin, Numbers, Slice, Stats};
 use lastgood::{DType, Tensor, TensorView};
 
 use super::json::{self, Json, json};
+use super::record::{record_json, stats_json, stored_json};
 use super::table::Table;
-use super::text;
+use super::{Answer, text};
 
 const BINS: u16 = 20;
 const BAR_WIDTH: u64 = 40;
@@ -31,21 +32,15 @@ pub struct ViewArgs {
     pub tolerance: Option<f64>,
 }
 
-/// One report in both forms.
-pub struct Viewed {
-    pub text: String,
-    pub json: Json,
-}
-
 /// Shows a recorded tensor. `previous` is what `--compare` compares it with.
 pub fn view(
     recordings: &Recordings,
     record: &TensorRecord,
     previous: Option<&TensorRecord>,
     options: &ViewArgs,
-) -> Result<Viewed> {
+) -> Result<Answer> {
     let title = format!("{} at step {} (slot {}, rank {})", record.name, record.step, record.slot, record.rank);
-    let mut viewed = Viewed::new(&title, record_json(record), record.dtype, &record.shape, &record.stats);
+    let mut viewed = Answer::of_tensor(&title, record_json(record), record.dtype, &record.shape, &record.stats);
     if options.slice.is_none() && !options.histogram && !options.compare {
         return Ok(viewed);
     }
@@ -68,39 +63,25 @@ pub fn view(
 pub fn view_stored(
     name: &str,
     step: u64,
+    rank: u32,
     tensor: &Tensor,
     previous: Option<(u64, Tensor)>,
     options: &ViewArgs,
-) -> Result<Viewed> {
+) -> Result<Answer> {
     let bytes = tensor.to_bytes()?;
     let (stats, hash) = TensorView::from_bytes(tensor.dtype(), tensor.shape(), &bytes)?.summarise();
-    let mut document = stored_json(name, step, tensor);
+    let mut document = stored_json(name, step, rank, tensor);
     document["hash"] = format!("{hash:032x}").into();
-    document["statistics"] = stats_json(&stats);
+    document["stats"] = stats_json(&stats);
     let title = format!("{name} in the checkpoint of step {step}");
-    let mut viewed = Viewed::new(&title, document, tensor.dtype(), tensor.shape(), &stats);
+    let mut viewed = Answer::of_tensor(&title, document, tensor.dtype(), tensor.shape(), &stats);
     viewed.add_values(tensor, &bytes, previous, options)?;
     Ok(viewed)
 }
 
-pub fn record_json(record: &TensorRecord) -> Json {
-    json!({
-        "name": record.name, "step": record.step, "source": "recording", "slot": record.slot, "rank": record.rank,
-        "op": record.op, "dtype": record.dtype.name(), "shape": record.shape, "has_values": record.has_values(),
-        "hash": format!("{:032x}", record.hash), "statistics": stats_json(&record.stats),
-    })
-}
-
-pub fn stored_json(name: &str, step: u64, tensor: &Tensor) -> Json {
-    json!({
-        "name": name, "step": step, "source": "checkpoint",
-        "dtype": tensor.dtype().name(), "shape": tensor.shape(), "has_values": true,
-    })
-}
-
-impl Viewed {
-    fn new(title: &str, json: Json, dtype: DType, shape: &[usize], stats: &Stats) -> Self {
-        Viewed { text: format!("{}: {dtype} {shape:?}\n{}", text::escape(title), stats_table(stats, dtype)), json }
+impl Answer {
+    fn of_tensor(title: &str, json: Json, dtype: DType, shape: &[usize], stats: &Stats) -> Self {
+        Answer { text: format!("{}: {dtype} {shape:?}\n{}", text::escape(title), stats_table(stats, dtype)), json }
     }
 
     fn add(&mut self, title: String, body: String, key: &str, json: Json) {
@@ -123,7 +104,7 @@ impl Viewed {
             change = view.compare(&TensorView::from_bytes(old.dtype(), old.shape(), &old.to_bytes()?)?, tolerance)?;
             view = change.view()?;
             let (stats, _) = view.summarise();
-            let json = json!({ "previous_step": step, "tolerance": tolerance, "statistics": stats_json(&stats) });
+            let json = json!({ "previous_step": step, "tolerance": tolerance, "stats": stats_json(&stats) });
             self.add(format!("Change since step {step}"), stats_table(&stats, DType::F64).to_string(), "change", json);
         }
         let of = if options.compare { " of the change" } else { "" };
@@ -151,15 +132,6 @@ impl Viewed {
         }
         Ok(())
     }
-}
-
-fn stats_json(it: &Stats) -> Json {
-    json!({
-        "count": it.count, "nan": it.nan, "pos_inf": it.pos_inf, "neg_inf": it.neg_inf,
-        "zero": it.zero, "negative": it.negative, "positive": it.positive,
-        "min": json::float(it.min), "max": json::float(it.max),
-        "mean": json::float(it.mean), "abs_mean": json::float(it.abs_mean),
-    })
 }
 
 fn stats_table(it: &Stats, dtype: DType) -> Table {

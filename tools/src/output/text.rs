@@ -61,7 +61,7 @@ pub fn status_name(status: Status) -> &'static str {
 /// A status, with the writer of a live run.
 pub fn status(status: Status) -> String {
     match status {
-        Status::Live { pid: pid @ 1.. } => format!("live (pid {pid})"),
+        Status::Live { pid: pid @ 1.., .. } => format!("live (pid {pid})"),
         _ => status_name(status).into(),
     }
 }

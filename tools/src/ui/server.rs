@@ -19,6 +19,7 @@ use super::failure::{self, refusal};
 use super::guard::{self, Guard};
 use super::{Viewer, routes, steering};
 use crate::output;
+use crate::output::json::json;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const MAX_THREADS: usize = 16;
@@ -27,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Viewer {
     /// `host` is how the user named the listener's address.
-    pub fn serve(self, listener: TcpListener, host: &str) -> Result<()> {
+    pub fn serve(self, listener: TcpListener, host: &str, as_json: bool) -> Result<()> {
         let (viewer, address) = (Arc::new(self), listener.local_addr()?);
         let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
         let mut signals =
@@ -40,7 +41,8 @@ impl Viewer {
                 if viewer.steering.allowed { "read the runs, and stop their trainers" } else { "read the runs" };
             output::note("warning", format_args!("there is no login, so anyone who can reach {address} can {power}"));
         }
-        output::print(format_args!("http://{address}/"))?;
+        let url = format!("http://{address}/");
+        output::print(if as_json { json!({ "url": url }).to_string() } else { url })?;
 
         let (shared, guard) = (viewer.clone(), Arc::new(Guard::new(host, address.ip())));
         let handler = async move |request: Request| {

@@ -14,6 +14,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::Viewer;
+use crate::choice;
 
 /// Each has a private database.
 const OPEN_RUNS: NonZero<usize> = NonZero::new(24).unwrap();
@@ -68,8 +69,7 @@ impl<'a> Target<'a> {
     }
 
     pub fn timeline(&self) -> Result<Timeline<'_>> {
-        let run = self.run()?;
-        Ok(self.attempt.map_or(Ok(run.timeline()), |attempt| run.timeline_of(attempt))?)
+        Ok(choice::timeline(self.run()?, self.attempt)?)
     }
 }
 

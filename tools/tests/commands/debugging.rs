@@ -26,7 +26,7 @@ pub fn broken_run(path: &Path) -> Run {
     run
 }
 
-fn debug(folder: &Path, line: &str, script: &str, status: i32) -> (String, String) {
+pub fn debug(folder: &Path, line: &str, script: &str, status: i32) -> (String, String) {
     let mut command = assert_cmd::Command::from_std(command(folder, line));
     let output = command.write_stdin(script).timeout(Duration::from_secs(60)).output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
@@ -50,7 +50,7 @@ fn replay_tells_a_passing_overflow_from_a_lasting_nan() {
     let found = report(folder, "replay a;b", 1);
     let hits: Vec<_> = found["hits"].as_array().unwrap().iter().map(|it| json!([it["step"], it["name"]])).collect();
     assert_eq!((json!(hits), &found["last_good"]), (json!([[2, "scaled"], [4, "head"]]), &json!(3)));
-    let words = shlex::split(found["fork"].as_str().unwrap()).unwrap();
+    let words = shlex::split(found["fork_command"].as_str().unwrap()).unwrap();
     lastgood(folder, &words[1..].join(" "), 0);
     assert_eq!(report(folder, "show a;b-from-3", 0)["checkpoint"], 3);
 
@@ -61,6 +61,22 @@ fn replay_tells_a_passing_overflow_from_a_lasting_nan() {
     assert_eq!(report(folder, "show a;b", 0)["last_good"], 3);
     assert_has(&lastgood(folder, "events a;b tensor", 0).0, &["2 tensors: scaled, head", "batch "]);
     assert_eq!(report(folder, "events a;b tensor", 0)["events"][1]["body"]["tensors"][1]["stats"]["max"], 1.0);
+}
+
+#[test]
+fn a_test_that_lacked_data_is_no_finding() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, run) = (folder.path(), Run::open(folder.path().join("run")).unwrap());
+    for step in 1..=3 {
+        let weight = [1.0 + step as f32 / 100.0];
+        run.record(step, [Recording::new("head.weight", TensorView::vector(&weight)).op("Parameter")]).unwrap();
+    }
+    run.close().unwrap();
+    assert_has(&lastgood(folder, "replay run --recommended", 0).0, &["No hits in 3", "could not be evaluated"]);
+    assert_has(&lastgood(folder, "replay run --recommended --all", 0).0, &["head.weight", "error "]);
+    let found = report(folder, "replay run --recommended", 0);
+    assert_eq!((&found["hits"][0]["evidence"], &found["first"]), (&json!(false), &Json::Null));
+    assert_has(&debug(folder, "debug run", "watch recommended\nrun 3\n", 0).0, &["error "]);
 }
 
 #[test]
@@ -83,7 +99,7 @@ fn a_script_steps_through_a_finished_run() {
     let said = answers(folder, "debug run", script, 1);
     assert_eq!((&said[1]["step"], &said[1]["hits"][0]["name"]), (&json!(4), &json!("head")));
     assert_eq!((&said[3]["step"], &said[3]["node"]), (&json!(2), &json!("scaled")));
-    assert_eq!(said[5]["hits"][0]["error"], 2);
+    assert_eq!(said[5]["hits"][0]["error_code"], 2);
     assert_eq!((&said[8]["step"], &said[8]["tensors"][1]["stats"]["nan"]), (&json!(5), &json!(1)));
 
     assert_has(&debug(folder, "debug run", "run 3\nview head [ 1: ] --previous\nhelp\n", 0).0, &["0.5", "unwatch"]);

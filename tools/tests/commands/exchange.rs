@@ -103,14 +103,14 @@ fn a_part_comes_back_from_each_format() {
         ("m.safetensors.index.json", "m.safetensors.index.json"),
     ];
     for (number, (export, file)) in exports.iter().enumerate() {
-        assert_eq!(report(dir.path(), &format!("export run out/{export} --key model"), 0)["tensors"], 4);
+        assert_eq!(report(dir.path(), &format!("export run out/{export} --key model"), 0)["tensor_count"], 4);
         lastgood(dir.path(), &format!("import back{number} out/{file} --key model"), 0);
         assert!(contents(&newest(dir.path().join(format!("back{number}")))) == model, "{export}");
     }
     lastgood(dir.path(), "export run out/w.npy --key model/h.0/weight", 0);
     lastgood(dir.path(), "import one out/w.npy --key model/h.0/weight", 0);
     assert!(contents(&newest(dir.path().join("one"))) == model[1..2]);
-    assert_eq!(report(dir.path(), "import rows out/w.npy --name train", 0)["rows"], 1000);
+    assert_eq!(report(dir.path(), "import rows out/w.npy --dataset train", 0)["rows"], 1000);
 }
 
 #[test]
@@ -139,6 +139,7 @@ fn a_refused_export_changes_no_file() {
         ("a.npy --key model", "there are 4"),
         ("a.npz --key mode", "half, model, odd"),
         ("a.npz --step 4", "5"),
+        ("a.npz --rank 1", "rank 1 had no part"),
         ("a.npz --max-shard-size 1", "only safetensors"),
         ("a.npz --scalar loss", "is for scalars"),
         ("a.npz --dataset train", "LIBSVM"),
@@ -204,14 +205,14 @@ fn bad_files_are_refused_by_cause_and_leave_no_run() {
 fn a_table_with_steps_holds_scalars_unless_told_otherwise() {
     let dir = trained();
     for file in ["a.csv", "a.jsonl", "board --format tensorboard"] {
-        assert_eq!(report(dir.path(), &format!("export run out/{file} --scalar loss"), 0)["points"], 1);
+        assert_eq!(report(dir.path(), &format!("export run out/{file} --scalar loss"), 0)["value_count"], 1);
         let file = file.split(' ').next().unwrap();
-        assert_eq!(report(dir.path(), &format!("import back/{file} out/{file}"), 0)["scalars"][0], "loss");
+        assert_eq!(report(dir.path(), &format!("import back/{file} out/{file}"), 0)["names"][0], "loss");
         let series = Run::open_readonly(dir.path().join("back").join(file)).unwrap().scalars("loss").unwrap();
         assert_eq!((series.steps, series.values), (vec![5], vec![0.5]));
     }
     fs::write(dir.path().join("t.csv"), "step,y\n1,2\n").unwrap();
-    assert_has(&lastgood(dir.path(), "import table t.csv", 0).0, &["1 scalar with 1 point: y"]);
+    assert_has(&lastgood(dir.path(), "import table t.csv", 0).0, &["1 scalar with 1 value: y"]);
     assert_eq!(report(dir.path(), "import table t.csv --as dataset", 0)["rows"], 1);
     assert_has(&lastgood(dir.path(), "import table t.csv --key model", 2).1, &["are for tensors"]);
 }

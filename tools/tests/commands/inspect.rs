@@ -50,6 +50,16 @@ fn show_reads_a_run_that_is_being_written() {
 }
 
 #[test]
+fn show_tells_of_a_crash_before_an_attempt_and_of_the_world_size() {
+    let dir = tempdir().unwrap();
+    crashed_and_resumed(&dir.path().join("run"));
+    let shown = report(dir.path(), "show run", 0);
+    assert_eq!([&shown["attempts"][2]["after_crash_at"], &shown["world_size"]], [3, 1]);
+    let words = lastgood(dir.path(), "show run", 0).0.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(&words, &["World size 1", "AFTER CRASH AT FROM STEP", " 3 2 0 - Checkpoints"]);
+}
+
+#[test]
 fn verify_finds_a_flipped_byte() {
     let dir = tempdir().unwrap();
     resumed_run(&dir.path().join("run")).close().unwrap();

@@ -25,12 +25,12 @@ fn steps(path: &Path) -> Vec<u64> {
     Run::open_readonly(path).unwrap().steps().unwrap()
 }
 
-fn largest_pack(run: &Path) -> PathBuf {
+pub fn largest_pack(run: &Path) -> PathBuf {
     let packs = fs::read_dir(run.join("packs")).unwrap().map(|entry| entry.unwrap().path());
     packs.max_by_key(|path| path.metadata().unwrap().len()).unwrap()
 }
 
-fn flip_middle(path: &Path) {
+pub fn flip_middle(path: &Path) {
     let mut bytes = fs::read(path).unwrap();
     let middle = bytes.len() / 2;
     bytes[middle] ^= 1;
@@ -89,7 +89,7 @@ fn gc_drops_what_a_resume_cut_off() {
     resumed_run(&dir.path().join("run")).close().unwrap();
     let plan = report(dir.path(), "gc run --abandoned --old-epochs --values", 0);
     assert_eq!(plan["checkpoints"], json!([{ "attempt": 1, "step": 3 }, { "attempt": 1, "step": 4 }]));
-    assert_eq!(plan["scalars"], 2);
+    assert_eq!(plan["value_count"], 2);
 }
 
 #[test]
@@ -119,7 +119,10 @@ fn migrate_leaves_a_current_run_alone_and_refuses_a_newer_one() {
     let dir = tempdir().unwrap();
     let _live = resumed_run(&dir.path().join("run"));
     assert_has(&lastgood(dir.path(), "migrate run", 0).0, &["format 1"]);
-    assert_eq!(report(dir.path(), "migrate run --dry-run", 0), json!({ "dry_run": true, "from": 1, "to": 1 }));
+    assert_eq!(
+        report(dir.path(), "migrate run --dry-run", 0),
+        json!({ "dry_run": true, "from_format": 1, "to_format": 1 })
+    );
     fs::write(dir.path().join("run/FORMAT"), "lastgood format 99\n").unwrap();
     assert_has(&lastgood(dir.path(), "migrate run", 2).1, &["99"]);
 }

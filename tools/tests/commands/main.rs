@@ -3,8 +3,10 @@
 mod debugging;
 mod exchange;
 mod export;
+mod help;
 mod import;
 mod inspect;
+mod json;
 mod lifecycle;
 mod place;
 mod series;
@@ -70,4 +72,12 @@ fn resumed_run(path: &Path) -> Run {
     run.stream(StreamKind::Metadata).put(3, Value::from("second")).unwrap();
     run.flush().unwrap();
     run
+}
+
+/// As [`resumed_run`], but it then crashed at step 3, was resumed from step 2, and was closed.
+fn crashed_and_resumed(path: &Path) {
+    resumed_run(path).abort().unwrap();
+    let run = Run::open(path).unwrap();
+    run.resume(2).unwrap();
+    run.close().unwrap();
 }

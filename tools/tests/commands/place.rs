@@ -4,7 +4,7 @@ use std::fs;
 
 use super::*;
 
-const TOPOLOGY: &str = "
+pub const TOPOLOGY: &str = "
 resource = [{ name = 'a', level = 'computer' }, { name = 'b', level = 'computer' }]
 folder = [{ path = 'run', on = ['b'] }]
 affinity = [{ dataset = 'd', shards = [0], on = ['b'], hard = true }]

@@ -15,6 +15,9 @@ fn scalars_follow_the_timeline_or_an_attempt() {
     assert_eq!(report(dir.path(), "scalars run loss --attempt 1", 0)["values"], json!([1.0, 2.0, 3.0, 4.0]));
     assert_has(&lastgood(dir.path(), "scalars run los", 2).1, &["choose from: loss"]);
 
+    assert_eq!(report(dir.path(), "diff run run --attempt-a 1", 1)["first_difference"]["step"], 3);
+    assert_eq!(report(dir.path(), "show run --attempt 1", 0)["last_good"], 4);
+
     let next = follow(dir.path(), "scalars run loss", 1, || run.log(4, [("loss", 7.0)]).and(run.flush()).unwrap());
     assert_eq!(next, json!({ "step": 4, "name": "loss", "value": 7.0 }));
 }

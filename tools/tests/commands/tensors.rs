@@ -30,8 +30,9 @@ fn tensor_shows_records_and_checkpoints() {
     let folder = folder.path();
     train(&folder.join("a"), 41, |x| x);
     assert_has(&lastgood(folder, "tensor a", 0).0, &["Recorded at step 41", "out", "Checkpoint of step 40", "weights"]);
-    assert_eq!(report(folder, "tensor a out", 0)["statistics"]["max"], 287.0);
+    assert_eq!(report(folder, "tensor a out", 0)["stats"]["max"], 287.0);
     assert_eq!(report(folder, "tensor a kept --step 2 --slice [:,0]", 0)["slice"]["values"], json!([2.0, 14.0]));
+    assert_eq!(report(folder, "tensor a out --step good", 0)["step"], 40);
     let change = report(folder, "tensor a kept --compare --tolerance 0.5 --slice [:,:]", 0);
     assert_eq!(change["slice"]["values"], json!([[0.0, 0.0], [7.0, 0.0]]));
     assert_has(&lastgood(folder, "tensor a weights --compare --histogram", 0).0, &["since step 20", "140", "█"]);
@@ -58,7 +59,7 @@ fn diff_finds_one_unit_in_the_last_place() {
         json!([first["step"], first["name"], first["by"]])
     };
     assert_eq!(first(""), json!([40, "out", "hash"]));
-    assert_eq!(first(" --tolerance 1e-9"), json!([40, "out", "statistics"]));
+    assert_eq!(first(" --tolerance 1e-9"), json!([40, "out", "stats"]));
     assert_eq!(first(" --tolerance 5e-6"), json!([40, "kept", "values"]));
     let (out, _) = lastgood(folder, "diff a b --tolerance 1e-3", 0);
     assert_has(&out, &["Within", "6 tensors with unequal bits", "a ends at step 45, and b at step 50", "steps"]);

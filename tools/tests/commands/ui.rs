@@ -4,16 +4,16 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use lastgood::debugger::Recording;
 use lastgood::{Run, TensorView};
 use serde_json::{Value as Json, json};
 
 use super::debugging::{broken_run, with_trainer};
-use super::{assert_has, command, lastgood, resumed_run};
+use super::{assert_has, command, crashed_and_resumed, lastgood, resumed_run};
 
 struct Server {
     child: Child,
@@ -99,6 +99,10 @@ fn only_its_own_page_is_answered() {
     assert_has(&head, &["text/html", "default-src 'self'", "frame-ancestors 'none'", "nosniff"]);
     assert_has(&body, &["app.js"]);
     assert_has(&server.ask("GET /app.js", &[], "").1, &["200 OK", "text/javascript"]);
+    assert_has(
+        &server.ask("GET /app.js", &[], "").2,
+        &["Jason Miller", "Leon Sorokin", "Permission is hereby granted"],
+    );
 
     let status = |headers: &[&str]| server.ask("GET /api/runs", headers, "").0;
     assert_eq!(status(&["Host: localhost:9000", "Origin: http://localhost:9000"]), 200, "as through a tunnel");
@@ -205,6 +209,37 @@ fn a_live_run_is_followed_through_a_resume() {
     assert_eq!(fields(&server.get("run?run=run")["scalars"], ["name", "step", "value"]), json!([["loss", 6, 3.0]]));
     run.abort().unwrap();
     assert_eq!(fields(&server.get("marks?run=run")["marks"], ["kind"]), json!([["checkpoint"], ["resume"], ["crash"]]));
+}
+
+#[test]
+fn a_crash_stays_marked_after_the_resume() {
+    let folder = tempfile::tempdir().unwrap();
+    crashed_and_resumed(&folder.path().join("run"));
+    let mut marks = Server::start(folder.path(), "ui").get("marks?run=run")["marks"].take();
+    marks.as_array_mut().unwrap().retain(|mark| mark["kind"] == "crash");
+    assert_eq!(fields(&marks, ["step", "attempt"]), json!([[3, 2]]));
+}
+
+/// The time of the last change to each file and folder.
+fn changes(path: &Path) -> Vec<(PathBuf, SystemTime)> {
+    let inner = fs::read_dir(path).into_iter().flatten().flat_map(|entry| changes(&entry.unwrap().path()));
+    inner.chain([(path.into(), path.metadata().unwrap().modified().unwrap())]).collect()
+}
+
+#[test]
+fn no_route_writes_to_a_run_without_the_flag() {
+    let folder = tempfile::tempdir().unwrap();
+    broken_run(&folder.path().join("run")).close().unwrap();
+    let (before, server) = (changes(folder.path()), Server::start(folder.path(), "ui"));
+    for route in ["runs", "run", "marks", "graph", "map", "tensor", "replay", "debugger"] {
+        server.get(&format!("{route}?run=run&name=head&mode=live"));
+    }
+    for command in ["watch", "run", "unwatch", "terminate"] {
+        let order = json!({ "command": command, "watchpoint": "tensor_overflow" });
+        server.order(200, "replay", order.clone());
+        server.order(403, "live", order);
+    }
+    assert_eq!(changes(folder.path()), before);
 }
 
 #[test]

@@ -44,7 +44,7 @@ function Timeline({ run, attempt, info }: { run: string; attempt: number | null;
   // Until something is chosen, the first bad tensor is shown, or else the first output.
   const chosen = params.get("name");
   const bad = replay.data && culprit(replay.data);
-  const start = chosen === null && !bad?.scalar ? bad : undefined;
+  const start = chosen === null && bad?.source !== "scalar" ? bad : undefined;
   const first = recorded.find((it) => kindOf(it) === "outputs") ?? recorded[0];
   const view: View = {
     run,

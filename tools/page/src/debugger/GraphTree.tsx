@@ -14,7 +14,7 @@ function badSoFar(view: View, nodes: GraphNode[], hits: Hit[]): Set<string> {
   const weights = new Set(nodes.filter((it) => kindOf(it) === "weights").map((it) => it.name));
   const isLater = (name: string) => weights.has(name) && !weights.has(view.name ?? "");
   const until = (name: string) => (view.step ?? Infinity) - (isLater(name) ? 1 : 0);
-  const own = hits.filter((it) => !it.scalar && it.rank === view.rank);
+  const own = hits.filter((it) => it.source !== "scalar" && it.rank === view.rank);
   return new Set(own.filter((it) => it.step <= until(it.name)).map((it) => it.name));
 }
 

@@ -21,7 +21,7 @@ export function Hits({
   const watchpoints = state?.watchpoints ?? [];
   const judged = usePolled<Replay>(
     watchpoints.length > 0 ? "/api/replay" : null,
-    { run: view.run, attempt: view.attempt, watch: watchpoints.map((it) => it.watchpoint) },
+    { run: view.run, attempt: view.attempt, watch: watchpoints.map((it) => it.text) },
     view.live ? 5000 : null,
   );
   const history = watchpoints.length > 0 ? judged.data : undefined;
@@ -36,7 +36,7 @@ export function Hits({
         it.slot === hit.slot &&
         it.rank === hit.rank,
     );
-    const condition = watchpoints[index]?.watchpoint.split(/[:@]/)[0];
+    const condition = watchpoints[index]?.text.split(/[:@]/)[0];
     return { ...hit, condition, last_good: first?.last_good, fork_command: first?.fork_command };
   };
   const lists = {
@@ -98,7 +98,7 @@ export function Hits({
         <ul>
           {hits.map((hit) => (
             <HitRow
-              key={`${hit.watchpoint} ${hit.step} ${hit.rank} ${hit.slot} ${hit.scalar} ${hit.name}`}
+              key={`${hit.watchpoint} ${hit.step} ${hit.rank} ${hit.slot} ${hit.source} ${hit.name}`}
               view={view}
               hit={hit}
             />
@@ -116,7 +116,11 @@ function HitRow({ view, hit }: { view: View; hit: Hit }) {
     hit.step === view.step &&
     hit.slot === view.slot &&
     hit.rank === view.rank;
-  const course = hit.lasting ? ", lasting" : (hit.steps ?? 1) > 1 ? `, at ${hit.steps} steps` : "";
+  const course = hit.lasting
+    ? ", lasting"
+    : (hit.step_count ?? 1) > 1
+      ? `, at ${hit.step_count} steps`
+      : "";
   const found = `${measured(hit)}${course}`;
   return (
     <li aria-current={chosen}>
@@ -130,7 +134,7 @@ function HitRow({ view, hit }: { view: View; hit: Hit }) {
           {found}
         </span>
       </a>
-      {(chosen || hit.scalar) && hit.last_good !== undefined && (
+      {(chosen || hit.source === "scalar") && hit.last_good !== undefined && (
         <WayBack step={hit.last_good} command={hit.fork_command} />
       )}
     </li>

@@ -6,11 +6,11 @@ import { Card } from "../components/Card";
 
 import { number, plural } from "../format";
 import { Choice, Field } from "./parts";
-import type { GraphNode, Statistics, Tensor } from "./types";
+import type { GraphNode, Stats, Tensor } from "./types";
 import { defaultSlice, Histogram, SliceTable } from "./Values";
 import { isParameter, label, linkTo, type View, visible } from "./view";
 
-const LINES: [keyof Statistics, string][] = [
+const LINES: [keyof Stats, string][] = [
   ["nan", "NaN"],
   ["pos_inf", "+Infinity"],
   ["neg_inf", "−Infinity"],
@@ -91,7 +91,7 @@ export function TensorPanel({ view, node }: { view: View; node?: GraphNode }) {
 
 function StatisticsTable({ tensor }: { tensor: Tensor }) {
   const sides = tensor.previous ? [tensor.previous, tensor] : [tensor];
-  const text = (it: Statistics, key: keyof Statistics, value: Float) => {
+  const text = (it: Stats, key: keyof Stats, value: Float) => {
     if (FAULTS.includes(key) || key === "zero") return value.toLocaleString("en");
     return it.nan + it.pos_inf + it.neg_inf === it.count ? "–" : number(value);
   };
@@ -99,7 +99,7 @@ function StatisticsTable({ tensor }: { tensor: Tensor }) {
     <table class="dbg-statistics" aria-label="Statistics">
       <thead>
         <tr>
-          <th scope="col">{plural(tensor.statistics.count, "value")}</th>
+          <th scope="col">{plural(tensor.stats.count, "value")}</th>
           {sides.map((it) => (
             <th key={it.step} scope="col">
               Step {it.step}
@@ -111,12 +111,12 @@ function StatisticsTable({ tensor }: { tensor: Tensor }) {
         {LINES.map(([key, title]) => (
           <tr key={key}>
             <th scope="row">{title}</th>
-            {sides.map(({ step, statistics }) => (
+            {sides.map(({ step, stats }) => (
               <td
                 key={step}
-                class={FAULTS.includes(key) && statistics[key] !== 0 ? "dbg-fault" : undefined}
+                class={FAULTS.includes(key) && stats[key] !== 0 ? "dbg-fault" : undefined}
               >
-                {text(statistics, key, statistics[key])}
+                {text(stats, key, stats[key])}
               </td>
             ))}
           </tr>
@@ -177,9 +177,8 @@ function Contents({ view, tensor }: { view: View; tensor: Tensor }) {
       </div>
       {shown?.change && (
         <p class="muted">
-          Since step {shown.change.previous_step}: mean of abs{" "}
-          {number(shown.change.statistics.abs_mean)},{" "}
-          {shown.change.statistics.zero.toLocaleString("en")} unchanged.
+          Since step {shown.change.previous_step}: mean of abs {number(shown.change.stats.abs_mean)}
+          , {shown.change.stats.zero.toLocaleString("en")} unchanged.
         </p>
       )}
       {bins && <Histogram bins={bins} />}

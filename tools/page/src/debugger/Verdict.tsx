@@ -14,9 +14,9 @@ export function culprit({ first_bad_step: step, hits, live_hits }: Replay): Hit 
 }
 
 function finding(hit: Hit): string {
-  if (hit.steps === undefined) return `It hit a watchpoint in training: ${measured(hit)}.`;
+  if (hit.step_count === undefined) return `It hit a watchpoint in training: ${measured(hit)}.`;
   if (hit.lasting) return `${hit.found}. It lasts to the end.`;
-  return `${hit.found}. Seen at ${plural(hit.steps, "step")}, last at step ${hit.last_step}.`;
+  return `${hit.found}. Seen at ${plural(hit.step_count, "step")}, last at step ${hit.last_step}.`;
 }
 
 function batchText(batch: unknown): string {
@@ -63,7 +63,7 @@ export function Verdict({ view, replay }: { view: View; replay: Replay }) {
           {badStep !== null && !hit && `The run is bad from step ${badStep}`}
           {badStep !== null && hit && (
             <>
-              First bad {hit.scalar ? "value" : "tensor"}: {place}
+              First bad {hit.source === "scalar" ? "value" : "tensor"}: {place}
             </>
           )}
         </h2>

@@ -55,11 +55,11 @@ export function Watchpoints({ view, steering }: { view: View; steering: Steering
           {watchpoints.map((it) => (
             <li key={it.id}>
               <span class="dbg-name">
-                {visible(it.watchpoint)}
+                {visible(it.text)}
                 {live && <span class="muted"> → {it.on_hit}</span>}
               </span>
               <Action
-                name={`Remove ${visible(it.watchpoint)}`}
+                name={`Remove ${visible(it.text)}`}
                 hint="Remove this watchpoint"
                 refusal={steering.refusal("unwatch")}
                 act={() => steering.send("unwatch", { id: it.id })}

@@ -29,11 +29,10 @@ export interface Hit extends Place {
   condition?: string | null;
   last_good?: number | null;
   fork_command?: string | null;
-  error?: number;
-  steps?: number;
+  step_count?: number;
   last_step?: number;
   lasting?: boolean;
-  scalar?: boolean;
+  source?: "recording" | "scalar";
 }
 
 export interface Replay {
@@ -57,7 +56,7 @@ export interface LayerGrid {
   steps: [number, number] | null;
 }
 
-export type Statistics = Record<"count" | "nan" | "pos_inf" | "neg_inf" | "zero", number> &
+export type Stats = Record<"count" | "nan" | "pos_inf" | "neg_inf" | "zero", number> &
   Record<"min" | "max" | "mean" | "abs_mean", Float>;
 
 export interface Bin {
@@ -74,11 +73,11 @@ export interface Tensor {
   dtype: string;
   shape: number[];
   has_values: boolean;
-  statistics: Statistics;
-  previous: { step: number; statistics: Statistics } | null;
+  stats: Stats;
+  previous: { step: number; stats: Stats } | null;
   histogram?: Bin[];
   slice?: { shape: number[]; values: Float | Float[] | Float[][] };
-  change?: { previous_step: number; statistics: Statistics };
+  change?: { previous_step: number; stats: Stats };
   values_error: string | null;
 }
 
@@ -91,6 +90,6 @@ export interface DebuggerState {
   node: string | null;
   recheck: boolean;
   can_control: boolean;
-  watchpoints: { id: number; watchpoint: string; on_hit: string }[];
+  watchpoints: { id: number; text: string; on_hit: string }[];
   hits: Hit[];
 }

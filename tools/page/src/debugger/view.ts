@@ -80,8 +80,8 @@ export function selecting(view: View, to: Target): Record<string, string | numbe
 }
 
 /** A link to a tensor. A logged scalar has no tensor, so it leads to its curve. */
-export function linkTo(view: View, to: Target & { scalar?: boolean }): string {
-  if (to.scalar) return href("curves", { run: view.run });
+export function linkTo(view: View, to: Target & { source?: string }): string {
+  if (to.source === "scalar") return href("curves", { run: view.run });
   return href("debugger", {
     ...Object.fromEntries(view.params),
     run: view.run,

@@ -14,8 +14,8 @@ export function Checkpoints({ run, checkpoints, lastGood }: Props) {
     </span>,
     it.attempt,
     <Time key="time" value={it.time} />,
-    bytes(it.host_memory),
-    bytes(it.device_memory),
+    bytes(it.host_memory_bytes),
+    bytes(it.device_memory_bytes),
     bytes(it.bytes),
   ]);
   return (

@@ -9,9 +9,9 @@ export function Counters({ counters }: { counters: Counter[] }) {
   const rows = counters.map((it) => [
     it.name,
     <Gauge key="gauge" counter={it} />,
-    bytes(it.used),
-    bytes(it.peak),
-    it.limit ? bytes(it.limit) : "none",
+    bytes(it.used_bytes),
+    bytes(it.peak_bytes),
+    it.limit_bytes ? bytes(it.limit_bytes) : "none",
   ]);
   return (
     <Card title="Memory counters">
@@ -25,7 +25,8 @@ export function Counters({ counters }: { counters: Counter[] }) {
 }
 
 /** Use as a solid bar, and the peak as a faint one. */
-function Gauge({ counter: { used, peak, limit } }: { counter: Counter }) {
+function Gauge({ counter }: { counter: Counter }) {
+  const { used_bytes: used, peak_bytes: peak, limit_bytes: limit } = counter;
   if (!limit) return <span class="muted">–</span>;
   const percent = (count: number) => `${Math.round((100 * count) / limit)}%`;
   return (

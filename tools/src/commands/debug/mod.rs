@@ -14,6 +14,7 @@ use self::attachment::Attachment;
 use self::line::Line;
 use self::session::Session;
 use super::Outcome;
+use crate::choice;
 use crate::output;
 
 /// Steer a live trainer, or step through a finished run
@@ -41,7 +42,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let mut session = if live {
         Session::new(run.live_debugger(), Some(Attachment::new(args.run)?))
     } else {
-        Session::new(args.attempt.map_or(Ok(run.timeline()), |id| run.timeline_of(id))?.debugger()?, None)
+        Session::new(choice::timeline(&run, args.attempt)?.debugger()?, None)
     };
     let (prompt, mut lines) = (io::stdin().is_terminal(), io::stdin().lines());
     if prompt {

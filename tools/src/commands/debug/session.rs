@@ -1,25 +1,21 @@
 //! Carries out the prompt's commands.
 
 use anyhow::{Context, Result, bail};
-use lastgood::debugger::{Command, Debugger, Metadata, Phase, Watchpoint};
+use lastgood::debugger::{Command, Debugger, Hit, Metadata, Phase, TensorId, Watchpoint};
 
 use super::attachment::Attachment;
 use super::line::{Line, View};
 use crate::output::json::{Json, json};
+use crate::output::record::{record_before, record_json, record_table};
 use crate::output::table::Table;
-use crate::output::{debugger as render, tensor, text};
+use crate::output::{Answer, debugger as render, tensor, text};
 
 pub struct Session {
     debugger: Debugger,
     /// `None` in a replay.
     live: Option<Attachment>,
-    /// Whether any answer has listed a hit.
+    /// Whether any answer has listed a hit that did not merely lack data.
     pub saw_hit: bool,
-}
-
-pub struct Answer {
-    pub text: String,
-    pub json: Json,
 }
 
 impl Session {
@@ -109,7 +105,7 @@ impl Session {
 
     fn hits(&mut self) -> Result<Answer> {
         let (step, hits, watchpoints) = (self.step()?, self.debugger.hits()?, self.debugger.watchpoints()?);
-        self.saw_hit |= !hits.is_empty();
+        self.saw_hit |= hits.iter().any(Hit::is_evidence);
         let rows = hits.iter().map(|hit| {
             let condition = watchpoints.get(&hit.watchpoint).map_or("(deleted)", |it| it.condition.name());
             let watchpoint = format!("{} {condition}", hit.watchpoint);
@@ -125,31 +121,16 @@ impl Session {
     fn tensors(&self) -> Result<Answer> {
         let step = self.step()?;
         let records = self.debugger.recordings().at(step)?;
-        let rows = records.iter().map(|it| {
-            [
-                it.rank.to_string(),
-                render::node(&it.name, it.slot),
-                format!("{} {:?}", it.dtype, it.shape),
-                text::float(it.stats.min),
-                text::float(it.stats.max),
-                text::float(it.stats.mean),
-                it.stats.nan.to_string(),
-                (it.stats.pos_inf + it.stats.neg_inf).to_string(),
-                if it.has_values() { "kept" } else { "-" }.into(),
-            ]
-        });
-        let header = [">RANK", "NAME", "TYPE", ">MIN", ">MAX", ">MEAN", ">NAN", ">INFINITE", "VALUES"];
         Ok(Answer {
-            text: Table::new(&header, rows).to_string(),
-            json: json!({ "step": step, "tensors": records.iter().map(render::record_json).collect::<Json>() }),
+            text: record_table(&records).to_string(),
+            json: json!({ "step": step, "tensors": records.iter().map(record_json).collect::<Json>() }),
         })
     }
 
     fn view(&self, View { name, previous, slot, rank, options }: &View) -> Result<Answer> {
-        let (record, recordings) = (self.debugger.view(name, *slot, *rank, *previous)?, self.debugger.recordings());
-        let before = record.step.checked_sub(1).map(|step| recordings.latest(name, *slot, *rank, step)).transpose()?;
-        let viewed = tensor::view(recordings, &record, before.flatten().as_ref(), options)?;
-        Ok(Answer { text: viewed.text, json: viewed.json })
+        let (id, recordings) = (TensorId::new(name).slot(*slot).rank(*rank), self.debugger.recordings());
+        let record = if *previous { self.debugger.view_previous(id) } else { self.debugger.view(id) }?;
+        tensor::view(recordings, &record, record_before(recordings, &record)?.as_ref(), options)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use lastgood::Run;
-use lastgood::exchange::{Export, IndexBase};
+use lastgood::exchange::{DatasetExport, IndexBase};
 
 use super::Args;
 use crate::output::progress::Progress;
@@ -17,29 +17,25 @@ pub fn run(run: &Run, args: &Args) -> Result<bool> {
     };
     let report = {
         let progress = Progress::new("exporting");
-        // The bar counts bytes, so rows are scaled to the stored size.
-        let bytes: u64 = dataset.page_infos().iter().map(|page| page.bytes).sum();
-        let advance = |done, total| progress.set((done as f64 / total as f64 * bytes as f64) as u64, bytes);
+        let advance = |done, total| progress.set(done, total);
         let base = if index_base == 1 { IndexBase::One } else { IndexBase::Zero };
-        dataset.export_libsvm(&args.file, &Export::new().index_base(base).progress(&advance))?
+        dataset.export(&args.file, &DatasetExport::new().index_base(base).progress(&advance))?
     };
     if report.unlabelled {
         output::note("warning", format_args!("the rows have no labels, so each line starts with 0"));
     }
-    let file = args.file.to_string_lossy();
-    let side_files: Vec<_> = report.side_files.iter().map(|path| path.to_string_lossy()).collect();
+    let files: Vec<_> = [&args.file].into_iter().chain(&report.side_files).map(|path| path.to_string_lossy()).collect();
     if args.json {
         let mut document = json::dataset(&dataset);
+        document["content"] = "dataset".into();
         document["index_base"] = index_base.into();
-        document["file"] = file.into();
-        document["side_files"] = side_files.into();
+        document["files"] = files.into();
         json::print(&document)
     } else {
-        let files = [vec![file], side_files].concat().join(", ");
         output::print(format_args!(
             "Exported {} to {}: {} rows, {} entries, index base {}.",
             text::escape(dataset.name()),
-            text::escape(&files),
+            text::escape(files.join(", ")),
             dataset.rows(),
             dataset.entries(),
             index_base

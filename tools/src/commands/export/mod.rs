@@ -8,10 +8,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
+use lastgood::exchange::Content;
 use lastgood::{Run, Which};
 
 use super::Outcome;
 use super::format::{self, Format};
+use crate::choice;
 
 const ENDINGS: &str = "tensors go to .safetensors, .npy or .npz, and scalars to .csv, .jsonl or --format tensorboard";
 
@@ -27,17 +29,20 @@ pub struct Args {
     /// The file to write; an existing one is replaced
     file: PathBuf,
     /// The kind of file, which decides what is written [default: by its name, else libsvm]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = format::parser())]
     format: Option<Format>,
-    /// Read the timeline as it stood when this attempt ended
+    /// Read the timeline as it stood when attempt N ended
     #[arg(long, value_name = "N")]
     attempt: Option<u32>,
+    /// Whose state or scalars to write [default: 0]
+    #[arg(long, value_name = "N")]
+    rank: Option<u32>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 
     /// The checkpoint: a step's number, good or best [default: the newest]
-    #[arg(long, help_heading = "Tensors", value_parser = super::fork::which)]
+    #[arg(long, help_heading = "Tensors", value_name = "S|good|best", value_parser = choice::parse_step)]
     step: Option<Which>,
     /// Write only this part of the state, under its own names, such as model
     #[arg(long, help_heading = "Tensors")]
@@ -60,9 +65,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     format::refuse_torch(args.format, &args.file, "export")?;
-    // A folder takes event files, whatever else it holds.
-    let tensors = format::of_tensors(args.format, &args.file).filter(|_| args.format.is_some() || !args.file.is_dir());
-    let scalars = format::of_scalars(args.format, &args.file).filter(|_| tensors.is_none());
+    let format = args.format.or_else(|| Format::of_target(&args.file));
+    let [tensors, scalars] = [Content::Tensors, Content::Scalars].map(|content| format.filter(|it| it.holds(content)));
     let for_tensors = args.step.is_some() || args.key.is_some() || args.max_shard_size.is_some();
     ensure!(!for_tensors || tensors.is_some(), "--step, --key and --max-shard-size are for tensors; {ENDINGS}");
     ensure!(args.scalar.is_empty() || scalars.is_some(), "--scalar is for scalars; {ENDINGS}");
@@ -72,11 +76,11 @@ pub fn run(args: Args) -> Result<Outcome> {
             "a data set is written as LIBSVM; give the file another ending, or pass --format libsvm"
         );
     } else {
-        ensure!(args.attempt.is_none(), "--attempt is not for data sets; {ENDINGS}");
+        ensure!(args.attempt.is_none() && args.rank.is_none(), "--attempt and --rank are not for data sets; {ENDINGS}");
     }
 
     let run = Run::open_readonly(&args.run)?;
-    let timeline = args.attempt.map_or(Ok(run.timeline()), |attempt| run.timeline_of(attempt))?;
+    let timeline = choice::timeline(&run, args.attempt)?.rank(args.rank.unwrap_or(0));
     match (tensors, scalars) {
         (Some(format), _) => tensors::run(&timeline, format, &args),
         (_, Some(format)) => scalars::run(&timeline, format, &args),

@@ -1,25 +1,29 @@
 //! A checkpoint's tensors, as safetensors or NumPy files.
 
-use anyhow::Result;
-use lastgood::exchange::{ExportedTensors, TensorExport, TensorFormat};
+use anyhow::{Result, ensure};
+use lastgood::exchange::{ExportedTensors, Format, TensorExport};
 use lastgood::{Timeline, Which};
 
 use super::Args;
 use crate::output::progress::Progress;
 use crate::output::{self, json, text};
 
-pub fn run(timeline: &Timeline<'_>, format: TensorFormat, args: &Args) -> Result<bool> {
+pub fn run(timeline: &Timeline<'_>, format: Format, args: &Args) -> Result<bool> {
     let checkpoint = timeline.load(args.step.unwrap_or(Which::Newest))?;
+    let rank = args.rank.unwrap_or(0);
+    ensure!(checkpoint.rank() == rank, "rank {rank} had no part in the checkpoint of step {}", checkpoint.step());
     let ExportedTensors { files, tensors, bytes, .. } = {
         let progress = Progress::new("exporting");
         let advance = |done, total| progress.set(done, total);
         let export = args.key.iter().fold(TensorExport::new().format(format).progress(&advance), TensorExport::key);
-        let export = args.max_shard_size.iter().fold(export, |export, size| export.max_shard_bytes(size.as_u64()));
+        let export = args.max_shard_size.iter().fold(export, |export, size| export.max_shard_size(size.as_u64()));
         checkpoint.export_tensors(&args.file, &export)?
     };
     let (step, files) = (checkpoint.step(), Vec::from_iter(files.iter().map(|file| file.to_string_lossy())));
     if args.json {
-        return json::print(&serde_json::json!({"step": step, "tensors": tensors, "bytes": bytes, "files": files}));
+        return json::print(&serde_json::json!({
+            "content": "tensors", "step": step, "tensor_count": tensors, "bytes": bytes, "files": files,
+        }));
     }
     output::print(format_args!(
         "Exported step {step} to {}: {}, {}.",

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use lastgood::Error;
-use lastgood::exchange::{Column, FileFormat, Import, ImportReport, IndexBase};
+use lastgood::exchange::{Column, DatasetImport, ImportedDataset, IndexBase};
 use lastgood::pages::{Layout, PageFormat};
 
-use super::{Args, Format, into_run};
+use super::{Args, into_run};
 use crate::output::progress::Progress;
 use crate::output::{self, json, text};
 
@@ -16,7 +16,7 @@ use crate::output::{self, json, text};
 #[command(next_help_heading = "Data sets")]
 pub struct Options {
     /// The data set's name; one of that name is replaced [default: the file's name without its extension]
-    #[arg(long)]
+    #[arg(long = "dataset", value_name = "NAME")]
     name: Option<String>,
     /// The label column: a name, a number from 0, or none [default: the one called label, target or y]
     #[arg(long, value_name = "COLUMN")]
@@ -58,21 +58,16 @@ pub fn run(args: &Args) -> Result<bool> {
     let zipped = args.file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
     let file = if zipped { args.file.with_extension("") } else { args.file.clone() };
     let stem = || file.file_stem().map(|stem| stem.to_string_lossy().into_owned());
-    let name = options.name.clone().or_else(stem).context("the file has no name to give the data set; pass --name")?;
+    let name =
+        options.name.clone().or_else(stem).context("the file has no name to give the data set; pass --dataset")?;
     let base = match options.index_base {
         None | Some(Base::Zero) => IndexBase::Zero,
         Some(Base::One) => IndexBase::One,
         Some(Base::Auto) => IndexBase::Auto,
     };
-    let mut import = Import::new().layout(layout(options)?).index_base(base).multilabel(options.multilabel);
+    let mut import = DatasetImport::new().layout(layout(options)?).index_base(base).multilabel(options.multilabel);
     if let Some(format) = args.format {
-        import = import.format(match format {
-            Format::Libsvm => FileFormat::Libsvm,
-            Format::Csv => FileFormat::Csv,
-            Format::Npz => FileFormat::Npz,
-            Format::Npy => FileFormat::Npy,
-            _ => bail!("a data set comes from a libsvm, csv, npz or npy file"),
-        });
+        import = import.format(format);
     }
     if let Some(label) = &options.label {
         import = import.label(match label.parse() {
@@ -106,9 +101,10 @@ fn layout(options: &Options) -> lastgood::Result<Layout> {
         .shard_dirs(options.shard_dir.clone()))
 }
 
-fn report(ImportReport { dataset, index_base, unchanged, .. }: &ImportReport, as_json: bool) -> Result<bool> {
+fn report(ImportedDataset { dataset, index_base, unchanged, .. }: &ImportedDataset, as_json: bool) -> Result<bool> {
     if as_json {
         let mut document = json::dataset(dataset);
+        document["content"] = "dataset".into();
         document["index_base"] = (*index_base).into();
         document["unchanged"] = (*unchanged).into();
         return json::print(&document);

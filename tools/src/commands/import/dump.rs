@@ -1,16 +1,17 @@
 //! A MindSpore dump, as recorded tensors.
 
 use anyhow::Result;
-use lastgood::exchange::DumpReport;
+use lastgood::exchange::{DumpImport, ImportedDump};
 
 use super::{Args, into_run};
+use crate::output;
+use crate::output::json::{self, Json, json};
 use crate::output::progress::Progress;
-use crate::output::{self, json};
 
 pub fn run(args: &Args) -> Result<bool> {
-    let DumpReport { tensors, steps, ranks, unordered, .. } = into_run(&args.run, |run| {
+    let ImportedDump { tensors, steps, ranks, unordered, .. } = into_run(&args.run, |run| {
         let progress = Progress::new("importing");
-        run.import_dump(&args.file, |done, total| progress.set(done, total))
+        run.import_dump(&args.file, &DumpImport::new().progress(&|done, total| progress.set(done, total)))
     })?;
     if !unordered.is_empty() {
         output::note(
@@ -19,9 +20,9 @@ pub fn run(args: &Args) -> Result<bool> {
         );
     }
     if args.json {
-        return json::print(
-            &serde_json::json!({"tensors": tensors, "steps": steps, "ranks": ranks, "unordered": unordered}),
-        );
+        let ranks: Json =
+            ranks.iter().map(|rank| json!({ "rank": rank, "unordered": unordered.contains(rank) })).collect();
+        return json::print(&json!({ "content": "dump", "tensor_count": tensors, "steps": steps, "ranks": ranks }));
     }
     output::print(format_args!(
         "Imported the dump. Tensors: {tensors}, steps: {}, ranks: {}.",

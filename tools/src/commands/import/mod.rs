@@ -4,24 +4,26 @@ mod dataset;
 mod dump;
 mod scalars;
 mod tensors;
+mod vacancy;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use lastgood::exchange::{ScalarFormat, TensorFormat, is_scalar_table, is_sparse_matrix};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use lastgood::exchange::Content;
 use lastgood::{Error, Run};
 
+use self::vacancy::Vacancy;
 use super::Outcome;
 use super::format::{self, Format};
 use crate::output;
-use crate::vacancy::Vacancy;
 
 /// Import tensors as a checkpoint, scalars, a data set, or a MindSpore dump
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   lastgood import runs/tuned gpt2/model.safetensors --key model
   lastgood import runs/old logs/version_0/metrics.csv
-  lastgood import runs/mushrooms agaricus.txt --name train --index-base auto
+  lastgood import runs/mushrooms agaricus.txt --dataset train --index-base auto
   lastgood import runs/houses houses.csv --label price --page-format lz4
   lastgood import runs/lenet dumps/lenet")]
 pub struct Args {
@@ -30,10 +32,10 @@ pub struct Args {
     /// The file, or the folder of a model, of event files, or of a dump (the one that holds rank_0)
     file: PathBuf,
     /// What it holds [default: by the file and the options]
-    #[arg(long = "as", value_name = "CONTENT", ignore_case = true)]
+    #[arg(long = "as", value_name = "CONTENT", ignore_case = true, value_parser = content_parser())]
     content: Option<Content>,
     /// The kind of file [default: by its name, else libsvm]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = format::parser())]
     format: Option<Format>,
     /// Print JSON
     #[arg(long)]
@@ -44,12 +46,16 @@ pub struct Args {
     dataset: dataset::Options,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Content {
-    Tensors,
-    Scalars,
-    Dataset,
-    Dump,
+const CONTENTS: [(&str, Content); 4] = [
+    ("tensors", Content::Tensors),
+    ("scalars", Content::Scalars),
+    ("dataset", Content::Dataset),
+    ("dump", Content::Dump),
+];
+
+fn content_parser() -> impl TypedValueParser<Value = Content> {
+    let find = |name: String| CONTENTS.iter().find(|(known, _)| known.eq_ignore_ascii_case(&name)).map(|found| found.1);
+    PossibleValuesParser::new(CONTENTS.map(|(name, _)| name)).try_map(move |name| find(name).ok_or("no such content"))
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
@@ -58,34 +64,23 @@ pub fn run(args: Args) -> Result<Outcome> {
     let content = match args.content {
         Some(content) => content,
         None if for_dataset && !args.file.is_dir() => Content::Dataset,
-        None => content_of(&args)?,
+        None => Content::of_source(&args.file, args.format)?,
     };
     ensure!(
         !for_tensors || content == Content::Tensors,
         "--step and --key are for tensors: a .safetensors, .npy or .npz file, with no option for data sets"
     );
-    ensure!(!for_dataset || content == Content::Dataset, "--name and the other options for data sets need a data file");
+    ensure!(
+        !for_dataset || content == Content::Dataset,
+        "--dataset and the other options for data sets need a data file"
+    );
     match content {
         Content::Tensors => tensors::run(&args),
         Content::Scalars => scalars::run(&args),
-        Content::Dataset => dataset::run(&args),
         Content::Dump => dump::run(&args),
+        _ => dataset::run(&args),
     }?;
     Ok(Outcome::Fine)
-}
-
-fn content_of(Args { file, format, .. }: &Args) -> Result<Content> {
-    if let Some(tensors) = format::of_tensors(*format, file) {
-        let is_sparse = tensors == TensorFormat::Npz && is_sparse_matrix(file);
-        return Ok(if is_sparse { Content::Dataset } else { Content::Tensors });
-    }
-    Ok(match format::of_scalars(*format, file) {
-        // A pipe would lose the header to the look at it.
-        Some(ScalarFormat::Csv) if !(file.is_file() && is_scalar_table(file)?) => Content::Dataset,
-        Some(_) => Content::Scalars,
-        None if file.is_dir() && format.is_none() => Content::Dump,
-        None => Content::Dataset,
-    })
 }
 
 /// Imports into the run, and closes it. A failure removes a run that was made for it.

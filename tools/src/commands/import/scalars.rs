@@ -1,21 +1,28 @@
 //! Event files, CSV or JSON Lines, as scalars.
 
-use anyhow::{Context, Result};
-use lastgood::exchange::{ImportedScalars, import_scalars};
+use anyhow::Result;
+use lastgood::exchange::{ImportedScalars, ScalarImport};
 
-use super::{Args, format, into_run};
+use super::{Args, into_run};
+use crate::output::progress::Progress;
 use crate::output::{self, json, text};
 
 pub fn run(args: &Args) -> Result<bool> {
-    let format = format::of_scalars(args.format, &args.file).context("pass --format tensorboard, csv or jsonl")?;
-    let ImportedScalars { names, points, .. } = into_run(&args.run, |run| import_scalars(run, &args.file, format))?;
+    let ImportedScalars { names, points, .. } = into_run(&args.run, |run| {
+        let progress = Progress::new("importing");
+        let advance = |done, total| progress.set(done, total);
+        run.import_scalars(
+            &args.file,
+            &args.format.into_iter().fold(ScalarImport::new().progress(&advance), ScalarImport::format),
+        )
+    })?;
     if args.json {
-        return json::print(&serde_json::json!({"scalars": names, "points": points}));
+        return json::print(&serde_json::json!({"content": "scalars", "names": names, "value_count": points}));
     }
     output::print(format_args!(
         "Imported {} with {}: {}.",
         text::count(names.len(), "scalar"),
-        text::count(points as usize, "point"),
+        text::count(points as usize, "value"),
         text::escape(text::abridged(&names))
     ))
 }

@@ -1,9 +1,9 @@
 //! A file of tensors, as a checkpoint.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lastgood::exchange::{ImportedTensors, TensorImport};
 
-use super::{Args, format, into_run};
+use super::{Args, into_run};
 use crate::output::progress::Progress;
 use crate::output::{self, json, text};
 
@@ -12,7 +12,7 @@ use crate::output::{self, json, text};
 #[command(next_help_heading = "Tensors")]
 pub struct Options {
     /// The new checkpoint's step, after any that the run has [default: 0]
-    #[arg(long)]
+    #[arg(long, value_name = "S")]
     step: Option<u64>,
     /// The part of the state to put them under, such as model
     #[arg(long)]
@@ -20,16 +20,17 @@ pub struct Options {
 }
 
 pub fn run(args: &Args) -> Result<bool> {
-    let format = format::of_tensors(args.format, &args.file).context("pass --format safetensors, npy or npz")?;
     let ImportedTensors { step, tensors, bytes, .. } = into_run(&args.run, |run| {
         let progress = Progress::new("importing");
         let advance = |done, total| progress.set(done, total);
-        let import = TensorImport::new().format(format).progress(&advance);
+        let import = args.format.into_iter().fold(TensorImport::new().progress(&advance), TensorImport::format);
         let import = args.tensors.step.into_iter().fold(import, TensorImport::step);
         run.import_tensors(&args.file, &args.tensors.key.iter().fold(import, TensorImport::key))
     })?;
     if args.json {
-        return json::print(&serde_json::json!({"step": step, "tensors": tensors, "bytes": bytes}));
+        return json::print(
+            &serde_json::json!({"content": "tensors", "step": step, "tensor_count": tensors, "bytes": bytes}),
+        );
     }
     output::print(format_args!("Imported {} as step {step}: {}.", text::count(tensors, "tensor"), text::bytes(bytes)))
 }

@@ -40,7 +40,7 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
         object
     });
     // Those of the step at which the run broke, or else of the first hit.
-    let step = replay.first_bad_step.or(replay.hits.first().map(|hit| hit.first.step));
+    let step = replay.first_bad_step.or(first_evidence(&replay).map(|hit| hit.first.step));
     let rank = replay.hits.iter().find(|hit| Some(hit.first.step) == step).map_or(0, |hit| hit.first.rank);
     let batches = step.map(|step| recordings.batches(step, rank)).transpose()?;
     Ok(json!({

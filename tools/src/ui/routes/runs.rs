@@ -27,7 +27,7 @@ pub fn list(viewer: &Viewer) -> Result<Json> {
 
 pub fn one(target: &Target, params: &Params) -> Result<Json> {
     let (run, path, folder) = (target.run()?, &target.identity.path, &target.viewer.folder);
-    let (overview, timeline) = (Overview::read(run, path.clone())?, target.timeline()?);
+    let (overview, timeline) = (Overview::read(run, path.clone(), None)?, target.timeline()?);
     let parent = overview.attempts.iter().rev().find_map(|attempt| {
         let parent = attempt.forked_from.as_ref()?;
         Some(json!({ "name": folder.name(parent), "path": parent.to_string_lossy(), "step": attempt.resumed_from }))

@@ -2,12 +2,13 @@
 
 use anyhow::{Result, ensure};
 use axum::http::StatusCode;
-use lastgood::debugger::{StreamKind, TensorRecord};
+use lastgood::debugger::{StreamKind, TensorId, TensorRecord};
 use lastgood::{Tensor, Timeline};
 
 use crate::output::json::{Json, json};
-use crate::output::tensor::{ViewArgs, Viewed, record_json, view, view_stored};
-use crate::output::text;
+use crate::output::record::{record_before, record_json};
+use crate::output::tensor::{ViewArgs, view, view_stored};
+use crate::output::{Answer, text};
 use crate::ui::failure::refusal;
 use crate::ui::params::Params;
 use crate::ui::target::Target;
@@ -20,19 +21,19 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
     let (slot, rank, timeline) = (params.get("slot")?.unwrap_or(0), params.get("rank")?, target.timeline()?);
     let ranks = target.run()?.stream(StreamKind::Tensor).ranks()?;
     for rank in ranks.into_iter().filter(|&it| rank.is_none_or(|rank| rank == it)) {
-        if let Some(record) = timeline.recordings().latest(name, slot, rank, step)? {
+        if let Some(record) = timeline.recordings().latest(TensorId::new(name).slot(slot).rank(rank), step)? {
             return recorded(timeline, &record, params);
         }
     }
-    stored(timeline.rank(rank.unwrap_or(0)), name, step, params)
+    stored(timeline, name, step, rank.unwrap_or(0), params)
 }
 
 fn recorded(timeline: Timeline<'_>, record: &TensorRecord, params: &Params) -> Result<Json> {
     let recordings = timeline.recordings();
-    let before = record.step.checked_sub(1).map(|step| recordings.latest(&record.name, record.slot, record.rank, step));
-    let previous = before.transpose()?.flatten();
+    let previous = record_before(&recordings, record)?;
     let mut document = as_much_as_possible(params, |options| {
-        if options.histogram {
+        let read = [options.histogram.then_some(record), previous.as_ref().filter(|_| options.compare)];
+        for record in read.into_iter().flatten() {
             recordings.values(record)?.as_ref().map_or(Ok(()), check_size)?;
         }
         view(&recordings, record, previous.as_ref(), options)
@@ -41,11 +42,11 @@ fn recorded(timeline: Timeline<'_>, record: &TensorRecord, params: &Params) -> R
     Ok(document)
 }
 
-fn stored(timeline: Timeline<'_>, name: &str, step: u64, params: &Params) -> Result<Json> {
+fn stored(timeline: Timeline<'_>, name: &str, step: u64, rank: u32, params: &Params) -> Result<Json> {
     let checkpoints = timeline.checkpoints()?;
     let mut steps = checkpoints.iter().rev().map(|it| it.step).filter(|&it| it <= step);
     let mut next = || -> Result<Option<(u64, Tensor)>> {
-        let checkpoint = steps.next().map(|step| timeline.load(step)).transpose()?;
+        let checkpoint = steps.next().map(|step| timeline.rank(rank).load(step)).transpose()?;
         let found = checkpoint.and_then(|it| Some((it.step(), it.tensor(name).ok()?.clone())));
         found.as_ref().map_or(Ok(()), |(_, tensor)| check_size(tensor)).map(|()| found)
     };
@@ -56,14 +57,15 @@ fn stored(timeline: Timeline<'_>, name: &str, step: u64, params: &Params) -> Res
     };
     let previous = next()?;
     let mut document =
-        as_much_as_possible(params, |options| view_stored(name, at, &tensor, previous.clone(), options))?;
-    let previous = previous.map(|(step, it)| view_stored(name, step, &it, None, &ViewArgs::default())).transpose()?;
+        as_much_as_possible(params, |options| view_stored(name, at, rank, &tensor, previous.clone(), options))?;
+    let previous =
+        previous.map(|(step, it)| view_stored(name, step, rank, &it, None, &ViewArgs::default())).transpose()?;
     document["previous"] = previous.map(|it| brief(&it.json)).into();
     Ok(document)
 }
 
 /// Asks for less and less until `view` can answer, and notes why the rest is missing.
-fn as_much_as_possible(params: &Params, view: impl Fn(&ViewArgs) -> Result<Viewed>) -> Result<Json> {
+fn as_much_as_possible(params: &Params, view: impl Fn(&ViewArgs) -> Result<Answer>) -> Result<Json> {
     let (slice, mut missing) = match params.text("slice").map(str::parse).transpose() {
         Ok(slice) => (slice, None),
         Err(error) => (None, Some(lastgood::Error::to_string(&error))),
@@ -72,7 +74,7 @@ fn as_much_as_possible(params: &Params, view: impl Fn(&ViewArgs) -> Result<Viewe
     let mut options = ViewArgs { slice, histogram: true, compare, tolerance };
     loop {
         match view(&options) {
-            Ok(Viewed { mut json, .. }) => {
+            Ok(Answer { mut json, .. }) => {
                 json["values_error"] = missing.into();
                 return Ok(json);
             }
@@ -95,5 +97,5 @@ fn check_size(tensor: &Tensor) -> Result<()> {
 }
 
 fn brief(tensor: &Json) -> Json {
-    json!({ "step": tensor["step"], "statistics": tensor["statistics"] })
+    json!({ "step": tensor["step"], "stats": tensor["stats"] })
 }

@@ -1,5 +1,7 @@
 //! `lastgood events`
 
+mod body;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -7,8 +9,8 @@ use anyhow::Result;
 use lastgood::Run;
 use lastgood::debugger::{Event, Position, StreamKind};
 
+use self::body::{body_json, body_text};
 use super::{FOLLOW_INTERVAL, Outcome};
-use crate::output::debugger::{body_json, body_text};
 use crate::output::json::json;
 use crate::output::{self, text};
 
@@ -120,9 +122,10 @@ fn last_steps(run: &Run, scope: Option<Scope>) -> Result<BTreeMap<u32, u64>> {
 fn line(event: &Event, args: &Args, first: bool) -> String {
     let Event { position, step, attempt, rank, body, .. } = event;
     if args.json {
-        let Position { epoch, sequence } = position;
+        let (Position { epoch, sequence, .. }, (kind, body)) = (position, body_json(body));
         let object = json!({
-            "epoch": epoch, "sequence": sequence, "step": step, "attempt": attempt, "rank": rank, "body": body_json(body),
+            "epoch": epoch, "sequence": sequence, "step": step, "attempt": attempt, "rank": rank,
+            "kind": kind, "body": body,
         });
         return format!("{}{object}", if first || args.follow { "" } else { "," });
     }

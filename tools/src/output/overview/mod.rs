@@ -1,0 +1,74 @@
+//! A run's attempts, checkpoints, sessions, counters and data sets.
+
+mod json;
+mod text;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use lastgood::debugger::{Attempt, Watchpoint};
+use lastgood::memory::{Counter, Usage};
+use lastgood::pages::Dataset;
+use lastgood::session::Space;
+use lastgood::{CheckpointInfo, Error, Run, Summary, Value};
+
+use crate::choice;
+
+pub struct Overview {
+    path: PathBuf,
+    summary: Summary,
+    disk_bytes: u64,
+    config: Value,
+    pub attempts: Vec<Attempt>,
+    checkpoints: Vec<CheckpointInfo>,
+    last_good: Option<u64>,
+    watchpoints: BTreeMap<u64, Watchpoint>,
+    sessions: Vec<(u64, Space)>,
+    counters: Vec<(Counter, Usage)>,
+    pub datasets: Vec<Dataset>,
+}
+
+impl Overview {
+    /// `attempt` chooses the timeline that the config, the checkpoints and the watchpoints are from.
+    pub fn read(run: &Run, path: PathBuf, attempt: Option<u32>) -> Result<Self> {
+        let mut sessions = vec![(0, run.sessions().base().space()?)];
+        for id in run.sessions().live()? {
+            match run.sessions().get(id).and_then(|session| session.space()) {
+                // A live run has ended it meanwhile.
+                Err(Error::UnknownSession { .. }) => {}
+                space => sessions.push((id, space?)),
+            }
+        }
+        let (attempts, timeline) = (run.attempts()?, choice::timeline(run, attempt)?);
+        let last = attempts.iter().rfind(|it| attempt.is_none_or(|id| id == it.id));
+        Ok(Overview {
+            config: last.map(|attempt| attempt.config.clone()).unwrap_or_default(),
+            attempts,
+            checkpoints: timeline.checkpoints()?,
+            last_good: timeline.last_good()?,
+            watchpoints: timeline.recordings().watchpoints()?,
+            summary: Summary::read(&path)?,
+            sessions,
+            counters: run.counters()?.all(),
+            datasets: run.dataset_names()?.iter().map(|name| run.dataset(name)).collect::<Result<_, _>>()?,
+            disk_bytes: disk_bytes(&path),
+            path,
+        })
+    }
+
+    /// How many ranks committed the newest checkpoint.
+    fn world_size(&self) -> Option<u32> {
+        self.checkpoints.last().map(|checkpoint| checkpoint.world_size)
+    }
+}
+
+/// The size of a folder's files. Those that a writer removes meanwhile count for nothing.
+fn disk_bytes(folder: &Path) -> u64 {
+    let size = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(metadata) if metadata.is_dir() => disk_bytes(&entry.path()),
+        metadata => metadata.map_or(0, |metadata| metadata.len()),
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().map(size).sum()
+}
