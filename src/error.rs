@@ -13,81 +13,253 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call was refused or failed. [`Error::kind`] groups the variants by remedy.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's message documents it")]
 pub enum Error {
+    /// The operating system refused an operation on a file.
     #[error("cannot {action} {path}: {cause}")]
-    Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    #[non_exhaustive]
+    Io {
+        /// What was being done, as a verb.
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// The failure behind it.
+        cause: Arc<io::Error>,
+    },
+    /// The disk, or a quota, is full.
     #[error("no space left to write {path}; earlier checkpoints are intact, so free some space and try again")]
-    DiskFull { path: PathBuf },
+    #[non_exhaustive]
+    DiskFull {
+        /// The file or folder.
+        path: PathBuf,
+    },
+    /// A file or folder does not exist.
     #[error("{path} does not exist; check the path")]
-    NotFound { path: PathBuf },
+    #[non_exhaustive]
+    NotFound {
+        /// The file or folder.
+        path: PathBuf,
+    },
+    /// A folder holds something other than a run.
     #[error(
         "{path} is not a lastgood run (it has no FORMAT file); give a run's folder, or a new or empty folder to start a run in"
     )]
-    NotARun { path: PathBuf },
+    #[non_exhaustive]
+    NotARun {
+        /// The file or folder.
+        path: PathBuf,
+    },
+    /// A later release wrote the run.
     #[error("{path} is in format {found}, and this lastgood reads formats up to {supported}; upgrade lastgood")]
-    NewerFormat { path: PathBuf, found: u32, supported: u32 },
+    #[non_exhaustive]
+    NewerFormat {
+        /// The file or folder.
+        path: PathBuf,
+        /// The run's format.
+        found: u32,
+        /// The newest format that this build reads.
+        supported: u32,
+    },
+    /// The run has a writer already.
     #[error("{path} is being written by process {pid}; stop that process, or open the run read-only")]
-    Locked { path: PathBuf, pid: u32 },
+    #[non_exhaustive]
+    Locked {
+        /// The file or folder.
+        path: PathBuf,
+        /// The writer's id; 0 if it is in another pid namespace.
+        pid: u32,
+    },
+    /// Another writer has changed the run under this one.
     #[error("{path} was changed by another writer; open the run again")]
-    Displaced { path: PathBuf },
+    #[non_exhaustive]
+    Displaced {
+        /// The file or folder.
+        path: PathBuf,
+    },
+    /// A reader was asked to change the run.
     #[error("{path} is open read-only; open it for writing to change it")]
-    ReadOnly { path: PathBuf },
+    #[non_exhaustive]
+    ReadOnly {
+        /// The file or folder.
+        path: PathBuf,
+    },
+    /// The handle is closed.
     #[error("{path} is closed; open it again")]
-    Closed { path: PathBuf },
+    #[non_exhaustive]
+    Closed {
+        /// The file or folder.
+        path: PathBuf,
+    },
+    /// The call was made in a forked child of a process that had opened a run.
     #[error(
         "cannot use {path} in a process forked after its parent opened a run; use it in the parent, or start this process with spawn"
     )]
-    Forked { path: PathBuf },
+    #[non_exhaustive]
+    Forked {
+        /// The file or folder.
+        path: PathBuf,
+    },
+    /// The program was built with a feature of rkyv that changes its format.
     #[error(
         "this program enables one of rkyv's format features (big_endian, unaligned, pointer_width_16 or pointer_width_64), which would change lastgood's files; build without it"
     )]
     ArchiveLayout,
+    /// The function given to [`interruptible`](crate::interruptible) asked to stop.
     #[error("the wait was interrupted")]
     Interrupted,
+    /// A rank has failed, is lost, or is out of step with the others.
     #[error("rank {rank}: {detail}")]
-    Rank { rank: u32, kind: ErrorKind, detail: String },
+    #[non_exhaustive]
+    Rank {
+        /// The rank.
+        rank: u32,
+        /// The remedy.
+        kind: ErrorKind,
+        /// What is wrong.
+        detail: String,
+    },
 
+    /// Stored bytes are not what was written.
     #[error("{path} is damaged: {detail}; `lastgood verify` shows what is affected")]
-    Damaged { path: PathBuf, detail: String },
+    #[non_exhaustive]
+    Damaged {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong.
+        detail: String,
+    },
+    /// A resume found only damaged checkpoints.
     #[error("{path} has checkpoints but none is whole, so there is nothing to resume from; the newest: {newest}")]
-    NoWholeCheckpoint { path: PathBuf, newest: Box<Error> },
+    #[non_exhaustive]
+    NoWholeCheckpoint {
+        /// The file or folder.
+        path: PathBuf,
+        /// The damage of the newest checkpoint.
+        newest: Box<Error>,
+    },
+    /// Retention removed what was being read.
     #[error("data was removed from {path} by its writer while it was being read; read a newer step")]
-    Removed { path: PathBuf },
+    #[non_exhaustive]
+    Removed {
+        /// The file or folder.
+        path: PathBuf,
+    },
+    /// An asynchronous commit failed.
     #[error("the commit of step {step} failed: {cause}")]
-    CommitFailed { step: u64, cause: Box<Error> },
+    #[non_exhaustive]
+    CommitFailed {
+        /// The step of the commit.
+        step: u64,
+        /// The failure behind it.
+        cause: Box<Error>,
+    },
+    /// A step before the newest checkpoint was committed without a resume.
     #[error(
         "cannot commit step {step}: {path} already has a checkpoint at step {newest}; resume first, or use a new folder"
     )]
-    StepBehind { path: PathBuf, step: u64, newest: u64 },
+    #[non_exhaustive]
+    StepBehind {
+        /// The file or folder.
+        path: PathBuf,
+        /// The step of the commit.
+        step: u64,
+        /// The step of the newest checkpoint.
+        newest: u64,
+    },
 
+    /// There is nothing of that name or number.
     #[error("there is no {what} {name}; {}", choices(.known))]
-    Unknown { what: &'static str, name: String, known: Vec<String> },
+    #[non_exhaustive]
+    Unknown {
+        /// The kind of thing, such as `tensor`.
+        what: &'static str,
+        /// What was asked for.
+        name: String,
+        /// What there is.
+        known: Vec<String>,
+    },
+    /// An argument or a call is wrong, for the reason given.
     #[error("{0}")]
     Invalid(String),
+    /// A file to import or export is at fault.
     #[error("{path}{}: {detail}", .line.map(|line| format!(", line {line}")).unwrap_or_default())]
-    Input { path: PathBuf, line: Option<u64>, detail: String },
+    #[non_exhaustive]
+    Input {
+        /// The file or folder.
+        path: PathBuf,
+        /// The line, counted from 1, where the fault has one.
+        line: Option<u64>,
+        /// What is wrong.
+        detail: String,
+    },
 
+    /// The thread has a session already.
     #[error("this thread is already bound to session {id}; end that session first")]
-    AlreadyBound { id: u64 },
+    #[non_exhaustive]
+    AlreadyBound {
+        /// The session's id.
+        id: u64,
+    },
+    /// The thread has no session.
     #[error("this thread has no session; start or resume one first")]
     NoSession,
+    /// No live session has that id.
     #[error("there is no live session {id}")]
-    UnknownSession { id: u64 },
+    #[non_exhaustive]
+    UnknownSession {
+        /// The session's id.
+        id: u64,
+    },
 
+    /// A memory limit would be passed.
     #[error(
         "memory limit of {counter}: {used} bytes are in use, and {requested} more would pass the limit of {limit}; release some or raise the limit"
     )]
-    Limit { counter: Counter, used: u64, requested: u64, limit: u64 },
+    #[non_exhaustive]
+    Limit {
+        /// The counter.
+        counter: Counter,
+        /// The bytes in use.
+        used: u64,
+        /// The bytes that were asked for.
+        requested: u64,
+        /// The limit, in bytes.
+        limit: u64,
+    },
+    /// A sum would not fit its type.
     #[error("{what} would overflow")]
-    Overflow { what: String },
+    #[non_exhaustive]
+    Overflow {
+        /// The sum or count.
+        what: String,
+    },
+    /// More memory was released than was reserved.
     #[error("cannot release {requested} bytes from {counter}: only {reserved} are reserved")]
-    Underflow { counter: Counter, reserved: u64, requested: u64 },
+    #[non_exhaustive]
+    Underflow {
+        /// The counter.
+        counter: Counter,
+        /// The bytes that are reserved.
+        reserved: u64,
+        /// The bytes that were asked for.
+        requested: u64,
+    },
 
+    /// The position is in an epoch that has been cleaned.
     #[error("the stream was cleaned; continue from {start}")]
-    Cleaned { start: Position },
+    #[non_exhaustive]
+    Cleaned {
+        /// The start of the current epoch.
+        start: Position,
+    },
+    /// The position is beyond the end of the stream.
     #[error("position {position} is past the stream's tail, {tail}")]
-    PastTail { position: Position, tail: Position },
+    #[non_exhaustive]
+    PastTail {
+        /// The position that was asked for.
+        position: Position,
+        /// The stream's tail.
+        tail: Position,
+    },
 }
 
 /// What a caller can do about an [`Error`].
@@ -125,11 +297,24 @@ impl Error {
         Error::Damaged { path: path.into(), detail: detail.into() }
     }
 
-    pub(crate) fn unknown<T: ToString>(
-        what: &'static str,
-        name: impl ToString,
-        known: impl IntoIterator<Item = T>,
-    ) -> Self {
+    /// An [`Error::Rank`] for a [`Transport`](crate::Transport) that cannot reach `rank`.
+    pub fn lost_rank(rank: u32, detail: impl Into<String>) -> Self {
+        Error::Rank { rank, kind: ErrorKind::Unavailable, detail: detail.into() }
+    }
+
+    /// The error for a failure to `action`, such as `read`, a file: [`Error::DiskFull`], [`Error::NotFound`] or
+    /// [`Error::Io`]. It is for a [`Source`](crate::tensor::Source) that reads files of its own.
+    pub fn io(action: &'static str, path: impl Into<PathBuf>, cause: io::Error) -> Self {
+        let path = path.into();
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::DiskFull { path },
+            io::ErrorKind::NotFound => Error::NotFound { path },
+            _ => Error::Io { action, path, cause: Arc::new(cause) },
+        }
+    }
+
+    /// An [`Error::Unknown`]: there is no `what` of this `name`, and the message lists those that are `known`.
+    pub fn unknown<T: ToString>(what: &'static str, name: impl ToString, known: impl IntoIterator<Item = T>) -> Self {
         let known = known.into_iter().map(|item| item.to_string()).collect();
         Error::Unknown { what, name: name.to_string(), known }
     }
@@ -163,13 +348,6 @@ pub(crate) trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn doing(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|cause| {
-            let (cause, path) = (cause.into(), path.to_owned());
-            match cause.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::DiskFull { path },
-                io::ErrorKind::NotFound => Error::NotFound { path },
-                _ => Error::Io { action, path, cause: Arc::new(cause) },
-            }
-        })
+        self.map_err(|cause| Error::io(action, path, cause.into()))
     }
 }

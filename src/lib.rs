@@ -23,6 +23,40 @@
 //! run.close()?;
 //! # Ok::<(), lastgood::Error>(())
 //! ```
+//!
+//! # Steps, attempts and timelines
+//!
+//! A *step* is one finished update, counted from 1. [`Run::open`] shows the last durable state, and only
+//! [`Run::resume`] rewinds. That starts a new *attempt*: later steps leave the [`Timeline`], so that each
+//! appears once, and stay readable through [`Run::timeline_of`].
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! |---|---|
+//! | set retention, compression or a config | [`Options`], [`Retention`] |
+//! | save a state | [`State`], [`Run::commit`], [`Run::commit_async`] |
+//! | get it back | [`Run::resume`], [`Run::load`], [`Checkpoint`] |
+//! | read a run, even a live one | [`Run::open_readonly`], [`Run::scalars`], [`Summary::read`] |
+//! | find the first bad tensor | [`Run::record`], [`Timeline::replay`], [`debugger`] |
+//! | branch from the last good step | [`Run::fork`], [`Which::Good`] |
+//! | compare two runs | [`Timeline::diff`] |
+//! | train on several ranks | [`Options::ranks`], [`Transport`], [`State::put_shard`] |
+//! | store and read sparse data sets | [`Run::create_dataset`], [`pages`], [`placement`] |
+//! | give a thread a stable model | [`Run::sessions`], [`session`] |
+//! | bound memory | [`Run::counters`], [`memory`] |
+//! | import and export files | [`exchange`] |
+//! | look after a run | [`Run::verify`], [`Run::repair`], [`Run::gc`], [`Run::migrate`] |
+//!
+//! # Errors and warnings
+//!
+//! Every call fails with one [`Error`], and [`Error::kind`] says what to do about it. Damage is an error,
+//! never wrong bytes. The library prints nothing: call [`Run::take_warnings`] now and then, and show what it gives.
+//!
+//! # Threads and processes
+//!
+//! Threads can share a [`Run`]. One process writes a run, and any number read it. A handle is of no use
+//! in a child made by `fork(2)`, where its calls fail with [`Error::Forked`].
 
 #[cfg(not(all(unix, target_endian = "little", target_pointer_width = "64")))]
 compile_error!("lastgood needs a 64-bit, little-endian Unix");
@@ -57,7 +91,10 @@ mod fuzz;
 
 pub use error::{Error, ErrorKind, Result};
 pub use migrations::FORMAT_VERSION;
-pub use run::*;
+pub use run::{
+    Checkpoint, CheckpointInfo, Diff, Evidence, Finding, FirstDifference, Gc, GcPlan, Goal, Migration, Options, Origin,
+    PendingCommit, Repair, Retention, Run, Sharing, Status, Summary, Timeline, Transport, Verification, Which,
+};
 pub use session::{State, Tensor};
 pub use storage::value::Value;
 pub use storage::wait::interruptible;

@@ -13,11 +13,13 @@ use crate::debugger::{Difference, Hit, Watchpoint};
 #[non_exhaustive]
 pub enum Warning {
     /// The run was opened with another config than its last attempt had.
+    #[non_exhaustive]
     ConfigChanged {
         /// Each changed setting, as `name: old -> new`.
         changes: Vec<String>,
     },
     /// A resume passed over a damaged checkpoint.
+    #[non_exhaustive]
     SkippedCheckpoint {
         /// Its step.
         step: u64,
@@ -27,6 +29,7 @@ pub enum Warning {
     /// A step that was repeated after a resume logged another value.
     NotRepeated(Difference),
     /// A watchpoint was hit for the first time in this process.
+    #[non_exhaustive]
     Hit {
         /// The watchpoint.
         watchpoint: Watchpoint,
@@ -34,6 +37,7 @@ pub enum Warning {
         hit: Hit,
     },
     /// No checkpoint's step has a value of the scalar that the best one is chosen by.
+    #[non_exhaustive]
     NoBest {
         /// The scalar.
         name: String,
@@ -41,11 +45,13 @@ pub enum Warning {
         logged: Vec<String>,
     },
     /// Old checkpoints could not be removed. The commit itself succeeded.
+    #[non_exhaustive]
     NotPruned {
         /// The failure.
         cause: Error,
     },
     /// An import left out part of a file.
+    #[non_exhaustive]
     PartlyImported {
         /// The file or folder.
         path: std::path::PathBuf,
@@ -53,6 +59,7 @@ pub enum Warning {
         detail: String,
     },
     /// An import replaced a data set with other data.
+    #[non_exhaustive]
     DatasetReplaced {
         /// The data set.
         name: String,

@@ -12,6 +12,7 @@ pub enum Body {
     /// In the command stream: an order that the trainer took.
     Command(Command),
     /// In the data stream: the trainer's answer to a command.
+    #[non_exhaustive]
     Reply {
         /// The number that the command was sent under.
         to: u64,
@@ -27,6 +28,7 @@ pub enum Body {
     /// In the tensor stream: which data the step is training on.
     Batch(Value),
     /// In the watchpoint stream: one was set or updated, or, without `watchpoint`, deleted.
+    #[non_exhaustive]
     Watchpoint {
         /// Its id.
         id: u64,
@@ -85,4 +87,9 @@ pub struct Device {
     pub steps: u64,
     /// Set if its tensors were recorded without the order in which they were computed.
     pub unordered: bool,
+}
+
+impl Device {
+    /// The backend that a device is stored with while a dump is being imported.
+    pub(crate) const UNFINISHED_IMPORT: &str = "unfinished import";
 }

@@ -28,11 +28,6 @@ pub enum Phase {
     Mismatch,
 }
 
-impl Phase {
-    pub(super) const ALL: [Phase; 6] =
-        [Phase::Pending, Phase::ReceiveGraph, Phase::Waiting, Phase::Sending, Phase::Running, Phase::Mismatch];
-}
-
 impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(["pending", "receiving the graph", "waiting", "sending", "running", "mismatch"][*self as usize])

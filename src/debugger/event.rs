@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::Body;
-use crate::storage::records;
+use crate::storage::tables;
 use crate::{Error, Result};
 
 /// One of the debugger's eight streams.
@@ -38,7 +38,7 @@ impl StreamKind {
 
     /// Its name, such as `watchpoint_hit`.
     pub fn name(self) -> &'static str {
-        let tree = crate::storage::tables::NAMES[usize::from(self.table().id)];
+        let tree = tables::NAMES[usize::from(self.table().id)];
         tree.trim_start_matches("streams/")
     }
 
@@ -47,8 +47,17 @@ impl StreamKind {
         matches!(self, StreamKind::Graph | StreamKind::Tensor | StreamKind::WatchpointHit)
     }
 
-    pub(crate) fn table(self) -> crate::storage::tables::Table<(u32, u64, u64), records::EventBlock> {
-        crate::storage::tables::stream(self as u8)
+    pub(crate) fn table(self) -> tables::StreamTable {
+        match self {
+            StreamKind::Command => tables::COMMAND_STREAM,
+            StreamKind::Data => tables::DATA_STREAM,
+            StreamKind::Metadata => tables::METADATA_STREAM,
+            StreamKind::Graph => tables::GRAPH_STREAM,
+            StreamKind::Tensor => tables::TENSOR_STREAM,
+            StreamKind::Watchpoint => tables::WATCHPOINT_STREAM,
+            StreamKind::WatchpointHit => tables::HIT_STREAM,
+            StreamKind::Device => tables::DEVICE_STREAM,
+        }
     }
 }
 
@@ -69,6 +78,7 @@ impl FromStr for StreamKind {
 
 /// A place in a stream. It stays valid when the run is reopened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct Position {
     /// How many times the stream had been cleaned.
     pub epoch: u64,
@@ -77,6 +87,11 @@ pub struct Position {
 }
 
 impl Position {
+    /// The place after `sequence` events of an epoch.
+    pub fn new(epoch: u64, sequence: u64) -> Self {
+        Position { epoch, sequence }
+    }
+
     /// The place of the event after this one.
     pub fn next(self) -> Position {
         Position { sequence: self.sequence.saturating_add(1), ..self }

@@ -1,25 +1,19 @@
-//! Holds new scalars and events, and sees that they reach the journal.
+//! Takes new scalars and events, on any rank, and bounds how many wait for the journal.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
-use std::thread::JoinHandle;
-use std::time::Duration;
 
-use crossbeam::channel::{RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
+use super::log::Log;
 use super::relay::{Relay, Relayed};
-use super::scalar_log::{BLOCK_IDS, ScalarLog};
 use super::stream_log::StreamLog;
 use super::{Expected, Position, StreamKind, stream, timed};
-use crate::error::IoContext;
 use crate::storage::tables::{ATTEMPTS, SCALARS};
-use crate::storage::{Batch, Buffered, Store, codec, now_ms, records};
+use crate::storage::{Batch, Buffered, Store, codec, records};
 use crate::warning::Warnings;
 use crate::{Error, Result, Warning};
 
-/// Half the promised second, which leaves the rest for the syncs. Another rank's events wait twice.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// With more than this waiting, a caller writes it out before adding to it.
 const MAX_WAITING_BYTES: usize = 8 << 20;
 pub(crate) const MAX_NAME_BYTES: usize = 4096;
@@ -32,55 +26,9 @@ pub(crate) struct History {
     pub(super) relay: OnceLock<Relay>,
 }
 
-struct Log {
-    attempt: u32,
-    record: records::Attempt,
-    record_changed: bool,
-    /// Whether this handle began the attempt, and nothing has happened in it yet.
-    fresh: bool,
-    /// Whether this handle has trained, and so answers for the run's status.
-    trained: bool,
-    /// Where the last trainer crashed, until an attempt has noted it.
-    crashed_at: Option<u64>,
-    expected: Expected,
-    scalars: ScalarLog,
-    streams: HashMap<(StreamKind, u32), StreamLog>,
-    /// Finished blocks.
-    batch: Batch,
-    /// The highest step since the last drain.
-    step: Option<u64>,
-    /// Roughly how much has been added since the last flush that succeeded.
-    waiting_bytes: usize,
-}
-
 impl History {
     pub fn open(store: Arc<Store>, warnings: Warnings) -> Result<Arc<Self>> {
-        let last = store.read(|view| view.range(ATTEMPTS, ..).next_back().transpose())?;
-        let (attempt, record) =
-            last.map_or_else(|| (0, new_attempt(None, Vec::new())), |(id, record)| (id, record.owned()));
-        let mut streams = HashMap::new();
-        for &kind in StreamKind::ALL.iter().filter(|_| store.is_writer()) {
-            for lane in store.read(|view| stream::ranks(view, kind))? {
-                streams.insert(
-                    (kind, lane),
-                    StreamLog::new(kind, lane, store.read(|view| stream::tail(view, kind, lane))?),
-                );
-            }
-        }
-        let log = Log {
-            attempt,
-            record,
-            record_changed: false,
-            fresh: false,
-            trained: false,
-            crashed_at: store.read(|view| Ok(view.summary().unfinished.then_some(view.summary().step)))?,
-            expected: Expected::default(),
-            scalars: ScalarLog::new(attempt, store.last_id(BLOCK_IDS)?),
-            streams,
-            batch: Batch::default(),
-            step: None,
-            waiting_bytes: 0,
-        };
+        let log = Log::open(&store)?;
         let history = Arc::new(History { store, warnings, log: Mutex::new(log), relay: OnceLock::new() });
         history.store.set_buffered(Arc::downgrade(&history) as Weak<dyn Buffered>);
         Ok(history)
@@ -105,28 +53,11 @@ impl History {
         mut batch: Batch,
     ) -> Result<()> {
         let (resumed_from, expected) = resumed.unzip();
-        let (id, record) = {
-            let log = self.log.lock();
-            // A resume straight after opening takes over the attempt that the opening began.
-            let reuse = log.fresh && log.record.resumed_from.is_none();
-            let id = log.attempt + u32::from(!reuse);
-            // The first attempt has nothing to resume from.
-            let new = new_attempt(resumed_from.filter(|_| id > 1), config.unwrap_or_else(|| log.record.config.clone()));
-            let after_crash_at = if reuse { log.record.after_crash_at } else { log.crashed_at };
-            (id, records::Attempt { after_crash_at, ..new })
-        };
+        let (id, record) = self.log.lock().next_attempt(resumed_from, config);
         batch.put(ATTEMPTS, &id, &record);
         batch.summarise(move |summary| summary.attempt = id);
         self.store.write(batch)?;
-
-        let log = &mut *self.log.lock();
-        log.scalars.start_attempt(id, &mut log.batch);
-        // So that `gc` and `fork` can drop an abandoned attempt's blocks whole.
-        log.streams.values_mut().for_each(|stream| stream.finish_block(&mut log.batch));
-        (log.attempt, log.record, log.record_changed, log.fresh) = (id, record, false, true);
-        log.crashed_at = None;
-        log.trained |= resumed_from.is_some();
-        log.expected = expected.unwrap_or_default();
+        self.log.lock().start_attempt(id, record, expected);
         Ok(())
     }
 
@@ -243,7 +174,7 @@ impl History {
         Ok(add(&mut log))
     }
 
-    fn flush(&self) -> Result<()> {
+    pub(super) fn flush(&self) -> Result<()> {
         let waiting = self.log.lock().waiting_bytes;
         if waiting > 0 {
             if self.store.rank() == 0 {
@@ -258,76 +189,8 @@ impl History {
     }
 }
 
-impl Log {
-    fn stream(&mut self, kind: StreamKind, lane: u32) -> (&mut StreamLog, &mut Batch) {
-        let stream =
-            self.streams.entry((kind, lane)).or_insert_with(|| StreamLog::new(kind, lane, Position::default()));
-        (stream, &mut self.batch)
-    }
-
-    /// Returns the attempt's first difference when this is it.
-    fn compare(&mut self, rank: u32, name: &str, step: u64, value: f64) -> Option<records::Difference> {
-        let before = self.expected.take(rank, name, step)?;
-        self.record_changed = true;
-        if before.to_bits() == value.to_bits() {
-            self.record.repeated += 1;
-            return None;
-        }
-        self.expected = Expected::default();
-        let (before, now) = (before.to_bits(), value.to_bits());
-        self.record.difference = Some(records::Difference { step, rank, name: name.into(), before, now });
-        self.record.difference.clone()
-    }
-}
-
 impl Buffered for History {
     fn drain(&self, batch: &mut Batch) {
-        let log = &mut *self.log.lock();
-        batch.extend(std::mem::take(&mut log.batch));
-        log.scalars.drain(batch);
-        log.streams.values_mut().for_each(|stream| stream.drain(batch));
-        if std::mem::take(&mut log.record_changed) {
-            batch.put(ATTEMPTS, &log.attempt, &log.record);
-        }
-        if let Some(step) = log.step.take() {
-            batch.summarise(move |summary| (summary.step, summary.unfinished) = (summary.step.max(step), true));
-        }
-    }
-}
-
-fn new_attempt(resumed_from: Option<u64>, config: Vec<records::Node>) -> records::Attempt {
-    records::Attempt {
-        resumed_from,
-        forked_from: None,
-        after_crash_at: None,
-        started_ms: now_ms(),
-        config,
-        repeated: 0,
-        difference: None,
-    }
-}
-
-/// The thread that writes events out between commits.
-pub(crate) struct Flusher {
-    stop: Sender<()>,
-    thread: JoinHandle<()>,
-}
-
-impl Flusher {
-    pub fn start(history: &Arc<History>) -> Result<Self> {
-        let (stop, stopped) = bounded(0);
-        let own = history.clone();
-        let thread = std::thread::Builder::new().name("lastgood-flush".into()).spawn(move || {
-            while stopped.recv_timeout(FLUSH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                // What fails stays waiting, and the next commit or close reports the cause.
-                let _ = own.pass_relayed().and(own.flush());
-            }
-        });
-        Ok(Flusher { stop, thread: thread.doing("start a thread for", history.store.root())? })
-    }
-
-    pub fn stop(self) {
-        drop(self.stop);
-        let _ = self.thread.join();
+        self.log.lock().drain(batch);
     }
 }

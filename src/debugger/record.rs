@@ -57,7 +57,7 @@ impl TensorRecord {
 
 /// Why a test could not be evaluated: a sum of the constants, or 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct ErrorCode(pub u8);
+pub struct ErrorCode(pub(super) u8);
 
 impl ErrorCode {
     /// The tensor holds a NaN.
@@ -72,6 +72,16 @@ impl ErrorCode {
     pub const NO_HISTORY: ErrorCode = ErrorCode(16);
     /// The test needs values, and they were not recorded.
     pub const NOT_RECORDED: ErrorCode = ErrorCode(32);
+
+    /// The sum as a number, which is how the command and Python show it.
+    pub fn bits(self) -> u32 {
+        self.0.into()
+    }
+
+    /// Whether all the causes of `other` are among its own.
+    pub fn contains(self, other: ErrorCode) -> bool {
+        self.0 & other.0 == other.0
+    }
 }
 
 impl fmt::Display for ErrorCode {
@@ -113,6 +123,6 @@ pub struct Hit {
 impl Hit {
     /// Whether it says that something is wrong with the tensor, not merely that data was lacking.
     pub fn is_evidence(&self) -> bool {
-        self.error.0 == 0 || self.error.0 & (ErrorCode::NAN.0 | ErrorCode::INFINITY.0) != 0
+        self.error.0 == 0 || self.error.contains(ErrorCode::NAN) || self.error.contains(ErrorCode::INFINITY)
     }
 }

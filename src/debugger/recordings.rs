@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::stream::Scan;
 use super::watchpoint::Watchpoints;
-use super::{Body, Device, Graph, History, Hit, Position, Spans, Stream, StreamKind, TensorRecord};
+use super::{Body, Device, Graph, History, Hit, Position, Spans, Stream, StreamKind, TensorId, TensorRecord};
 use crate::session::tensor_record;
 use crate::{Error, Result, Tensor, Value};
 
@@ -55,7 +55,8 @@ impl Recordings {
     }
 
     /// A tensor's last record at or before `step`.
-    pub fn latest(&self, name: &str, slot: u32, rank: u32, step: u64) -> Result<Option<TensorRecord>> {
+    pub fn latest<'a>(&self, tensor: impl Into<TensorId<'a>>, step: u64) -> Result<Option<TensorRecord>> {
+        let TensorId { name, slot, rank } = tensor.into();
         Ok(self.latest_of([(rank, slot, name.to_owned())].into(), step.min(self.last_step()?))?.pop())
     }
 

@@ -43,8 +43,10 @@ pub(crate) struct Relay {
     folder: PathBuf,
     rank: u32,
     waiting: Mutex<Vec<Relayed>>,
-    /// How many files of each rank have been sent or received here.
-    counts: Mutex<HashMap<u32, u64>>,
+    /// How many files this rank has sent.
+    sent: Mutex<u64>,
+    /// For each rank, how many files have been taken in here, and how many items of the next.
+    received: Mutex<HashMap<u32, (u64, usize)>>,
 }
 
 impl Relay {
@@ -59,7 +61,7 @@ impl Relay {
                 dir.root.display()
             )));
         }
-        Ok(Relay { folder, rank, waiting: Mutex::default(), counts: Mutex::default() })
+        Ok(Relay { folder, rank, waiting: Mutex::default(), sent: Mutex::default(), received: Mutex::default() })
     }
 
     /// Removes every job's folder. The caller is the run's writer.
@@ -72,8 +74,7 @@ impl Relay {
 
     /// Writes what is waiting, and returns how many files this rank has sent. On failure it stays waiting.
     fn send(&self) -> Result<u64> {
-        let mut counts = self.counts.lock();
-        let sent = counts.entry(self.rank).or_default();
+        let mut sent = self.sent.lock();
         let items = std::mem::take(&mut *self.waiting.lock());
         if !items.is_empty() {
             let (path, draft) = (self.file(self.rank, *sent), self.folder.join(format!("{}.new", self.rank)));
@@ -98,16 +99,18 @@ impl Relay {
         entries.filter_map(|entry| parse(entry.file_name().to_str()?)).collect()
     }
 
-    /// Hands over, in order, what is new among the first `sent` files of `rank`.
+    /// Hands over, in order, what is new among the first `sent` files of `rank`. What fails stays waiting.
     fn receive(&self, rank: u32, sent: u64, mut take: impl FnMut(Relayed) -> Result<()>) -> Result<()> {
-        let mut counts = self.counts.lock();
-        let received = counts.entry(rank).or_default();
-        while *received < sent {
-            let path = self.file(rank, *received);
-            let items = read(&path)?;
-            *received += 1;
+        let mut received = self.received.lock();
+        let (files, items) = received.entry(rank).or_default();
+        while *files < sent {
+            let path = self.file(rank, *files);
+            for item in read(&path)?.into_iter().skip(*items) {
+                take(item)?;
+                *items += 1;
+            }
+            (*files, *items) = (*files + 1, 0);
             let _ = fs::remove_file(&path);
-            items.into_iter().try_for_each(&mut take)?;
         }
         Ok(())
     }
@@ -164,4 +167,31 @@ fn read(path: &Path) -> Result<Vec<Relayed>> {
     let checked = bytes.split_first_chunk().filter(|(hash, rest)| **hash == codec::hash(rest));
     let items = checked.and_then(|(_, rest)| Record::<Vec<Relayed>>::new(codec::aligned(rest)));
     items.map(|items| items.owned()).ok_or_else(|| Error::damaged(path, "it fails its checksum"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Rank 0 refuses history while its disk is full, and that must not lose the rest of a file.
+    #[test]
+    fn what_rank_0_cannot_take_yet_stays_waiting() {
+        let folder = tempfile::tempdir().unwrap();
+        let dir = RunDir::new(folder.path()).unwrap();
+        fs::create_dir(dir.path(RunDir::INBOX)).unwrap();
+        let [first, second] = [0, 1].map(|rank| Relay::open(&dir, 7, rank).unwrap());
+        second.waiting.lock().extend((1..=3).map(|step| Relayed::Values { step, bytes: Vec::new() }));
+        let (sent, mut taken) = (second.send().unwrap(), Vec::new());
+        for room in [1, 3] {
+            let outcome = first.receive(1, sent, |item| match item {
+                Relayed::Values { step, .. } if taken.len() < room => {
+                    taken.push(step);
+                    Ok(())
+                }
+                _ => Err(Error::DiskFull { path: dir.root.clone() }),
+            });
+            assert_eq!(outcome.is_ok(), room == 3);
+        }
+        assert_eq!(taken, [1, 2, 3]);
+    }
 }

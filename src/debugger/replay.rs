@@ -59,8 +59,13 @@ pub(super) struct Rejudge {
 
 impl Rejudge {
     pub fn new(recordings: Recordings, counters: Counters) -> Result<Self> {
-        let unordered =
-            recordings.devices()?.into_iter().filter(|(_, device)| device.unordered).map(|(rank, _)| rank).collect();
+        let devices = recordings.devices()?;
+        if devices.values().any(|device| device.backend == super::Device::UNFINISHED_IMPORT) {
+            return Err(crate::Error::Invalid(
+                "the run holds only part of a dump; let its import finish, or import it again into a new run".into(),
+            ));
+        }
+        let unordered = devices.into_iter().filter(|(_, device)| device.unordered).map(|(rank, _)| rank).collect();
         Ok(Rejudge { recordings, counters, previous: Previous::default(), unordered })
     }
 
@@ -88,7 +93,7 @@ impl Rejudge {
         let mut hits = judge(watchpoints, record, previous, |measure| self.measure(measure, record, previous), drop)?;
         for hit in hits
             .iter_mut()
-            .filter(|hit| hit.error.0 & ErrorCode::NO_PREVIOUS.0 != 0 && self.unordered.contains(&hit.rank))
+            .filter(|hit| hit.error.contains(ErrorCode::NO_PREVIOUS) && self.unordered.contains(&hit.rank))
         {
             hit.error.0 |= ErrorCode::NO_HISTORY.0;
         }

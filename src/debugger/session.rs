@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::stepper::Stepper;
-use super::{Command, Hit, Metadata, Phase, Recordings, TensorRecord, Watchpoint, remote};
+use super::{Command, Hit, Metadata, Phase, Recordings, TensorId, TensorRecord, Watchpoint, remote};
 use crate::memory::Counters;
 use crate::{Error, Result};
 
@@ -62,27 +62,30 @@ impl Debugger {
         self.replay.as_ref().map_or_else(|| self.recordings.watchpoints(), |replay| Ok(replay.watchpoints.set.clone()))
     }
 
-    /// A tensor at the current step, or with `earlier`, at the recorded step before. It must be waiting.
-    pub fn view(&self, name: &str, slot: u32, rank: u32, earlier: bool) -> Result<TensorRecord> {
-        let Metadata { phase, step, .. } = self.metadata()?;
-        if phase != Phase::Waiting {
-            return Err(Error::Invalid(format!(
-                "the state is {phase}, and viewing needs it to be waiting; pause first"
-            )));
-        }
-        if earlier {
-            let found =
-                step.checked_sub(1).map(|before| self.recordings.latest(name, slot, rank, before)).transpose()?;
-            return found
-                .flatten()
-                .ok_or_else(|| Error::Invalid(format!("{name} was not recorded before step {step}")));
-        }
+    /// A tensor at the current step. It must be waiting.
+    pub fn view<'a>(&self, tensor: impl Into<TensorId<'a>>) -> Result<TensorRecord> {
+        let (tensor, step) = (tensor.into(), self.waiting_at()?);
         let records = self.recordings.at(step)?;
-        let found =
-            records.iter().rfind(|record| (record.name.as_str(), record.slot, record.rank) == (name, slot, rank));
-        found.cloned().ok_or_else(|| {
-            Error::unknown("tensor", format!("{name} at step {step}"), records.iter().map(|record| &record.name))
+        records.iter().rfind(|record| TensorId::from(*record) == tensor).cloned().ok_or_else(|| {
+            let name = format!("{} at step {step}", tensor.name);
+            Error::unknown("tensor", name, records.iter().map(|record| &record.name))
         })
+    }
+
+    /// As [`Debugger::view`], at the last step before the current one that recorded the tensor.
+    pub fn view_previous<'a>(&self, tensor: impl Into<TensorId<'a>>) -> Result<TensorRecord> {
+        let (tensor, step) = (tensor.into(), self.waiting_at()?);
+        let found = step.checked_sub(1).map(|before| self.recordings.latest(tensor, before)).transpose()?;
+        found.flatten().ok_or_else(|| Error::Invalid(format!("{} was not recorded before step {step}", tensor.name)))
+    }
+
+    fn waiting_at(&self) -> Result<u64> {
+        match self.metadata()? {
+            Metadata { phase: Phase::Waiting, step, .. } => Ok(step),
+            Metadata { phase, .. } => {
+                Err(Error::Invalid(format!("the state is {phase}, and viewing needs it to be waiting; pause first")))
+            }
+        }
     }
 
     /// The history that it works on, which also has the values of what it views.

@@ -4,11 +4,14 @@ use super::judge::Measure;
 use super::{
     Body, Command, Device, ErrorCode, Graph, GraphNode, Hit, Metadata, OnHit, Phase, TensorRecord, Watchpoint,
 };
+use crate::storage::codec::stored_twin;
 use crate::storage::records as stored;
 use crate::tensor::Stats;
 use crate::{Result, Value};
 
-const ON_HIT: [OnHit; 3] = [OnHit::Warn, OnHit::Stop, OnHit::Pause];
+stored_twin!(Phase: Pending, ReceiveGraph, Waiting, Sending, Running, Mismatch);
+stored_twin!(OnHit: Warn, Stop, Pause);
+stored_twin!(Measure: UpdateRatio, Changed { rtol, atol }, PercentWithin { start, end });
 
 impl Body {
     pub(super) fn into_record(self) -> Result<stored::Body> {
@@ -17,7 +20,7 @@ impl Body {
             Body::Command(command) => stored::Body::Command(command.into_record()),
             Body::Reply { to, outcome } => stored::Body::Reply { to, outcome },
             Body::Metadata(Metadata { phase, step: _, node, backend, recheck, pid, protocol }) => {
-                stored::Body::Metadata { phase: phase as u8, node, backend, recheck, pid, protocol }
+                stored::Body::Metadata { phase: phase.into(), node, backend, recheck, pid, protocol }
             }
             Body::Graph(Graph { name, nodes }) => stored::Body::Graph {
                 name,
@@ -44,15 +47,9 @@ impl Body {
             stored::Body::Value(nodes) => Body::Value(Value::from_nodes(nodes)?),
             stored::Body::Command(command) => Body::Command(Command::from_record(command)?),
             stored::Body::Reply { to, outcome } => Body::Reply { to, outcome },
-            stored::Body::Metadata { phase, node, backend, recheck, pid, protocol } => Body::Metadata(Metadata {
-                phase: *Phase::ALL.get(usize::from(phase))?,
-                step,
-                node,
-                backend,
-                recheck,
-                pid,
-                protocol,
-            }),
+            stored::Body::Metadata { phase, node, backend, recheck, pid, protocol } => {
+                Body::Metadata(Metadata { phase: phase.into(), step, node, backend, recheck, pid, protocol })
+            }
             stored::Body::Graph { name, nodes } => Body::Graph(Graph {
                 name,
                 nodes: nodes.into_iter().map(|(name, op, inputs)| GraphNode { name, op, inputs }).collect(),
@@ -109,22 +106,18 @@ impl Command {
 }
 
 fn watchpoint_record(Watchpoint { condition, nodes, on_hit }: Watchpoint) -> stored::Watchpoint {
-    stored::Watchpoint { condition: condition.to_string(), nodes, on_hit: on_hit as u8 }
+    stored::Watchpoint { condition: condition.to_string(), nodes, on_hit: on_hit.into() }
 }
 
 fn watchpoint(stored::Watchpoint { condition, nodes, on_hit }: stored::Watchpoint) -> Option<Watchpoint> {
-    Some(Watchpoint { condition: condition.parse().ok()?, nodes, on_hit: *ON_HIT.get(usize::from(on_hit))? })
+    Some(Watchpoint { condition: condition.parse().ok()?, nodes, on_hit: on_hit.into() })
 }
 
 fn tensor_record(record: TensorRecord) -> stored::Recorded {
     let Stats { nan, pos_inf, neg_inf, zero, negative, positive, min, max, mean, abs_mean, .. } = record.stats;
-    let measured = record.measured.into_iter().map(|(measure, outcome)| {
-        let (kind, parameters) = match measure {
-            Measure::UpdateRatio => (0, [0.0; 2]),
-            Measure::Changed { rtol, atol } => (1, [rtol, atol]),
-            Measure::PercentWithin { start, end } => (2, [start, end]),
-        };
-        stored::Measured { kind, parameters, outcome: outcome.map_err(|code| code.0) }
+    let measured = (record.measured.into_iter()).map(|(measure, outcome)| stored::Measured {
+        measure: measure.into(),
+        outcome: outcome.map_err(|code| code.0),
     });
     stored::Recorded {
         name: record.name,
@@ -145,11 +138,7 @@ fn tensor(record: stored::Recorded, step: u64, rank: u32) -> Option<TensorRecord
     let ([nan, pos_inf, neg_inf, zero, negative, positive], [min, max, mean, abs_mean]) =
         (record.counts, record.moments);
     let count = record.counts.into_iter().try_fold(0, u64::checked_add)?;
-    let measured = record.measured.into_iter().map(|stored::Measured { kind, parameters: [a, b], outcome }| {
-        let measures =
-            [Measure::UpdateRatio, Measure::Changed { rtol: a, atol: b }, Measure::PercentWithin { start: a, end: b }];
-        Some((*measures.get(usize::from(kind))?, outcome.map_err(ErrorCode)))
-    });
+    let measured = record.measured.into_iter().map(|it| (it.measure.into(), it.outcome.map_err(ErrorCode)));
     Some(TensorRecord {
         step,
         rank,
@@ -162,6 +151,6 @@ fn tensor(record: stored::Recorded, step: u64, rank: u32) -> Option<TensorRecord
         hash: u128::from_le_bytes(record.hash),
         overflowed: record.overflowed,
         values: record.values,
-        measured: measured.collect::<Option<_>>()?,
+        measured: measured.collect(),
     })
 }

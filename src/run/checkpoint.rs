@@ -46,9 +46,9 @@ pub struct CheckpointInfo {
     /// The size of its state's tensors, before deduplication.
     pub bytes: u64,
     /// The committing process's resident memory.
-    pub host_memory: u64,
+    pub host_memory_bytes: u64,
     /// The accelerator memory that the process said it held.
-    pub device_memory: u64,
+    pub device_memory_bytes: u64,
     /// How many ranks committed it. The memory figures are rank 0's.
     pub world_size: u32,
 }
@@ -60,8 +60,8 @@ impl CheckpointInfo {
             attempt,
             time: time_from_ms(record.time_ms.to_native()),
             bytes: record.bytes.to_native(),
-            host_memory: record.host_memory.to_native(),
-            device_memory: record.device_memory.to_native(),
+            host_memory_bytes: record.host_memory.to_native(),
+            device_memory_bytes: record.device_memory.to_native(),
             world_size: record.world_size.to_native(),
         }
     }
@@ -115,9 +115,11 @@ impl Checkpoint {
         self.info
     }
 
-    /// The state's tensor of this name.
+    /// The state's tensor of this name, or else the variable that was put in the base space under it.
     pub fn tensor(&self, name: &str) -> Result<&Tensor> {
-        let found = self.tensors.get(name).or_else(|| self.base.get(name));
+        // The base also holds the states of the other ranks, which are not this one's to give.
+        let other = || self.base.variable(name).filter(|variable| !variable.of_state)?.tensor.as_ref();
+        let found = self.tensors.get(name).or_else(other);
         found.ok_or_else(|| Error::unknown("tensor", name, self.tensors.keys()))
     }
 

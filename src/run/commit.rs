@@ -11,7 +11,7 @@ use crate::memory::{Counters, resident_bytes};
 use crate::session::{Captured, StateTensor, StateTensors};
 use crate::storage::tables::CHECKPOINTS;
 use crate::storage::wait::Watched;
-use crate::storage::{Batch, Turn, check_process, codec, now_ms, records};
+use crate::storage::{Batch, check_process, codec, now_ms, records};
 use crate::{Error, Result, State, Value};
 
 type Outcome = Arc<Watched<Option<Result<()>>>>;
@@ -46,9 +46,12 @@ impl Run {
     /// Stores `state` as the checkpoint of `step`, with the sessions, the counters and the history
     /// so far. It reads the tensors where they are, and returns once all of it is durable.
     ///
+    /// Among several ranks, a failure on one is a failure on all.
+    ///
     /// Committing the newest step again replaces it. An earlier step needs a [`Run::resume`] first.
     pub fn commit(&self, step: u64, mut state: State<'_>) -> Result<()> {
-        let (_turn, capture) = self.core.capture(step, &mut state)?;
+        let _turn = self.core.store.trainer_turn()?;
+        let capture = self.core.capture(step, &mut state).map_err(|error| self.core.refuse_commit(step, error))?;
         self.core.commit_in_place(capture, &state)
     }
 
@@ -59,7 +62,9 @@ impl Run {
     /// A failure is returned by [`PendingCommit::wait`], or else by the next commit, resume or close.
     pub fn commit_async(&self, step: u64, mut state: State<'_>) -> Result<PendingCommit> {
         let core = Arc::clone(&self.core);
-        let (turn, capture) = core.capture(step, &mut state)?;
+        let turn = core.store.trainer_turn()?;
+        let refuse = |error| self.core.refuse_commit(step, error);
+        let capture = core.capture(step, &mut state).map_err(refuse)?;
         let pending =
             PendingCommit { step, outcome: Outcome::default(), core: Arc::downgrade(&core), root: self.path().into() };
         let recycled = core.staging.lock().take();
@@ -68,7 +73,7 @@ impl Run {
             pending.outcome.update(|outcome| *outcome = Some(Ok(())));
             return Ok(pending);
         };
-        staging.fill(&state)?;
+        staging.fill(&state).map_err(refuse)?;
 
         let outcome = pending.outcome.clone();
         let work = move || {
@@ -89,29 +94,24 @@ impl Run {
 }
 
 impl Core {
-    /// Waits for the previous commit, and refuses this one or captures it.
-    fn capture(&self, step: u64, state: &mut State<'_>) -> Result<(Turn, Capture)> {
+    /// Refuses a commit or captures it. The caller holds the turn.
+    fn capture(&self, step: u64, state: &mut State<'_>) -> Result<Capture> {
         state.check()?;
         let values = Value::Map(std::mem::take(&mut state.values)).to_nodes()?;
-        let turn = self.store.trainer_turn()?;
         self.take_failure()?;
         // Among several ranks, it is checked where rank 0 can tell the others.
         if self.group().size() == 1 {
             self.check_step(step)?;
         }
-        let attempt = self.history.note_commit();
-        Ok((
-            turn,
-            Capture {
-                step,
-                attempt,
-                sessions: self.sessions.capture(),
-                counters: self.counters.records(),
-                values,
-                host_memory: resident_bytes(),
-                device_memory: state.device_memory,
-            },
-        ))
+        Ok(Capture {
+            step,
+            attempt: self.history.note_commit(),
+            sessions: self.sessions.capture(),
+            counters: self.counters.records(),
+            values,
+            host_memory: resident_bytes(),
+            device_memory: state.device_memory_bytes,
+        })
     }
 
     pub(super) fn check_step(&self, step: u64) -> Result<()> {
@@ -186,7 +186,7 @@ impl PendingCommit {
     }
 
     /// Whether it has succeeded or failed, so that [`PendingCommit::wait`] returns at once.
-    pub fn is_done(&self) -> bool {
+    pub fn done(&self) -> bool {
         check_process(&self.root).is_err() || self.outcome.update(|outcome| outcome.is_some())
     }
 

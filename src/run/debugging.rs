@@ -34,9 +34,14 @@ impl Run {
         Ok(self.core.trainer.change_watchpoints(&Command::Watch(watchpoint))?.unwrap_or_default())
     }
 
-    /// Deletes one watchpoint, or all.
-    pub fn unwatch(&self, id: Option<u64>) -> Result<()> {
-        self.core.trainer.change_watchpoints(&Command::Unwatch(id)).map(drop)
+    /// Deletes a watchpoint.
+    pub fn unwatch(&self, id: u64) -> Result<()> {
+        self.core.trainer.change_watchpoints(&Command::Unwatch(Some(id))).map(drop)
+    }
+
+    /// Deletes every watchpoint.
+    pub fn unwatch_all(&self) -> Result<()> {
+        self.core.trainer.change_watchpoints(&Command::Unwatch(None)).map(drop)
     }
 
     /// Whether a debugger, a hit or [`Run::request_stop`] has asked the loop to stop.

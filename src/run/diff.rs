@@ -13,27 +13,27 @@ use crate::{Error, Result, Value};
 #[non_exhaustive]
 pub struct Diff {
     /// The earliest difference. Within a step, recorded tensors come first, then scalars, then the checkpoint.
-    pub first: Option<Divergence>,
+    pub first_difference: Option<FirstDifference>,
     /// How many pairs were compared. If none, the lack of a difference means nothing.
     pub compared: u64,
     /// How many of them have unequal bytes and no kept values, and passed on their statistics alone.
-    pub passed_on_statistics: u64,
+    pub passed_on_stats: u64,
     /// The last step of each.
     pub last_steps: [Option<u64>; 2],
     /// The names of each that the other has at none of the same steps. Only shared checkpoints are read.
     pub unmatched: [Vec<(Origin, String)>; 2],
     /// The config's keys, joined by dots, whose values differ or are missing.
-    pub config: Vec<(String, [Option<Value>; 2])>,
+    pub config_differences: Vec<(String, [Option<Value>; 2])>,
 }
 
 /// The place at which two timelines differ.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Divergence {
+pub struct FirstDifference {
     /// The step.
     pub step: u64,
     /// Where the name is from.
-    pub origin: Origin,
+    pub source: Origin,
     /// The tensor or scalar.
     pub name: String,
     /// The lowest rank on which it differs.
@@ -46,6 +46,7 @@ pub struct Divergence {
 
 /// The part of a run that a name belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Origin {
     /// A recorded tensor.
     Recording,
@@ -56,13 +57,22 @@ pub enum Origin {
 }
 
 impl Timeline<'_> {
-    /// Compares it with another: bit for bit, or letting each number be off by `tolerance`. Gauges are left out.
+    /// Compares it with another, bit for bit. Gauges are left out.
     ///
     /// It holds one step's records, or one scalar's series, at a time.
-    pub fn diff(&self, other: &Timeline<'_>, tolerance: Option<f64>) -> Result<Diff> {
-        if let Some(tolerance) = tolerance.filter(|tolerance| !(0.0..f64::INFINITY).contains(tolerance)) {
+    pub fn diff(&self, other: &Timeline<'_>) -> Result<Diff> {
+        self.compare(other, None)
+    }
+
+    /// As [`Timeline::diff`], but each number may be off by `tolerance`.
+    pub fn diff_within(&self, other: &Timeline<'_>, tolerance: f64) -> Result<Diff> {
+        if !(0.0..f64::INFINITY).contains(&tolerance) {
             return Err(Error::Invalid(format!("the tolerance is {tolerance}; give a finite number of 0 or more")));
         }
+        self.compare(other, Some(tolerance))
+    }
+
+    fn compare(&self, other: &Timeline<'_>, tolerance: Option<f64>) -> Result<Diff> {
         let mut search = Search { sides: [*self, *other], tolerance, diff: Diff::default(), names: Default::default() };
         search.recordings()?;
         for rank in BTreeSet::from_iter([self.scalar_ranks()?, other.scalar_ranks()?].concat()) {
@@ -74,7 +84,7 @@ impl Timeline<'_> {
             let unmatched = names.into_iter().filter(|(_, matched)| !matched);
             unmatched.map(|((origin, name), _)| (origin, name)).collect()
         });
-        config_changes("", [Some(&self.last_config()?), Some(&other.last_config()?)], &mut diff.config);
+        config_changes("", [Some(&self.last_config()?), Some(&other.last_config()?)], &mut diff.config_differences);
         Ok(diff)
     }
 
@@ -113,7 +123,7 @@ impl Search<'_> {
                 let Some(b) = b.filter(|_| self.is_open(step)) else { continue };
                 let evidence = mismatch::of_records(&recordings, [a, b], self.tolerance)?;
                 let unproven = evidence.is_none() && a.hash != b.hash && !(a.has_values() && b.has_values());
-                self.diff.passed_on_statistics += u64::from(unproven);
+                self.diff.passed_on_stats += u64::from(unproven);
                 self.note(step, Origin::Recording, (&a.name, a.rank, a.slot), evidence);
             }
             for b in waiting.into_values().flatten() {
@@ -141,7 +151,8 @@ impl Search<'_> {
                         break;
                     }
                     let pair = [value, b.values[at]];
-                    let evidence = mismatch::numbers_differ(pair, self.tolerance).then_some(Evidence::Values(0, pair));
+                    let evidence =
+                        mismatch::numbers_differ(pair, self.tolerance).then_some(Evidence::Values { index: 0, pair });
                     self.note(step, Origin::Scalar, (name, rank, 0), evidence);
                 }
             }
@@ -193,7 +204,7 @@ impl Search<'_> {
 
     /// Whether a difference at this step would be the first.
     fn is_open(&self, step: u64) -> bool {
-        self.diff.first.as_ref().is_none_or(|first| step < first.step)
+        self.diff.first_difference.as_ref().is_none_or(|first| step < first.step)
     }
 
     /// Notes that a name was seen on the sides that have a step.
@@ -207,7 +218,8 @@ impl Search<'_> {
     fn note(&mut self, step: u64, origin: Origin, (name, rank, slot): (&str, u32, u32), evidence: Option<Evidence>) {
         self.diff.compared += 1;
         if let Some(evidence) = evidence {
-            self.diff.first = Some(Divergence { step, origin, name: name.into(), rank, slot, evidence });
+            self.diff.first_difference =
+                Some(FirstDifference { step, source: origin, name: name.into(), rank, slot, evidence });
         }
     }
 }

@@ -14,6 +14,12 @@ use crate::storage::tables::{CHECKPOINTS, CHUNKS, DATASETS, PAGES, SNAPSHOTS};
 use crate::storage::{Batch, Sweep, View};
 
 /// What [`Run::gc`] may remove, besides data that nothing refers to.
+///
+/// ```
+/// let mut gc = lastgood::Gc::default();
+/// gc.retention = lastgood::Retention::new().keep_last(3);
+/// gc.dry_run = true;
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Gc {
@@ -41,18 +47,23 @@ pub struct GcPlan {
     pub events: u64,
     /// The bytes of recorded values.
     pub value_bytes: u64,
-    /// The bytes of packs that are freed, unless a fork shares them.
+    /// The bytes of packs that are freed, unless a fork shares them. A shard in another folder is left there.
     pub bytes: u64,
 }
 
 impl Run {
     /// Removes what `gc` allows from the run at `path`, and compacts it. The run must not be live.
+    ///
+    /// It refuses a [`Retention::keep_best`] whose scalar has no value at any checkpoint's step.
     pub fn gc(path: impl AsRef<Path>, gc: &Gc) -> Result<GcPlan> {
         gc.retention.check()?;
         let run = if gc.dry_run { Run::open_readonly(path)? } else { Run::open_existing(path.as_ref())? };
         let store = &run.core.store;
-        let steps = gc.retention.unwanted(run.timeline(), &store.read(|view| checkpoints(view, None))?)?;
-        let (plan, batch, sweep) = store.read(|view| plan(view, gc, keys_of(view, &steps)?))?;
+        let all = store.read(|view| checkpoints(view, None))?;
+        gc.retention.check_scored(run.timeline(), &all)?;
+        let steps = gc.retention.unwanted(run.timeline(), &all)?;
+        let (mut plan, batch, sweep) = store.read(|view| plan(view, gc, keys_of(view, &steps)?))?;
+        plan.bytes = sweep.freed_bytes(store.dir());
         if !gc.dry_run {
             store.sweep(sweep, batch)?;
             store.compact_journal()?;
@@ -90,7 +101,6 @@ fn plan(view: View<'_>, gc: &Gc, mut doomed: HashSet<(u32, u64)>) -> Result<(GcP
         if content == PackContent::Values { !gc.values } else { references.chunks.contains(hash) }
     };
     let sweep = Sweep::plan(view, needed, |_| true, |id| datasets.contains(&id))?;
-    plan.bytes = sweep.bytes;
     Ok((plan, batch, sweep))
 }
 

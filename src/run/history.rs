@@ -33,7 +33,7 @@ impl Run {
         Ok(())
     }
 
-    /// Makes the history so far durable now, without a checkpoint.
+    /// Makes the history so far durable now, without a checkpoint. Another rank than 0 only passes it on to rank 0.
     pub fn flush(&self) -> Result<()> {
         self.core.store.check_open()?;
         self.core.history.pass_relayed()?;

@@ -19,9 +19,18 @@ pub struct Migration {
 impl Run {
     /// Brings the run at `path` to the current format, as opening it for writing does, but never creates one.
     ///
-    /// After a kill, calling it again finishes the work. A dry run changes nothing.
-    pub fn migrate(path: impl AsRef<Path>, dry_run: bool) -> Result<Migration> {
-        let from = migrations::migrate(&RunDir::new(path.as_ref())?, &migrations::STEPS, dry_run)?;
-        Ok(Migration { from, to: FORMAT_VERSION })
+    /// After a kill, calling it again finishes the work.
+    pub fn migrate(path: impl AsRef<Path>) -> Result<Migration> {
+        migrate(path.as_ref(), false)
     }
+
+    /// Says what [`Run::migrate`] would do, and changes nothing.
+    pub fn plan_migration(path: impl AsRef<Path>) -> Result<Migration> {
+        migrate(path.as_ref(), true)
+    }
+}
+
+fn migrate(path: &Path, dry_run: bool) -> Result<Migration> {
+    let from = migrations::migrate(&RunDir::new(path)?, &migrations::STEPS, dry_run)?;
+    Ok(Migration { from, to: FORMAT_VERSION })
 }

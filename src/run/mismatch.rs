@@ -11,14 +11,30 @@ const WINDOW: u64 = 1 << 20;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Evidence {
-    /// Their types and shapes, as text.
-    Layout([String; 2]),
+    /// Their types or shapes.
+    #[non_exhaustive]
+    Layout {
+        /// Each one's type and shape, as text.
+        pair: [String; 2],
+    },
     /// The hashes of their bytes.
     Hash,
-    /// The first pair of elements that differ, at this row-major index. A scalar has only index 0.
-    Values(u64, [f64; 2]),
-    /// The statistic of this name, as the values were not kept.
-    Statistic(&'static str, [f64; 2]),
+    /// The first elements that differ.
+    #[non_exhaustive]
+    Values {
+        /// Their row-major index. A scalar has only index 0.
+        index: u64,
+        /// The elements.
+        pair: [f64; 2],
+    },
+    /// A statistic, as the values were not kept.
+    #[non_exhaustive]
+    Stats {
+        /// Its name.
+        name: &'static str,
+        /// Its values.
+        pair: [f64; 2],
+    },
 }
 
 /// Without a tolerance the bits must be equal, but any NaN is like any other.
@@ -33,7 +49,7 @@ pub(super) fn of_records(
     tolerance: Option<f64>,
 ) -> Result<Option<Evidence>> {
     if a.shape != b.shape || a.dtype != b.dtype && tolerance.is_none() {
-        return Ok(Some(Evidence::Layout([a, b].map(|it| format!("{} {:?}", it.dtype, it.shape)))));
+        return Ok(Some(Evidence::Layout { pair: [a, b].map(|it| format!("{} {:?}", it.dtype, it.shape)) }));
     }
     if (a.dtype, a.hash) == (b.dtype, b.hash) {
         return Ok(None);
@@ -54,12 +70,12 @@ pub(super) fn of_records(
         ("abs_mean", [a.abs_mean, b.abs_mean]),
     ];
     let mut differing = counts.chain(measures.into_iter().filter(|(_, pair)| numbers_differ(*pair, tolerance)));
-    Ok(differing.next().map(|(name, pair)| Evidence::Statistic(name, pair)))
+    Ok(differing.next().map(|(name, pair)| Evidence::Stats { name, pair }))
 }
 
 pub(super) fn of_stored([a, b]: [&Tensor; 2], tolerance: Option<f64>) -> Result<Option<Evidence>> {
     if a.shape() != b.shape() || a.dtype() != b.dtype() && tolerance.is_none() {
-        return Ok(Some(Evidence::Layout([a, b].map(|it| format!("{} {:?}", it.dtype(), it.shape())))));
+        return Ok(Some(Evidence::Layout { pair: [a, b].map(|it| format!("{} {:?}", it.dtype(), it.shape())) }));
     }
     match a.stored().zip(b.stored()).map(|((ours, _), (theirs, _))| ours.chunks == theirs.chunks) {
         Some(true) if a.dtype() == b.dtype() => Ok(None),
@@ -79,7 +95,7 @@ fn of_values([a, b]: [&Tensor; 2], tolerance: Option<f64>) -> Result<Option<Evid
         };
         let mut pairs = (start..).zip(read(a)?.into_iter().zip(read(b)?).map(<[f64; 2]>::from));
         if let Some((index, pair)) = pairs.find(|(_, pair)| numbers_differ(*pair, tolerance)) {
-            return Ok(Some(Evidence::Values(index, pair)));
+            return Ok(Some(Evidence::Values { index, pair }));
         }
     }
     Ok(None)

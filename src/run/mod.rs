@@ -27,7 +27,7 @@ mod verify;
 
 pub use checkpoint::{Checkpoint, CheckpointInfo, Which};
 pub use commit::PendingCommit;
-pub use diff::{Diff, Divergence, Origin};
+pub use diff::{Diff, FirstDifference, Origin};
 pub use fork::Sharing;
 pub use gc::{Gc, GcPlan};
 pub use migrate::Migration;
@@ -145,9 +145,13 @@ impl Run {
         if let Some(flusher) = flusher {
             let closing = core.round("closing the run").within(if finished { Duration::MAX } else { ABORT_GRACE });
             // A rank that is lost now costs the run its mark of having finished, and nothing else.
-            finished = closing.agree(Ok(finished), |all| Ok(all.iter().all(|it| *it))).unwrap_or(false);
+            let all_finished = closing.agree(Ok(finished), |all| Ok(all.iter().all(|it| *it))).unwrap_or(false);
             flusher.stop();
-            let _ = core.history.pass_relayed();
+            let passed = core.history.pass_relayed();
+            if finished {
+                outcome = outcome.and(passed);
+            }
+            finished = all_finished;
         }
         if opened && core.store.is_writer() {
             Relay::clear(core.store.dir());

@@ -52,7 +52,7 @@ impl Options {
     /// The largest chunk or page that is a value in the trees; larger ones go to packs.
     /// The default is 4 KiB, and `usize::MAX` keeps everything in the trees.
     #[must_use]
-    pub fn inline_limit(mut self, bytes: usize) -> Self {
+    pub fn inline_limit_bytes(mut self, bytes: usize) -> Self {
         self.placing.inline_limit = bytes;
         self
     }

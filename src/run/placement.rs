@@ -27,12 +27,12 @@ impl Run {
     }
 
     /// Gives a data set's shards to ranks. The result depends only on what the run stores, so all ranks agree.
-    pub fn plan(&self, name: &str, world_size: usize) -> Result<Plan> {
+    pub fn plan(&self, name: &str, world_size: u32) -> Result<Plan> {
         self.plan_for(&self.dataset(name)?, world_size)
     }
 
     /// The shards of a data set that its [plan](Run::plan) gives to one rank.
-    pub fn dataset_part(&self, name: &str, rank: usize, world_size: usize) -> Result<Dataset> {
+    pub fn dataset_part(&self, name: &str, rank: u32, world_size: u32) -> Result<Dataset> {
         if rank >= world_size {
             return Err(Error::Invalid(format!("rank {rank} must be below the world size, {world_size}")));
         }
@@ -40,7 +40,7 @@ impl Run {
         dataset.with_shards(&self.plan_for(&dataset, world_size)?.shards_of(rank))
     }
 
-    fn plan_for(&self, dataset: &Dataset, world_size: usize) -> Result<Plan> {
+    fn plan_for(&self, dataset: &Dataset, world_size: u32) -> Result<Plan> {
         let packs = self.path().join(RunDir::PACKS);
         let outside = |path: Option<PathBuf>| path.filter(|path| !path.starts_with(&packs));
         let paths = dataset.shard_paths().into_iter();

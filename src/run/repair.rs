@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::timeline::checkpoints;
 use super::{Run, Verification};
-use crate::debugger::StreamKind;
+use crate::debugger::{StreamKind, new_attempt};
 use crate::storage::format::Format;
 use crate::storage::records::{self, Blob, Events};
 use crate::storage::tables::*;
-use crate::storage::{Batch, RunDir, Salvage, View, WriterLock, journal, now_ms};
+use crate::storage::{Batch, RunDir, Salvage, View, WriterLock};
 use crate::{Error, ErrorKind, FORMAT_VERSION, Result, Value, migrations};
 
 /// What [`Run::repair`] did.
@@ -34,10 +34,10 @@ impl Run {
     pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
         let (dir, mut repair) = (RunDir::new(path.as_ref())?, Repair::default());
         if matches!(Run::open_readonly(&dir.root), Err(Error::Damaged { path, .. }) if path == dir.path(RunDir::FORMAT))
-            && let Some(run) = journal::run_id(&dir)
+            && let Some(format) = Format::of_journal(&dir)
         {
             let _lock = WriterLock::acquire(&dir)?;
-            Format { version: FORMAT_VERSION, run }.write(&dir)?;
+            format.write(&dir)?;
             repair.rebuilt.push(dir.path(RunDir::FORMAT));
         }
         let id = match migrations::open_for_reading(&dir) {
@@ -58,8 +58,7 @@ impl Run {
 fn opens_with_every_pack(dir: &RunDir) -> Result<bool> {
     let known = Run::open_readonly(&dir.root)?.core.store.read(|view| view.all(PACKS))?;
     let known: HashSet<u64> = known.into_iter().map(|(id, _)| id).collect();
-    let names = dir.fs.list(&dir.path(RunDir::PACKS)).unwrap_or_default();
-    if names.iter().filter_map(|name| RunDir::pack_id(name)).any(|id| !known.contains(&id)) {
+    if dir.pack_ids().iter().any(|id| !known.contains(id)) {
         return Ok(false);
     }
     Run::open_existing(&dir.root)?.close().map(|()| true)
@@ -137,17 +136,7 @@ fn drop_incomplete(view: View<'_>, lost: &mut Vec<String>) -> Result<Batch> {
     }
     for id in attempts {
         if view.get(ATTEMPTS, &id)?.is_none() {
-            let config = Value::None.to_nodes()?;
-            let record = records::Attempt {
-                resumed_from: None,
-                forked_from: None,
-                after_crash_at: None,
-                started_ms: now_ms(),
-                config,
-                repeated: 0,
-                difference: None,
-            };
-            batch.put(ATTEMPTS, &id, &record);
+            batch.put(ATTEMPTS, &id, &new_attempt(None, Value::None.to_nodes()?));
             lost.push(format!("the config of attempt {id}, and the step that it resumed from"));
         }
     }

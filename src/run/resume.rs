@@ -32,7 +32,14 @@ impl Run {
     ) -> Result<Option<Checkpoint>> {
         let (core, which) = (&**self.core, which.into());
         let _turn = core.store.trainer_turn()?;
-        let candidates = core.round("resuming").agree(core.take_failure(), |_| core.candidates(which))?;
+        // Named in the round, so that a rank which wants another checkpoint is not silently given rank 0's.
+        let doing = match which {
+            Which::Newest => "resuming".into(),
+            Which::Step(step) => format!("resuming at step {step}"),
+            Which::Good => "resuming at the last good step".into(),
+            Which::Best => "resuming at the best step".into(),
+        };
+        let candidates = core.round(doing).agree(core.take_failure(), |_| core.candidates(which))?;
         if candidates.is_empty() {
             core.round("starting afresh").agree(Ok(()), |_| core.rewind_to_start())?;
             core.trainer.reset();

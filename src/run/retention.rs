@@ -16,6 +16,7 @@ const SWEEP_SHARE: usize = 16;
 
 /// Whether a low or a high value is best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Goal {
     /// As for a loss.
     Min,
@@ -67,6 +68,16 @@ impl Retention {
             true => Err(Error::Invalid("keep_last and keep_every must be 1 or more".into())),
             false => Ok(()),
         }
+    }
+
+    /// A rule that names no checkpoint, as after a typing error, would remove the very one that it was meant to keep.
+    pub(super) fn check_scored(&self, timeline: Timeline<'_>, all: &[CheckpointInfo]) -> Result<()> {
+        let Some(rule @ (name, _)) = self.best() else { return Ok(()) };
+        if timeline.best_of(all, Some(rule))?.is_some() {
+            return Ok(());
+        }
+        timeline.scalars(name)?;
+        Err(Error::Invalid(format!("{name} has no value at any checkpoint's step, so none is the best")))
     }
 
     pub(super) fn best(&self) -> Option<&(String, Goal)> {

@@ -11,6 +11,7 @@ use crate::{Result, migrations};
 #[non_exhaustive]
 pub enum Status {
     /// A process holds the writer's lock.
+    #[non_exhaustive]
     Live {
         /// Its id; 0 if it is in another pid namespace.
         pid: u32,

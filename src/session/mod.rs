@@ -15,10 +15,10 @@ mod tensor;
 pub use handle::Session;
 pub use registry::Sessions;
 pub use space::{Footprint, Key, Lookup, Space, Variable};
-pub use state::State;
+pub use state::{Place, State};
 pub use tensor::Tensor;
 
 pub(crate) use commit::{Captured, StateTensors};
 pub(crate) use mosaic::{Tile, is_tiling};
-pub(crate) use state::{Place, StateTensor};
+pub(crate) use state::StateTensor;
 pub(crate) use tensor::tensor_record;

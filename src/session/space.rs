@@ -7,8 +7,9 @@ use std::sync::Arc;
 use super::Tensor;
 use crate::{Error, Result};
 
-/// A variable's key. Negative nodes are external, the rest internal.
+/// A variable's key, made from a node or a `(node, index)` pair. Negative nodes are external, the rest internal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct Key {
     /// The node that the variable belongs to.
     pub node: i64,
@@ -36,6 +37,7 @@ impl fmt::Display for Key {
 
 /// Finds a variable by a bare id, a `(node, index)` pair or a name.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Lookup<'a> {
     /// By key.
     Key(Key),
@@ -70,6 +72,7 @@ pub struct Variable {
 
 /// How much a class of variables holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Footprint {
     /// The number of variables, placeholders included.
     pub entries: usize,

@@ -12,7 +12,7 @@ use crate::{DType, Error, Result, TensorView, Value};
 pub struct State<'a> {
     pub(crate) tensors: Vec<StateTensor<'a>>,
     pub(crate) values: Vec<(Value, Value)>,
-    pub(crate) device_memory: u64,
+    pub(crate) device_memory_bytes: u64,
 }
 
 pub(crate) struct StateTensor<'a> {
@@ -24,10 +24,24 @@ pub(crate) struct StateTensor<'a> {
     pub place: Option<Box<Place>>,
 }
 
-#[derive(Clone)]
-pub(crate) struct Place {
-    pub offsets: Vec<usize>,
-    pub whole: Vec<usize>,
+/// Where a shard lies in its tensor, as in `Place::within(&[8, 16]).at(&[4, 0])`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub(crate) offsets: Vec<usize>,
+    pub(crate) whole: Vec<usize>,
+}
+
+impl Place {
+    /// The start of a tensor whose shape is `whole`.
+    pub fn within(whole: &[usize]) -> Self {
+        Place { offsets: vec![0; whole.len()], whole: whole.to_vec() }
+    }
+
+    /// Moves the shard's first element to `offsets`.
+    #[must_use]
+    pub fn at(self, offsets: &[usize]) -> Self {
+        Place { offsets: offsets.to_vec(), ..self }
+    }
 }
 
 impl StateTensor<'_> {
@@ -63,15 +77,27 @@ impl<'a> State<'a> {
         self
     }
 
-    /// Says that the tensor added last is the box at `offsets` of a tensor of shape `whole`.
+    /// Adds a tensor in memory that is one box of the tensor `name`.
     ///
     /// The shards of all ranks must cover that tensor. A checkpoint gives it whole, on any number
     /// of ranks, and [`Tensor::part`](crate::Tensor::part) reads any box of it.
     #[must_use]
-    pub fn shard_of(mut self, whole: &[usize], offsets: &[usize]) -> Self {
-        if let Some(tensor) = self.tensors.last_mut() {
-            tensor.place = Some(Box::new(Place { offsets: offsets.to_vec(), whole: whole.to_vec() }));
-        }
+    pub fn put_shard(self, name: impl Into<String>, tensor: TensorView<'a>, place: Place) -> Self {
+        self.put_shard_source(name, tensor.dtype(), tensor.shape(), tensor.bytes(), place)
+    }
+
+    /// As [`State::put_shard`], for bytes that are fetched as by [`State::put_source`].
+    #[must_use]
+    pub fn put_shard_source(
+        mut self,
+        name: impl Into<String>,
+        dtype: DType,
+        shape: &[usize],
+        source: impl Source + 'a,
+        place: Place,
+    ) -> Self {
+        let (name, shape, place) = (name.into(), shape.to_vec(), Some(Box::new(place)));
+        self.tensors.push(StateTensor { name, dtype, shape, source: Box::new(source), place });
         self
     }
 
@@ -84,8 +110,8 @@ impl<'a> State<'a> {
 
     /// Notes how much accelerator memory the process holds, which only the caller's framework knows.
     #[must_use]
-    pub fn device_memory(mut self, bytes: u64) -> Self {
-        self.device_memory = bytes;
+    pub fn device_memory_bytes(mut self, bytes: u64) -> Self {
+        self.device_memory_bytes = bytes;
         self
     }
 

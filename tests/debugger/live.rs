@@ -68,7 +68,7 @@ fn a_debugger_steers_a_trainer_with_every_command() {
         assert_eq!(after(debugger, Command::Run(2)), at + 2);
         assert_eq!(after(debugger, Command::RunTo("net/a".into())), at + 3);
         assert_eq!(debugger.metadata().unwrap().node.as_deref(), Some("net/a"));
-        refused(debugger.view("net/b", 0, 0, false), "net/a");
+        refused(debugger.view("net/b"), "net/a");
         assert_eq!(after(debugger, Command::Run(1)), at + 3);
 
         let above = |limit: u64| point(&format!("tensor_too_large:max_gt={limit}"));
@@ -79,10 +79,10 @@ fn a_debugger_steers_a_trainer_with_every_command() {
         after(debugger, Command::Recheck);
         assert_eq!(debugger.hits().unwrap(), []);
         assert_eq!(after(debugger, Command::Run(-1)), at + 7);
-        let record = debugger.view("net/a", 0, 0, false).unwrap();
+        let record = debugger.view("net/a").unwrap();
         let values = debugger.recordings().values(&record).unwrap().unwrap();
         assert_eq!(values.to_vec::<f64>().unwrap(), [(at + 7) as f64]);
-        assert_eq!(debugger.view("net/a", 0, 0, true).unwrap().step, at + 6);
+        assert_eq!(debugger.view_previous("net/a").unwrap().step, at + 6);
 
         ended = at + 7;
         debugger.send(Command::Terminate).unwrap();
@@ -105,7 +105,7 @@ fn a_hit_pauses_until_a_debugger_lets_the_trainer_go() {
         debugger.send(Command::Detach).unwrap();
         until(|| debugger.metadata().unwrap().step > 5);
         refused(debugger.send(Command::Run(1)), "pause first");
-        refused(debugger.view("net/a", 0, 0, false), "pause first");
+        refused(debugger.view("net/a"), "pause first");
         debugger.send(Command::Terminate).unwrap();
     });
 }
@@ -152,7 +152,7 @@ fn watchpoints_survive_a_resume_and_ids_are_never_reused() {
     run.commit(1, State::new()).unwrap();
     train(&run, 3);
     assert_eq!(["tensor_all_zero", "weight_overflow"].map(|text| run.watch(point(text)).unwrap()), [1, 2]);
-    run.unwatch(Some(2)).unwrap();
+    run.unwatch(2).unwrap();
     run.close().unwrap();
 
     let run = Run::open(run.path()).unwrap();

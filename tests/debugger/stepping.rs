@@ -63,7 +63,7 @@ fn a_run_stops_at_a_hit_and_a_reset_finds_it_again() {
         debugger.send(Terminate).unwrap();
         assert_eq!(debugger.metadata().unwrap().phase, Phase::Pending);
         refused(debugger.send(Run(1)), "pending");
-        refused(debugger.view("net/a", 0, 0, false), "pending");
+        refused(debugger.view("net/a"), "pending");
     });
 }
 
@@ -78,11 +78,11 @@ fn it_runs_to_a_leaf_and_views_tensors() {
         debugger.send(Unwatch(None)).unwrap();
         assert_eq!(after(debugger, Recheck), (3, 0));
         assert_eq!(debugger.metadata().unwrap().node.as_deref(), Some("net/b"));
-        for (earlier, value) in [(false, 3.0), (true, 2.0)] {
-            let record = debugger.view("net/a", 0, 0, earlier).unwrap();
+        for (record, value) in [(debugger.view("net/a"), 3.0), (debugger.view_previous("net/a"), 2.0)] {
+            let record = record.unwrap();
             assert_eq!(debugger.recordings().values(&record).unwrap().unwrap().to_vec::<f64>().unwrap(), [value]);
         }
-        refused(debugger.view("net/c", 0, 0, false), "net/b");
+        refused(debugger.view("net/c"), "net/b");
         refused(debugger.recordings().at(9), "1, 2, 3");
     });
 }

@@ -39,8 +39,8 @@ pub fn stepped_hits(run: &Run, more: &[&str]) -> Vec<Hit> {
     }
 }
 
-pub fn codes(hits: &[Hit]) -> Vec<(u64, u8)> {
-    hits.iter().map(|hit| (hit.step, hit.error.0)).collect()
+pub fn codes(hits: &[Hit]) -> Vec<(u64, u32)> {
+    hits.iter().map(|hit| (hit.step, hit.error.bits())).collect()
 }
 
 #[track_caller]

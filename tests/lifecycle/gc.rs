@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use lastgood::debugger::{Command, Position, Recording, StreamKind};
-use lastgood::{Error, Gc, GcPlan, Run, Summary, TensorView, Value};
+use lastgood::pages::{Layout, Page};
+use lastgood::{Error, Gc, GcPlan, Goal, Run, Summary, TensorView, Value};
 
 use crate::support::*;
 
@@ -64,7 +65,7 @@ fn positions_never_rewind() {
     run.close().unwrap();
     assert_eq!(collect(&path, |gc| gc.abandoned = true).events, 3);
     let run = Run::open(&path).unwrap();
-    let (stream, next) = (run.stream(StreamKind::Data), Position { epoch: 0, sequence: 3 });
+    let (stream, next) = (run.stream(StreamKind::Data), Position::new(0, 3));
     assert_eq!(stream.put(2, Value::Int(1)).unwrap(), next);
     run.flush().unwrap();
     assert_eq!(Vec::from_iter(stream.read(Position::default(), 9).unwrap().iter().map(|event| event.position)), [next]);
@@ -100,6 +101,34 @@ fn a_replaced_data_sets_packs_go() {
 }
 
 #[test]
+fn a_best_that_scores_nothing_is_refused() {
+    let (_folder, path) = trained(3);
+    Run::open(&path).unwrap().log(9, [("late", 1.0)]).unwrap();
+    for (name, why) in [("los", "there is no scalar los"), ("late", "no value at any checkpoint")] {
+        let mut gc = Gc::default();
+        gc.retention = last(1).keep_best(name, Goal::Max);
+        assert!(Run::gc(&path, &gc).unwrap_err().to_string().contains(why));
+    }
+    assert_keeps(&Run::open(&path).unwrap(), &[1, 2, 3]);
+}
+
+#[test]
+fn a_shard_in_another_folder_is_not_counted_as_freed() {
+    let (folder, path) = place();
+    let (run, outside, mut page) = (Run::open(&path).unwrap(), folder.path().join("outside"), Page::new());
+    (0..3000).for_each(|row| page.push_row([(0, row as f32)]));
+    let mut writer = run.create_dataset("d", &Layout::new().shard_dirs([&outside])).unwrap();
+    writer.push(page.view()).unwrap();
+    writer.finish().unwrap();
+    let (links, before) = (packs(&path), files(&outside));
+    write_dataset(&run, 2.0);
+    run.close().unwrap();
+    assert_eq!(Run::gc(&path, &Gc::default()).unwrap().bytes, 0);
+    assert!(!links.is_empty() && !links.iter().any(|link| link.is_symlink()));
+    assert!(!before.is_empty() && files(&outside) == before);
+}
+
+#[test]
 fn a_replay_without_the_values_says_so() {
     let (_folder, path) = place();
     let run = Run::open(&path).unwrap();
@@ -113,7 +142,7 @@ fn a_replay_without_the_values_says_so() {
         let mut debugger = run.timeline().debugger().unwrap();
         debugger.send(Command::Watch("weight_change_too_large".parse().unwrap())).unwrap();
         debugger.send(Command::Run(-1)).unwrap();
-        Vec::from_iter(debugger.hits().unwrap().iter().map(|hit| (hit.step, hit.error.0)))
+        Vec::from_iter(debugger.hits().unwrap().iter().map(|hit| (hit.step, hit.error.bits())))
     };
     assert_eq!(codes(), [(1, 0)]);
     assert_eq!(collect(&path, |gc| gc.values = true).value_bytes, 40_000);

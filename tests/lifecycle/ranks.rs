@@ -2,12 +2,16 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use crossbeam::channel::{Receiver, Sender, unbounded};
-use lastgood::debugger::Recording;
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use lastgood::debugger::{Recording, TensorId};
+use lastgood::session::Place;
 use lastgood::tensor::Source;
-use lastgood::{Error, ErrorKind, Options, Result, Retention, Run, State, TensorView, Transport, Value, Which};
+use lastgood::{
+    DType, Error, ErrorKind, Gc, Options, Result, Retention, Run, State, TensorView, Transport, Value, Which,
+};
 use proptest::prelude::*;
 
 use crate::runs::{assert_whole, edit, files, noise, place};
@@ -27,7 +31,7 @@ impl Channels {
     }
 
     fn receive(&self, timeout: Duration) -> Result<Vec<Vec<u8>>> {
-        let lost = |rank| Error::Rank { rank, kind: ErrorKind::Unavailable, detail: "it is gone".into() };
+        let lost = |rank| Error::lost_rank(rank, "it is gone");
         let peers = (u32::from(self.rank == 0)..).zip(&self.links);
         peers.map(|(rank, (_, from))| from.recv_timeout(timeout).map_err(|_| lost(rank))).collect()
     }
@@ -146,6 +150,116 @@ fn a_refusal_on_rank_0_reaches_all_and_leaves_them_in_step() {
     });
 }
 
+/// Zeros, until it has been read `reads_left` times.
+struct Failing {
+    reads_left: AtomicUsize,
+}
+
+impl Source for Failing {
+    fn size(&self) -> u64 {
+        50_000
+    }
+
+    fn read(&self, _: u64, out: &mut [u8]) -> Result<()> {
+        out.fill(0);
+        if self.reads_left.fetch_sub(1, Relaxed) > 0 {
+            Ok(())
+        } else {
+            Err(Error::Invalid("the device fell over".into()))
+        }
+    }
+}
+
+/// A rank's own tensor, which on rank 1 fails after some reads.
+fn failing_on_rank_1(rank: u32, own: &[u8], reads: usize) -> State<'_> {
+    match rank {
+        1 => State::new().put_source("own", DType::U8, &[50_000], Failing { reads_left: reads.into() }),
+        _ => State::new().put("own", TensorView::vector(own)),
+    }
+}
+
+/// The others once waited for a rank that had refused before the first round, and then were out of step.
+#[test]
+fn a_state_that_one_rank_refuses_fails_on_all_and_leaves_them_in_step() {
+    let (_folder, path) = place();
+    job(&path, 3, |rank, run| {
+        let own = noise(rank.into(), 50_000);
+        let names = ["a", if rank == 2 { "a" } else { "b" }];
+        let state = names.iter().fold(State::new(), |state, name| state.put(*name, TensorView::vector(&own)));
+        assert!(run.commit(1, state).unwrap_err().to_string().contains("two tensors named a"));
+        let copied = run.commit_async(2, failing_on_rank_1(rank, &own, 0)).and_then(|pending| pending.wait());
+        assert!(copied.unwrap_err().to_string().contains("fell over"));
+        commit(run, 3).unwrap();
+        assert_eq!(run.steps().unwrap(), [3]);
+    });
+}
+
+#[test]
+fn an_asynchronous_failure_that_only_one_rank_waited_for_leaves_them_in_step() {
+    let (_folder, path) = place();
+    job(&path, 2, |rank, run| {
+        commit(run, 3).unwrap();
+        let behind = run.commit_async(1, State::new()).unwrap();
+        assert!(rank == 1 || behind.wait().is_err());
+        assert!(commit(run, 5).unwrap_err().to_string().contains("the commit of step 1 failed"));
+        commit(run, 7).unwrap();
+        assert_eq!(run.steps().unwrap(), [3, 7]);
+    });
+}
+
+#[test]
+fn a_write_that_fails_on_one_rank_leaves_no_packs_behind() {
+    let (_folder, path) = place();
+    job(&path, 3, |rank, run| {
+        let own = noise(rank.into(), 50_000);
+        assert!(run.commit(1, failing_on_rank_1(rank, &own, 1)).unwrap_err().to_string().contains("fell over"));
+    });
+    assert_eq!(pack_bytes(&path), 0);
+}
+
+#[test]
+fn ranks_that_ask_for_different_checkpoints_are_refused() {
+    let (_folder, path) = place();
+    job(&path, 2, |rank, run| {
+        (1..=2).for_each(|step| commit(run, step).unwrap());
+        let error = run.resume(1 + u64::from(rank)).unwrap_err().to_string();
+        assert!(error.contains("it is resuming at step 2 while rank 0 is resuming at step 1"), "{error}");
+    });
+}
+
+#[test]
+fn a_rank_is_not_given_a_tensor_that_only_another_committed() {
+    let (_folder, path) = place();
+    job(&path, 2, |rank, run| {
+        run.commit(1, State::new().put(format!("stage{rank}"), TensorView::vector(&[1u8]))).unwrap();
+        let checkpoint = run.resume(1).unwrap().unwrap();
+        assert_eq!(["stage0", "stage1"].map(|name| checkpoint.tensor(name).is_ok()), [rank == 0, rank == 1]);
+    });
+}
+
+#[test]
+fn a_fork_and_a_gc_keep_every_ranks_state_and_verify_reads_it() {
+    let (folder, path) = place();
+    job(&path, 2, |_, run| (1..=3).for_each(|step| commit(run, step).unwrap()));
+    let fork = folder.path().join("fork");
+    Run::open_readonly(&path).unwrap().fork(&fork, 2).unwrap();
+    let mut gc = Gc::default();
+    gc.retention = Retention::new().keep_last(1);
+    for (path, step) in [(&path, 3), (&fork, 2)] {
+        Run::gc(path, &gc).unwrap();
+        assert_eq!(pack_bytes(path), (3 << 20) + 2 * 50_000);
+        assert_whole(path);
+        job(path, 2, |rank, run| {
+            let own = run.resume(Which::Newest).unwrap().unwrap().tensor("own").unwrap().to_bytes().unwrap();
+            assert_eq!(own, noise(100 * step + u64::from(rank), 50_000));
+        });
+    }
+    let (pack, _) = files(&fork.join("packs")).into_iter().find(|(_, bytes)| *bytes == noise(201, 50_000)).unwrap();
+    edit(&pack, |bytes| bytes[7] ^= 1);
+    let findings = Run::verify(&fork, |_, _| ()).unwrap().findings;
+    assert!(matches!(&findings[..], [it] if it.steps.contains(&2) && it.items.contains("own@1")), "{findings:?}");
+}
+
 #[test]
 fn ranks_in_different_folders_are_refused() {
     let (folder, _) = place();
@@ -174,10 +288,11 @@ fn replay_and_diff_name_the_rank_even_after_a_failure() {
     let replay = broken.timeline().replay(&[]).unwrap();
     let hits: Vec<_> = replay.hits.iter().map(|hit| (hit.first.step, hit.first.rank, &*hit.first.name)).collect();
     assert_eq!((hits, replay.last_good), (vec![(3, 1, "x"), (3, 1, "loss")], Some(2)));
-    let first = calm.timeline().diff(&broken.timeline(), None).unwrap().first.unwrap();
+    let first = calm.timeline().diff(&broken.timeline()).unwrap().first_difference.unwrap();
     assert_eq!((first.step, first.rank, &*first.name), (3, 1, "x"));
     let recordings = broken.timeline().recordings();
-    let values = recordings.values(&recordings.latest("x", 0, 1, 3).unwrap().unwrap()).unwrap().unwrap();
+    let values =
+        recordings.values(&recordings.latest(TensorId::new("x").rank(1), 3).unwrap().unwrap()).unwrap().unwrap();
     assert!(values.to_vec::<f32>().unwrap()[0].is_nan());
 }
 
@@ -207,7 +322,7 @@ fn any_box_of_any_sharding_reads_back() {
         });
         let shards: Vec<_> = shards.filter(|shard| !shard.0.is_empty()).collect();
         let state = shards.iter().fold(State::new(), |state, (elements, corner, shape)| {
-            state.put("w", TensorView::new(shape, elements).unwrap()).shard_of(&whole, corner)
+            state.put_shard("w", TensorView::new(shape, elements).unwrap(), Place::within(&whole).at(corner))
         });
         run.commit(1, state).unwrap();
 
@@ -226,7 +341,9 @@ fn shards_that_leave_a_gap_or_overlap_are_refused() {
     let (_folder, path) = place();
     let run = Run::open(path).unwrap();
     for (second, whole) in [(2, 5), (1, 4), (3, 4)] {
-        let shard = |state: State<'static>, at| state.put("w", TensorView::vector(&[1u8, 2])).shard_of(&[whole], &[at]);
+        let shard = |state: State<'static>, at| {
+            state.put_shard("w", TensorView::vector(&[1u8, 2]), Place::within(&[whole]).at(&[at]))
+        };
         let error = run.commit(1, shard(shard(State::new(), 0), second)).unwrap_err();
         assert!(error.to_string().contains("sharded tensor w: its shards leave a gap or overlap"), "{error}");
     }

@@ -110,7 +110,7 @@ mod counted {
         for step in 1..=10_000 {
             run.commit(step, state(step, &weights(step))).unwrap();
             if step % 100 == 0 {
-                let now = (disk(&path), run.load(step).unwrap().info().host_memory);
+                let now = (disk(&path), run.load(step).unwrap().info().host_memory_bytes);
                 let early = *early.get_or_insert(now);
                 assert!(now.0 <= 2 * early.0 && now.1 <= 2 * early.1, "{early:?} became {now:?} at step {step}");
             }

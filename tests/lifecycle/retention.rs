@@ -82,7 +82,9 @@ fn a_name_that_never_matches_warns_once() {
         train(&run, 1..=steps);
         run.close().unwrap();
         let warnings = run.take_warnings();
-        assert!(matches!(&warnings[..], [Warning::NoBest { name, logged }] if name == "los" && logged == &["loss"]));
+        assert!(
+            matches!(&warnings[..], [Warning::NoBest { name, logged, .. }] if name == "los" && logged == &["loss"])
+        );
     }
 }
 

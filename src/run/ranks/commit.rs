@@ -7,16 +7,16 @@
 use std::collections::{HashMap, HashSet};
 
 use super::layout::{Layout, Manifest};
-use crate::Result;
 use crate::run::Core;
 use crate::run::commit::Capture;
 use crate::session::{StateTensor, StateTensors};
 use crate::storage::records::{Blob, Hash};
-use crate::storage::{Batch, CHUNK_BYTES, Share, Source};
+use crate::storage::{Batch, Share, Source};
+use crate::{Error, Result};
 
 impl Core {
     pub(in crate::run) fn write_together(&self, capture: Capture, tensors: &[StateTensor<'_>]) -> Result<()> {
-        let (rank, doing) = (self.group().rank() as usize, format!("committing step {}", capture.step));
+        let (rank, doing) = (self.group().rank() as usize, committing(capture.step));
         let sources: Vec<(&dyn Source, usize)> = tensors.iter().map(StateTensor::with_width).collect();
         let blobs = self.store.hash_blobs(&sources);
         let manifest = blobs.clone().map(|blobs| Manifest::new(&capture.values, tensors, blobs));
@@ -35,11 +35,29 @@ impl Core {
             batch = self.store.write_assigned(&sources, blobs?, assigned, plan)?;
             if rank == 0 { Ok(Share::default()) } else { self.store.hand_over(std::mem::take(&mut batch)) }
         });
-        self.round(doing).agree(share, |shares| {
-            shares.into_iter().try_for_each(|share| self.store.take_over(share, &mut batch))?;
+        let record = |shares| {
+            self.take_over(shares, &mut batch)?;
             self.record_commit(capture, StateTensors::Written(layout.variables), layout.skeleton, batch)
-        })
+        };
+        // Dropping a batch unlinks its packs, which matters most when one rank has found the disk full.
+        self.round(doing).agree_or(share, record, |shares| drop(self.take_over(shares, &mut Batch::default())))
     }
+
+    /// Tells the other ranks, which would otherwise wait for this one, that it cannot commit. Returns `error`.
+    pub(in crate::run) fn refuse_commit(&self, step: u64, error: Error) -> Error {
+        let _ = self.round(committing(step)).agree(Err::<Manifest, _>(error.clone()), |_| Ok(()));
+        error
+    }
+
+    /// Goes on past a share that fails, so that `batch` answers for the packs of all the others.
+    fn take_over(&self, shares: Vec<Share>, batch: &mut Batch) -> Result<()> {
+        let outcomes: Vec<_> = shares.into_iter().map(|share| self.store.take_over(share, batch)).collect();
+        outcomes.into_iter().collect()
+    }
+}
+
+fn committing(step: u64) -> String {
+    format!("committing step {step}")
 }
 
 /// Gives each lacking chunk to the rank with the least to write, among those that have it.
@@ -47,7 +65,7 @@ fn deal(manifests: &[Manifest], lacking: HashSet<Hash>) -> Vec<Vec<Hash>> {
     let mut holders = HashMap::<Hash, Vec<usize>>::new();
     let mut in_order = Vec::new();
     for (rank, manifest) in manifests.iter().enumerate() {
-        for (key, len) in manifest.blobs().flat_map(chunks).filter(|(key, _)| lacking.contains(key)) {
+        for (&key, len) in manifest.blobs().flat_map(Blob::pieces).filter(|(key, _)| lacking.contains(*key)) {
             let ranks = holders.entry(key).or_default();
             in_order.extend(ranks.is_empty().then_some((key, len)));
             ranks.extend((ranks.last() != Some(&rank)).then_some(rank));
@@ -65,9 +83,4 @@ fn deal(manifests: &[Manifest], lacking: HashSet<Hash>) -> Vec<Vec<Hash>> {
     dealt
 }
 
-const TURN_BYTES: u64 = 16 << 20;
-
-fn chunks(blob: &Blob) -> impl Iterator<Item = (Hash, u64)> {
-    let lens = (0..blob.len).step_by(CHUNK_BYTES).map(|start| (blob.len - start).min(CHUNK_BYTES as u64));
-    blob.chunks.iter().copied().zip(lens)
-}
+const TURN_BYTES: usize = 16 << 20;

@@ -14,7 +14,7 @@ use crate::{Error, ErrorKind, Result};
 /// How the processes of a job reach each other, such as through MPI or `torch.distributed`.
 ///
 /// A run makes one call at a time, from any thread. Each call must fail once `timeout` has passed,
-/// preferably with an [`Error::Rank`] that names the rank which did not answer.
+/// preferably with an [`Error::lost_rank`] that names the rank which did not answer.
 pub trait Transport: Send + Sync {
     /// This process's rank, from 0.
     fn rank(&self) -> u32;
@@ -121,6 +121,16 @@ impl Round<'_> {
 
     /// Gives every rank what `decide` makes of all their reports on rank 0, or else errors of one kind.
     pub fn agree<Q: Stored, A: Stored>(self, own: Result<Q>, decide: impl FnOnce(Vec<Q>) -> Result<A>) -> Result<A> {
+        self.agree_or(own, decide, drop)
+    }
+
+    /// As [`Round::agree`]. If some ranks have failed, `give_up` gets the reports of the rest on rank 0.
+    pub fn agree_or<Q: Stored, A: Stored>(
+        self,
+        own: Result<Q>,
+        decide: impl FnOnce(Vec<Q>) -> Result<A>,
+        give_up: impl FnOnce(Vec<Q>),
+    ) -> Result<A> {
         let Some(Ranks { transport, timeout }) = &self.group.ranks else { return decide(vec![own?]) };
         if let Some(error) = &*self.group.broken.lock() {
             return Err(error.clone());
@@ -136,7 +146,7 @@ impl Round<'_> {
             Err(error) if rank != 0 => return Err(self.break_off(error)),
             Err(error) => Err(Failure::new(0, &error, true)),
             Ok(_) if rank != 0 => Ok(Vec::new()),
-            Ok(messages) => self.reports(&messages).and_then(|reports| {
+            Ok(messages) => self.reports(&messages, give_up).and_then(|reports| {
                 let answer = decide(reports).map(|answer| codec::encode(&answer).to_vec());
                 answer.map_err(|error| Failure::new(0, local.insert(error), false))
             }),
@@ -157,9 +167,14 @@ impl Round<'_> {
         })
     }
 
-    fn reports<Q: Stored>(&self, messages: &[Vec<u8>]) -> Result<Vec<Q>, Failure> {
+    fn reports<Q: Stored>(&self, messages: &[Vec<u8>], give_up: impl FnOnce(Vec<Q>)) -> Result<Vec<Q>, Failure> {
+        if messages.len() != self.group.size() as usize {
+            let detail = format!("the transport gathered {} messages from {} ranks", messages.len(), self.group.size());
+            return Err(Failure::new(0, &Error::Invalid(detail), true));
+        }
         let reports: Vec<Report> = (0..).zip(messages).map(|(rank, it)| decode(it, rank)).collect::<Result<_, _>>()?;
-        for (rank, report) in (0..).zip(&reports) {
+        let (mut answers, mut failures) = (Vec::new(), Vec::new());
+        for (rank, report) in (0..).zip(reports) {
             let received = self.history.map_or(Ok(()), |history| history.receive_relayed(rank, report.relayed));
             if report.doing != self.doing {
                 let detail = format!(
@@ -168,14 +183,18 @@ impl Round<'_> {
                 );
                 return Err(Failure::new(rank, &Error::Invalid(detail), true));
             }
-            received.map_err(|error| Failure::new(0, &error, false))?;
+            failures.extend(received.err().map(|error| Failure::new(0, &error, false)));
+            match report.outcome {
+                Ok(answer) => answers.push(decode(&answer, rank)?),
+                Err(failure) => failures.push(failure),
+            }
         }
         // Damage comes last, since a resume goes on after it.
-        let failures = reports.iter().filter_map(|report| report.outcome.as_ref().err());
-        if let Some(failure) = failures.min_by_key(|failure| failure.error().kind() == ErrorKind::Damage) {
-            return Err(failure.clone());
-        }
-        (0..).zip(reports).map(|(rank, report)| decode(&report.outcome?, rank)).collect()
+        let Some(failure) = failures.into_iter().min_by_key(|it| it.error().kind() == ErrorKind::Damage) else {
+            return Ok(answers);
+        };
+        give_up(answers);
+        Err(failure)
     }
 
     fn break_off(&self, error: Error) -> Error {

@@ -31,7 +31,7 @@ struct Moment(Nodes, Arc<Vec<Model>>, Database);
 
 fn open(disk: &Simulated) -> crate::Result<Run> {
     let dir = RunDir { root: disk.0.lock().nodes.base.join("run"), fs: Arc::new(disk.clone()) };
-    Options::new().inline_limit(64).retention(Retention::new().keep_last(KEEP_LAST as u64)).open_in(dir)
+    Options::new().inline_limit_bytes(64).retention(Retention::new().keep_last(KEEP_LAST as u64)).open_in(dir)
 }
 
 fn machine(nodes: Nodes, skipped: Option<Sync>, moments: Option<Vec<Nodes>>) -> Simulated {

@@ -1,0 +1,38 @@
+//! The thread that writes events out between commits.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
+
+use super::History;
+use crate::Result;
+use crate::error::IoContext;
+
+/// Half the promised second, which leaves the rest for the syncs. Another rank's events wait twice.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(crate) struct Flusher {
+    stop: Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Flusher {
+    pub fn start(history: &Arc<History>) -> Result<Self> {
+        let (stop, stopped) = bounded(0);
+        let own = history.clone();
+        let thread = std::thread::Builder::new().name("lastgood-flush".into()).spawn(move || {
+            while stopped.recv_timeout(FLUSH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                // What fails stays waiting, and the next commit or close reports the cause.
+                let _ = own.pass_relayed().and(own.flush());
+            }
+        });
+        Ok(Flusher { stop, thread: thread.doing("start a thread for", history.store.root())? })
+    }
+
+    pub fn stop(self) {
+        drop(self.stop);
+        let _ = self.thread.join();
+    }
+}

@@ -1,0 +1,134 @@
+//! The current attempt, and its scalars and events that are still in memory.
+
+use std::collections::HashMap;
+
+use super::scalar_log::{BLOCK_IDS, ScalarLog};
+use super::stream_log::StreamLog;
+use super::{Expected, Position, StreamKind, stream};
+use crate::Result;
+use crate::storage::tables::ATTEMPTS;
+use crate::storage::{Batch, Store, now_ms, records};
+
+pub(super) struct Log {
+    pub attempt: u32,
+    record: records::Attempt,
+    record_changed: bool,
+    /// Whether this handle began the attempt, and nothing has happened in it yet.
+    pub fresh: bool,
+    /// Whether this handle has trained, and so answers for the run's status.
+    pub trained: bool,
+    /// Where the last trainer crashed, until an attempt has noted it.
+    crashed_at: Option<u64>,
+    expected: Expected,
+    pub scalars: ScalarLog,
+    pub streams: HashMap<(StreamKind, u32), StreamLog>,
+    /// Finished blocks.
+    pub batch: Batch,
+    /// The highest step since the last drain.
+    pub step: Option<u64>,
+    /// Roughly how much has been added since the last flush that succeeded.
+    pub waiting_bytes: usize,
+}
+
+impl Log {
+    pub fn open(store: &Store) -> Result<Self> {
+        let last = store.read(|view| view.range(ATTEMPTS, ..).next_back().transpose())?;
+        let (attempt, record) =
+            last.map_or_else(|| (0, new_attempt(None, Vec::new())), |(id, record)| (id, record.owned()));
+        let mut streams = HashMap::new();
+        for &kind in StreamKind::ALL.iter().filter(|_| store.is_writer()) {
+            for lane in store.read(|view| stream::ranks(view, kind))? {
+                streams.insert(
+                    (kind, lane),
+                    StreamLog::new(kind, lane, store.read(|view| stream::tail(view, kind, lane))?),
+                );
+            }
+        }
+        Ok(Log {
+            attempt,
+            record,
+            record_changed: false,
+            fresh: false,
+            trained: false,
+            crashed_at: store.read(|view| Ok(view.summary().unfinished.then_some(view.summary().step)))?,
+            expected: Expected::default(),
+            scalars: ScalarLog::new(attempt, store.last_id(BLOCK_IDS)?),
+            streams,
+            batch: Batch::default(),
+            step: None,
+            waiting_bytes: 0,
+        })
+    }
+
+    /// The id and the record of an attempt that would start now.
+    pub fn next_attempt(
+        &self,
+        resumed_from: Option<u64>,
+        config: Option<Vec<records::Node>>,
+    ) -> (u32, records::Attempt) {
+        // A resume straight after opening takes over the attempt that the opening began.
+        let reuse = self.fresh && self.record.resumed_from.is_none();
+        let id = self.attempt + u32::from(!reuse);
+        // The first attempt has nothing to resume from.
+        let new = new_attempt(resumed_from.filter(|_| id > 1), config.unwrap_or_else(|| self.record.config.clone()));
+        let after_crash_at = if reuse { self.record.after_crash_at } else { self.crashed_at };
+        (id, records::Attempt { after_crash_at, ..new })
+    }
+
+    /// Notes that the attempt was written. Only a resume has values that are `expected`.
+    pub fn start_attempt(&mut self, id: u32, record: records::Attempt, expected: Option<Expected>) {
+        self.scalars.start_attempt(id, &mut self.batch);
+        // So that `gc` and `fork` can drop an abandoned attempt's blocks whole.
+        self.streams.values_mut().for_each(|stream| stream.finish_block(&mut self.batch));
+        (self.attempt, self.record, self.record_changed, self.fresh) = (id, record, false, true);
+        self.crashed_at = None;
+        self.trained |= expected.is_some();
+        self.expected = expected.unwrap_or_default();
+    }
+
+    /// Moves everything that it holds into `batch`.
+    pub fn drain(&mut self, batch: &mut Batch) {
+        batch.extend(std::mem::take(&mut self.batch));
+        self.scalars.drain(batch);
+        self.streams.values_mut().for_each(|stream| stream.drain(batch));
+        if std::mem::take(&mut self.record_changed) {
+            batch.put(ATTEMPTS, &self.attempt, &self.record);
+        }
+        if let Some(step) = self.step.take() {
+            batch.summarise(move |summary| (summary.step, summary.unfinished) = (summary.step.max(step), true));
+        }
+    }
+
+    pub fn stream(&mut self, kind: StreamKind, lane: u32) -> (&mut StreamLog, &mut Batch) {
+        let stream =
+            self.streams.entry((kind, lane)).or_insert_with(|| StreamLog::new(kind, lane, Position::default()));
+        (stream, &mut self.batch)
+    }
+
+    /// Returns the attempt's first difference when this is it.
+    pub fn compare(&mut self, rank: u32, name: &str, step: u64, value: f64) -> Option<records::Difference> {
+        let before = self.expected.take(rank, name, step)?;
+        self.record_changed = true;
+        if before.to_bits() == value.to_bits() {
+            self.record.repeated += 1;
+            return None;
+        }
+        self.expected = Expected::default();
+        let (before, now) = (before.to_bits(), value.to_bits());
+        self.record.difference = Some(records::Difference { step, rank, name: name.into(), before, now });
+        self.record.difference.clone()
+    }
+}
+
+/// The record of an attempt that starts now.
+pub(crate) fn new_attempt(resumed_from: Option<u64>, config: Vec<records::Node>) -> records::Attempt {
+    records::Attempt {
+        resumed_from,
+        forked_from: None,
+        after_crash_at: None,
+        started_ms: now_ms(),
+        config,
+        repeated: 0,
+        difference: None,
+    }
+}
