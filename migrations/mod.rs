@@ -1,25 +1,26 @@
 //! One numbered step for each format version, and the runner that every open goes through.
 //!
 //! A step must be safe to run again, since a kill can end it at any point. `FORMAT` is replaced
-//! only after the step has finished.
+//! only after the step has finished. `docs/contributing.md` tells how to add one.
 
+#[cfg(test)]
+mod fixtures;
 #[cfg(test)]
 mod tests;
 mod v1_create;
 
-use crate::storage::check_process;
 use crate::storage::format::Format;
-use crate::storage::{RunDir, WriterLock, codec, random_id};
+use crate::storage::{RunDir, WriterLock, check_process, codec, random_id, records};
 use crate::{Error, Result};
 
 /// It is given the run's folder and id.
 type Step = fn(&RunDir, u64) -> Result<()>;
 
 /// Step `n` takes a run from format `n` to format `n + 1`; format 0 is an empty folder.
-pub(crate) const STEPS: [Step; 1] = [v1_create::apply];
+pub(crate) const STEPS: [Step; FORMAT_VERSION as usize] = [v1_create::apply];
 
 /// The format that this build writes.
-pub const FORMAT_VERSION: u32 = STEPS.len() as u32;
+pub const FORMAT_VERSION: u32 = records::FORMAT;
 
 /// Locks the folder and brings it to the current format, creating a run if there is none.
 /// Returns the lock and the run's id.

@@ -7,9 +7,9 @@ use std::{fs, io};
 
 use super::{Step, migrate, v1_create};
 use crate::error::IoContext;
-use crate::storage::RunDir;
 use crate::storage::fs::{Disk, File, FileSystem, Open};
-use crate::{Error, Result, Run};
+use crate::storage::{RunDir, codec, journal, records};
+use crate::{Error, FORMAT_VERSION, Result, Run};
 
 const STEPS: [Step; 3] = [v1_create::apply, |dir, _| put(dir, "two"), |dir, _| put(dir, "three")];
 
@@ -88,6 +88,22 @@ fn a_dry_run_changes_nothing_and_a_live_run_is_not_migrated() {
 
     assert_eq!((migrate(&dir, &STEPS, false).unwrap(), done(&dir)), (1, 2));
     assert!(matches!(Run::open(&dir.root), Err(Error::NewerFormat { found: 3, .. })));
+}
+
+/// A kill can leave a migrated journal beside the old `FORMAT`, which an older build must not take for damage.
+#[test]
+fn a_newer_journal_is_refused_whatever_the_format_file_says() {
+    let (_folder, dir) = format_1();
+    let (header, path) = (journal::header(&dir).unwrap(), dir.path(RunDir::JOURNAL));
+    let (newer, _) = codec::frame(&records::JournalHeader { format: FORMAT_VERSION + 1, ..header });
+    let bytes = [&newer[..], &fs::read(&path).unwrap()[newer.len()..]].concat();
+    fs::write(&path, &bytes).unwrap();
+    let errors = [Run::open(&dir.root).err(), Run::open_readonly(&dir.root).err(), Run::repair(&dir.root).err()];
+    assert!(errors.iter().all(|error| matches!(error, Some(Error::NewerFormat { .. }))), "{errors:?}");
+
+    fs::remove_file(dir.path(RunDir::FORMAT)).unwrap();
+    assert!(Run::open(&dir.root).is_err() && Run::repair(&dir.root).is_err());
+    assert!(fs::read(&path).unwrap() == bytes);
 }
 
 #[test]

@@ -21,8 +21,8 @@ from lastgood.torch import Loader
 FIXTURES = Path(__file__).parents[2] / "tests" / "fixtures"
 CONFIG = {"lr": 0.5, "layers": [1, 2], "huge": 2**70, "name": "tied"}
 BIT_GENERATORS = np.random.MT19937, np.random.PCG64, np.random.PCG64DXSM, np.random.Philox, np.random.SFC64
-DRAWS = []
-BATCHES = []
+DRAWS = [134, 845, 37, 557, 127, 47, 538, 72]
+BATCHES = [[[4, 2, 1], [494, 475, 541]], [[0], [866]], [[3, 0, 6], [936, 845, 516]]]
 
 Point = namedtuple("Point", "x y")
 Stage = enum.Enum("Stage", {"WARMUP": 1, "DECAY": 2})

@@ -12,10 +12,12 @@ use crate::{Error, ErrorKind, Result};
 /// How many chunks are looked up at once. Inline ones bring their bytes along.
 const LOOKUP_CHUNKS: usize = 16;
 
-/// Each chunk's hash and length.
-fn pieces(blob: &Blob) -> impl Iterator<Item = (&Hash, usize)> {
-    let lengths = (0..blob.len).step_by(CHUNK_BYTES).map(|start| CHUNK_BYTES.min((blob.len - start) as usize));
-    blob.chunks.iter().zip(lengths)
+impl Blob {
+    /// Each chunk's hash and length.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = (&Hash, usize)> {
+        let lengths = (0..self.len).step_by(CHUNK_BYTES).map(|start| CHUNK_BYTES.min((self.len - start) as usize));
+        self.chunks.iter().zip(lengths)
+    }
 }
 
 impl Store {
@@ -50,7 +52,7 @@ impl Store {
         self.check_shape(blob)?;
         let mut reader = PackReader::new(self.dir());
         let mut skip = offset as usize % CHUNK_BYTES;
-        for (hash, len) in pieces(blob).skip(offset as usize / CHUNK_BYTES) {
+        for (hash, len) in blob.pieces().skip(offset as usize / CHUNK_BYTES) {
             let Some(part) = out.split_off_mut(..out.len().min(len - skip)).filter(|part| !part.is_empty()) else {
                 break;
             };
@@ -84,7 +86,8 @@ impl Store {
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Vec<(Hash, Error)>> {
         let mut seen = HashSet::new();
-        let mut chunks: Vec<_> = blobs.into_iter().flat_map(pieces).filter(|(hash, _)| seen.insert(*hash)).collect();
+        let mut chunks: Vec<_> =
+            blobs.into_iter().flat_map(Blob::pieces).filter(|(hash, _)| seen.insert(*hash)).collect();
         if !again {
             let trusted = self.shared.trusted.lock();
             chunks.retain(|(hash, _)| !trusted.contains(*hash));

@@ -33,6 +33,29 @@ impl<T> Stored for T where
 {
 }
 
+/// Converts both ways between an enum and its stored twin by the variants' names, so that their order is free.
+macro_rules! stored_twin {
+    ($own:ident: $($variant:ident $({ $($field:ident),* })?),*) => {
+        impl From<$own> for $crate::storage::records::$own {
+            fn from(own: $own) -> Self {
+                match own {
+                    $($own::$variant $({ $($field),* })? => Self::$variant $({ $($field),* })?),*
+                }
+            }
+        }
+
+        impl From<$crate::storage::records::$own> for $own {
+            fn from(stored: $crate::storage::records::$own) -> Self {
+                use $crate::storage::records::$own as Twin;
+                match stored {
+                    $(Twin::$variant $({ $($field),* })? => Self::$variant $({ $($field),* })?),*
+                }
+            }
+        }
+    };
+}
+pub(crate) use stored_twin;
+
 pub(crate) fn hash(bytes: &[u8]) -> Hash {
     XxHash3_128::oneshot(bytes).to_le_bytes()
 }

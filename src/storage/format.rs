@@ -42,6 +42,11 @@ impl Format {
         }
     }
 
+    /// What the journal's header says the file should hold.
+    pub fn of_journal(dir: &RunDir) -> Option<Format> {
+        journal::header(dir).map(|header| Format { version: header.format, run: header.run })
+    }
+
     pub fn write(&self, dir: &RunDir) -> Result<()> {
         let text = format!("lastgood format {}\nrun {:016x}\n", self.version, self.run);
         dir.replace(RunDir::FORMAT, |file, path| file.write_at(text.as_bytes(), 0).doing("write", path))?;
@@ -60,12 +65,7 @@ fn check_vacant(dir: &RunDir) -> Result<()> {
     names.retain(|name| !HARMLESS.contains(&name.as_str()));
     let has = |wanted: &str| names.iter().any(|name| name == wanted);
     // A creation writes `FORMAT` before any entry or pack, so starting afresh here would destroy a run.
-    let has_packs = || {
-        dir.fs
-            .list(&dir.path(RunDir::PACKS))
-            .is_ok_and(|names| names.iter().any(|name| RunDir::pack_id(name).is_some()))
-    };
-    if !has(RunDir::FORMAT) && (journal::has_entries(dir) || (has(RunDir::LOCK) && has_packs())) {
+    if !has(RunDir::FORMAT) && (journal::has_entries(dir) || (has(RunDir::LOCK) && !dir.pack_ids().is_empty())) {
         return Err(Error::damaged(dir.path(RunDir::FORMAT), "it is missing"));
     }
     let half_created = has(RunDir::LOCK) && names.iter().all(|name| OURS.contains(&name.trim_end_matches(".new")));

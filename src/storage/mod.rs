@@ -14,10 +14,13 @@ mod dir;
 mod fault_tests;
 pub(crate) mod format;
 pub(crate) mod fs;
+#[cfg(test)]
+pub(crate) mod golden;
 mod index;
 pub(crate) mod journal;
 pub(crate) mod keys;
 mod lock;
+mod pack_copy;
 pub(crate) mod packs;
 mod planes;
 mod process;

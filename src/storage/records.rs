@@ -1,4 +1,5 @@
-//! Every type that format 1 stores. A change here changes the format: see `docs/format.md`.
+//! Every type that format 1 stores. Changing a type, or the order of its fields or variants, makes a
+//! new format: see `docs/contributing.md`.
 //!
 //! This file depends on nothing else in the crate, and no type in it aligns to more than 8 bytes,
 //! which is what sled's values offer.
@@ -11,14 +12,19 @@ macro_rules! stored {
     };
 }
 
+/// The format that these types make up.
+pub const FORMAT: u32 = 1;
+
 /// XXH3-128, little-endian.
 pub type Hash = [u8; 16];
 
 // The journal.
 stored! {
-    /// Opens a journal file.
+    /// Opens a journal file. Its layout is the same in every format.
     pub struct JournalHeader {
         pub magic: [u8; 8],
+        /// The format of the entries. It is ahead of the `FORMAT` file if a migration was cut off between the two.
+        pub format: u32,
         pub run: u64,
         /// Random; it differs for each file that has ever been the run's journal.
         pub generation: u64,
@@ -195,7 +201,7 @@ stored! {
         pub snapshot: Option<u64>,
     }
 
-    /// A memory counter. `kind` is 0 for a device and 1 for a group.
+    /// A memory counter. `kind` is 0 for a device, and 1 for a group: the host's (id 0) or the devices' (id 1).
     pub struct Counter {
         pub kind: u8,
         pub id: u32,
@@ -392,7 +398,7 @@ stored! {
         Value(Vec<Node>),
         Command(Command),
         Reply { to: u64, outcome: Result<Option<u64>, String> },
-        Metadata { phase: u8, node: Option<String>, backend: String, recheck: bool, pid: u32, protocol: u32 },
+        Metadata { phase: Phase, node: Option<String>, backend: String, recheck: bool, pid: u32, protocol: u32 },
         /// Each node is a name, a type and its inputs.
         Graph { name: String, nodes: Vec<(String, String, Vec<String>)> },
         Tensors(Vec<Recorded>),
@@ -417,11 +423,28 @@ stored! {
         Reset(u64),
     }
 
-    /// A watchpoint, with its condition as text. On a hit it warns (0), stops (1) or pauses (2).
+    /// The debugger's state.
+    pub enum Phase {
+        Pending,
+        ReceiveGraph,
+        Waiting,
+        Sending,
+        Running,
+        Mismatch,
+    }
+
+    /// A watchpoint. Its condition is a text like `name:a=1.0,b=2.0`, with every default filled in.
     pub struct Watchpoint {
         pub condition: String,
         pub nodes: Vec<String>,
-        pub on_hit: u8,
+        pub on_hit: OnHit,
+    }
+
+    /// What a live trainer does on a hit.
+    pub enum OnHit {
+        Warn,
+        Stop,
+        Pause,
     }
 
     /// A recorded tensor.
@@ -441,11 +464,17 @@ stored! {
         pub measured: Vec<Measured>,
     }
 
-    /// An update ratio (0), a count of changed elements (1) or a percentage within bounds (2), or an error code.
+    /// What a live watchpoint measured on a tensor's values, or an error code.
     pub struct Measured {
-        pub kind: u8,
-        pub parameters: [f64; 2],
+        pub measure: Measure,
         pub outcome: Result<f64, u8>,
+    }
+
+    /// What takes a tensor's values, and not only its statistics, to work out.
+    pub enum Measure {
+        UpdateRatio,
+        Changed { rtol: f64, atol: f64 },
+        PercentWithin { start: f64, end: f64 },
     }
 }
 
@@ -456,7 +485,7 @@ stored! {
         Universe {
             /// Parents before their children.
             resources: Vec<Resource>,
-            /// By level, in parts per million.
+            /// For each [`Level`] in order, in parts per million.
             thresholds: [u32; 5],
             /// The resource of each rank.
             ranks: Vec<String>,
@@ -471,12 +500,21 @@ stored! {
         Importer(String),
     }
 
-    /// A resource. Levels count from 0 for a core to 4 for a cluster.
+    /// A resource.
     pub struct Resource {
         pub name: String,
-        pub level: u8,
+        pub level: Level,
         pub locality: String,
         pub parent: Option<String>,
+    }
+
+    /// The size of a resource.
+    pub enum Level {
+        Core,
+        Socket,
+        Computer,
+        Rack,
+        Cluster,
     }
 
     /// A demand or a wish for one of some resources.

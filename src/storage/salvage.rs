@@ -112,8 +112,7 @@ impl Salvage {
         // The next writer would take the packs that lost entries named for debris.
         let (known, mut batch) = (self.read(|view| view.all(PACKS))?, Batch::default());
         let known: BTreeSet<u64> = known.into_iter().map(|(id, _)| id).collect();
-        let names = dir.fs.list(&dir.path(RunDir::PACKS)).unwrap_or_default();
-        for id in names.iter().filter_map(|name| RunDir::pack_id(name)).filter(|id| !known.contains(id)) {
+        for id in dir.pack_ids().into_iter().filter(|id| !known.contains(id)) {
             let len = dir.fs.open(&dir.pack(id), Open::Read).and_then(|file| file.len()).unwrap_or(0);
             batch.put(PACKS, &id, &Pack { len, content: PackContent::Salvaged });
         }

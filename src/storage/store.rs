@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{OnceLock, Weak};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use super::check_process;
 use super::index::Index;
@@ -43,14 +43,7 @@ impl Store {
         for name in [RunDir::PACKS, RunDir::INBOX] {
             dir.create_dirs(&dir.path(name))?;
         }
-        let shared = Shared {
-            dir,
-            run,
-            placing,
-            index: RwLock::new(Some(index)),
-            trusted: Mutex::default(),
-            pins: Mutex::default(),
-        };
+        let shared = Shared::new(dir, run, placing, index);
         let writer = Writer::new(&shared, lock, recovered);
         let settled = writer.is_settled();
         let store = Store {
@@ -72,8 +65,8 @@ impl Store {
     }
 
     pub fn open_follower(dir: RunDir, run: u64, rank: u32, placing: Placing) -> Result<Self> {
-        let index = RwLock::new(Some(Index::private(&dir, run)?));
-        let shared = Shared { dir, run, placing, index, trusted: Mutex::default(), pins: Mutex::default() };
+        let index = Index::private(&dir, run)?;
+        let shared = Shared::new(dir, run, placing, index);
         Ok(Store { shared, writer: None, buffered: OnceLock::new(), turns: Turns::default(), rank })
     }
 
@@ -239,9 +232,7 @@ impl Store {
     fn remove_debris(&self) -> Result<()> {
         let dir = self.dir();
         let known: HashSet<u64> = self.read(|view| view.range(PACKS, ..).map(|row| Ok(row?.0)).collect())?;
-        let names = dir.fs.list(&dir.path(RunDir::PACKS)).unwrap_or_default();
-        let packs = names.iter().filter_map(|name| RunDir::pack_id(name)).filter(|id| !known.contains(id));
-        packs.for_each(|id| dir.discard_pack(id));
+        dir.pack_ids().into_iter().filter(|id| !known.contains(id)).for_each(|id| dir.discard_pack(id));
         let _ = dir.fs.remove(&dir.draft(RunDir::JOURNAL));
         Ok(())
     }

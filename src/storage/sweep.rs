@@ -20,8 +20,8 @@ pub(crate) struct Sweep {
     packs: Vec<u64>,
     /// Packs that are more than half dead.
     sparse: HashSet<u64>,
-    /// The bytes of packs that it would free.
-    pub bytes: u64,
+    /// The dead bytes of each pack that goes or is compacted.
+    dead: Vec<(u64, u64)>,
 }
 
 impl Sweep {
@@ -56,9 +56,14 @@ impl Sweep {
             } else {
                 continue;
             }
-            sweep.bytes += pack.len - live;
+            sweep.dead.push((id, pack.len - live));
         }
         Ok(sweep)
+    }
+
+    /// The bytes that it would free. Of a pack in another folder only the link goes, since a fork may share the file.
+    pub fn freed_bytes(&self, dir: &super::RunDir) -> u64 {
+        self.dead.iter().filter(|(id, _)| dir.pack_target(*id) == dir.pack(*id)).map(|(_, bytes)| bytes).sum()
     }
 }
 

@@ -57,6 +57,12 @@ pub(crate) const SCALARS: Table<(String, u32, u32, u64), ScalarBlock> = table(10
 pub(crate) const TOPOLOGY: Table<(u8, String, u32), Placement> = table(19);
 
 /// A stream's blocks, by rank, epoch and first sequence number.
-pub(crate) const fn stream(index: u8) -> Table<(u32, u64, u64), EventBlock> {
-    table(11 + index)
-}
+pub(crate) type StreamTable = Table<(u32, u64, u64), EventBlock>;
+pub(crate) const COMMAND_STREAM: StreamTable = table(11);
+pub(crate) const DATA_STREAM: StreamTable = table(12);
+pub(crate) const METADATA_STREAM: StreamTable = table(13);
+pub(crate) const GRAPH_STREAM: StreamTable = table(14);
+pub(crate) const TENSOR_STREAM: StreamTable = table(15);
+pub(crate) const WATCHPOINT_STREAM: StreamTable = table(16);
+pub(crate) const HIT_STREAM: StreamTable = table(17);
+pub(crate) const DEVICE_STREAM: StreamTable = table(18);

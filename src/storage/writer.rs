@@ -40,6 +40,12 @@ pub(super) struct Shared {
     pub pins: Mutex<Pins>,
 }
 
+impl Shared {
+    pub fn new(dir: RunDir, run: u64, placing: Placing, index: Index) -> Self {
+        Shared { dir, run, placing, index: RwLock::new(Some(index)), trusted: Mutex::default(), pins: Mutex::default() }
+    }
+}
+
 pub(super) struct Writer {
     journal: Appender,
     /// The size of the journal's opening image.

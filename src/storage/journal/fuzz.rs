@@ -37,7 +37,12 @@ fn no_journal_gives_an_entry_that_was_not_written() {
             let entries = std::iter::from_fn(|| reader.next().ok().flatten());
             entries.enumerate().for_each(|(index, entry)| assert_eq!(entry.bytes(), written[index].bytes()));
         }
-        for found in Remains::read(&dir).unwrap().unwrap().entries() {
+        let remains = match Remains::read(&dir) {
+            // A forged header can name any format.
+            Err(crate::Error::NewerFormat { .. }) => return,
+            other => other.unwrap().unwrap(),
+        };
+        for found in remains.entries() {
             let (_, found) = found.unwrap();
             assert!(written.iter().any(|entry| entry.bytes() == found.bytes()));
         }

@@ -13,7 +13,7 @@ mod read;
 mod salvage;
 mod write;
 
-pub(crate) use read::{Reader, has_entries, run_id, summary};
+pub(crate) use read::{Reader, has_entries, header, summary};
 pub(crate) use salvage::Remains;
 pub(crate) use write::{Appender, write_generation};
 

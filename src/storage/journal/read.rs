@@ -9,7 +9,7 @@ use super::{ENTRY_HEADER, FILE_HEADER, MAGIC, SEAL, SEAL_MAGIC, advance, origin,
 use crate::error::IoContext;
 use crate::storage::codec::{self, Record, Stored, checksum, frame_len, unframe};
 use crate::storage::fs::{File, Open};
-use crate::storage::records::{Entry, EntryHeader, Head, JournalHeader, Seal, Summary};
+use crate::storage::records::{Entry, EntryHeader, FORMAT, Head, JournalHeader, Seal, Summary};
 use crate::storage::{RunDir, witness};
 use crate::{Error, Result};
 
@@ -57,8 +57,11 @@ impl Reader {
             file.read_at(&mut bytes, 0).doing("read", &path)?;
         }
         let found = unframe::<JournalHeader>(&bytes).map(|(header, _)| header).filter(|header| header.magic == MAGIC);
-        let header =
-            found.clone().unwrap_or(JournalHeader { magic: MAGIC, run: 0, generation: 0, start: 0, image_end: 0 });
+        let blank = JournalHeader { magic: MAGIC, format: FORMAT, run: 0, generation: 0, start: 0, image_end: 0 };
+        let header = found.clone().unwrap_or(blank);
+        if header.format > FORMAT {
+            return Err(Error::NewerFormat { path: dir.root.clone(), found: header.format, supported: FORMAT });
+        }
         Ok((Reader { file, path, len, head: origin(&header), header, bad_seal: false }, found))
     }
 
@@ -189,12 +192,15 @@ pub(crate) fn summary(dir: &RunDir, run: u64) -> Result<Summary> {
 
 /// Whether the folder has a journal, of any run, that something was written to.
 pub(crate) fn has_entries(dir: &RunDir) -> bool {
-    Reader::open_unchecked(dir).is_ok_and(|(reader, header)| {
-        reader.len > FILE_HEADER && (header.is_some() || reader.seals_from(0).any(|seal| seal.is_ok()))
-    })
+    match Reader::open_unchecked(dir) {
+        Ok((reader, header)) => {
+            reader.len > FILE_HEADER && (header.is_some() || reader.seals_from(0).any(|seal| seal.is_ok()))
+        }
+        Err(error) => matches!(error, Error::NewerFormat { .. }),
+    }
 }
 
-/// The run that the journal's header names, if that is whole.
-pub(crate) fn run_id(dir: &RunDir) -> Option<u64> {
-    Reader::open_any(dir).ok().map(|reader| reader.header.run)
+/// The journal's header, if that is whole.
+pub(crate) fn header(dir: &RunDir) -> Option<JournalHeader> {
+    Reader::open_any(dir).ok().map(|reader| reader.header)
 }

@@ -6,7 +6,7 @@ use super::{ENTRY_HEADER, MAGIC, Reader, SEAL, advance, origin, seal_of};
 use crate::error::IoContext;
 use crate::storage::codec::{Record, checksum, frame, owned};
 use crate::storage::fs::{File, Open};
-use crate::storage::records::{Entry, EntryHeader, Head, JournalHeader};
+use crate::storage::records::{Entry, EntryHeader, FORMAT, Head, JournalHeader};
 use crate::storage::{RunDir, random_id};
 use crate::{Error, Result};
 
@@ -90,7 +90,8 @@ pub(crate) fn write_generation(
     image: impl FnOnce(&mut dyn FnMut(Record<Entry>) -> Result<()>) -> Result<()>,
 ) -> Result<Head> {
     dir.replace(RunDir::JOURNAL, |file, path| {
-        let mut header = JournalHeader { magic: MAGIC, run, generation: random_id(), start, image_end: start };
+        let mut header =
+            JournalHeader { magic: MAGIC, format: FORMAT, run, generation: random_id(), start, image_end: start };
         let mut head = origin(&header);
         image(&mut |entry| {
             head = write_entry(file, &head, &entry).doing("write", path)?;
