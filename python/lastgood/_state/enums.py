@@ -22,7 +22,7 @@ def find_class(module: str, name: str) -> type[enum.Enum] | None:
 
 
 def find_member(kind: type[enum.Enum], name: str | None, plain: Node) -> enum.Enum | None:
-    if name in kind.__members__:
+    if name is not None and name in kind.__members__:
         return kind.__members__[name]
     if not issubclass(kind, enum.Flag) or type(plain) is not int:
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import enum
 from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping
@@ -162,8 +162,10 @@ class Plan:
                 return self._decoder.container(node, self._weights(live, nodes, path))
             values = {key: self._loose(live.get(key), child, (*path, key)) for key, child in nodes.items()}
             if kinds.is_custom_mapping(live) and tag_of(node) == "mapping":
-                _replace_items(like := copy.copy(live), values)
-                return like
+                # A class that needs arguments leaves a plain dict, with a warning.
+                with contextlib.suppress(TypeError):
+                    _replace_items(like := type(live)(), values)
+                    return like
             return self._decoder.container(node, values)
         if isinstance(live, _SEQUENCES) and isinstance(nodes, list) and len(live) == len(nodes):
             items = [self._loose(item, nodes[index], (*path, index)) for index, item in enumerate(live)]
