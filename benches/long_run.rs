@@ -25,7 +25,7 @@ fn train(path: &Path, commits: u64) -> Result<[f64; 2]> {
         let state = State::new().put("weights", TensorView::vector(&weights));
         run.commit(step, state.put("bias", TensorView::vector(&weights[..2000])))?;
     }
-    let memory = run.load(commits)?.info().host_memory;
+    let memory = run.load(commits)?.info().host_memory_bytes;
     run.close()?;
     Ok([disk(path), memory].map(|bytes| bytes as f64 / 1024.0))
 }

@@ -28,7 +28,7 @@ impl Counters {
 
     fn usage(&self, counter: &Bound<'_, PyAny>) -> PyResult<(u64, u64, Option<u64>)> {
         let usage = self.0.usage(self::counter(counter)?);
-        Ok((usage.used, usage.peak, usage.limit))
+        Ok((usage.used_bytes, usage.peak_bytes, usage.limit_bytes))
     }
 }
 

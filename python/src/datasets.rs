@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use lastgood::exchange::{Column, FileFormat, Import, IndexBase};
+use lastgood::exchange::{Column, DatasetImport, IndexBase};
 use lastgood::pages::{self, Page, PageFormat};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes as Bytes;
 
-use crate::call::{blocking, hold, invalid, raise};
+use crate::call::{blocking, hold, raise};
 use crate::dataset::Dataset;
 use crate::run::Run;
 
@@ -41,7 +41,7 @@ impl Datasets {
         blocking(py, || self.run().dataset_names())
     }
 
-    fn open(&self, py: Python<'_>, name: &str, part: Option<(usize, usize)>) -> PyResult<Dataset> {
+    fn open(&self, py: Python<'_>, name: &str, part: Option<(u32, u32)>) -> PyResult<Dataset> {
         let opened = blocking(py, || match part {
             Some((rank, world_size)) => self.run().dataset_part(name, rank, world_size),
             None => self.run().dataset(name),
@@ -65,10 +65,10 @@ impl Datasets {
         one_based: Option<bool>,
         multilabel: bool,
     ) -> PyResult<Dataset> {
-        let format = format.map(file_format).transpose()?;
+        let format = format.map(crate::exchange::named).transpose()?;
         let base = one_based.map_or(IndexBase::Auto, |one| if one { IndexBase::One } else { IndexBase::Zero });
         blocking(py, || {
-            let mut import = Import::new().layout(layout.build()?).index_base(base).multilabel(multilabel);
+            let mut import = DatasetImport::new().layout(layout.build()?).index_base(base).multilabel(multilabel);
             if let Some(format) = format {
                 import = import.format(format);
             }
@@ -109,16 +109,6 @@ impl Datasets {
 impl Datasets {
     fn run(&self) -> &lastgood::Run {
         &self.0.get().0
-    }
-}
-
-fn file_format(name: &str) -> PyResult<FileFormat> {
-    match name {
-        "libsvm" => Ok(FileFormat::Libsvm),
-        "csv" => Ok(FileFormat::Csv),
-        "npz" => Ok(FileFormat::Npz),
-        "npy" => Ok(FileFormat::Npy),
-        _ => Err(invalid(format!("there is no format {name:?}; choose libsvm, csv, npz or npy"))),
     }
 }
 

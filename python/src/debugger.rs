@@ -1,6 +1,8 @@
 //! Recording tensors, watchpoints and replay.
 
-use lastgood::debugger::{Condition, Device, Graph, GraphNode, Hit, OnHit, Recording, TensorRecord, Watchpoint};
+use lastgood::debugger::{
+    Condition, Device, Graph, GraphNode, Hit, OnHit, Recording, TensorId, TensorRecord, Watchpoint,
+};
 use lastgood::tensor::Stats;
 use lastgood::{Error, Result, TensorView};
 use parking_lot::Mutex;
@@ -16,7 +18,7 @@ use crate::value::{from_node, to_node};
 pub struct Debugger(pub Py<Run>);
 
 type StatsRow = (u64, u64, u64, u64, u64, u64, u64, f64, f64, f64, f64);
-type HitRow = (u64, String, u32, u32, u64, Option<f64>, u8);
+type HitRow = (u64, String, u32, u32, u64, Option<f64>, u32);
 type RecordRow = (u64, String, String, Vec<usize>, StatsRow, u128, Option<Tensor>);
 type ReplayRow = (Vec<(HitRow, u64, u64, bool)>, Option<u64>, Option<u64>, Vec<String>);
 
@@ -120,7 +122,7 @@ impl Debugger {
     }
 
     fn unwatch(&self, py: Python<'_>, id: Option<u64>) -> PyResult<()> {
-        blocking(py, || self.run().unwatch(id))
+        blocking(py, || id.map_or_else(|| self.run().unwatch_all(), |id| self.run().unwatch(id)))
     }
 
     fn watchpoints(&self, py: Python<'_>) -> PyResult<Vec<(u64, String)>> {
@@ -158,13 +160,13 @@ impl Debugger {
     ) -> PyResult<RecordRow> {
         blocking(py, || {
             let recordings = self.0.get().timeline(attempt)?.recordings();
-            let latest = recordings.latest(name, slot, rank, step.unwrap_or(u64::MAX))?;
+            let latest = recordings.latest(TensorId::new(name).slot(slot).rank(rank), step.unwrap_or(u64::MAX))?;
             let Some(record) = latest.filter(|record| step.is_none_or(|step| step == record.step)) else {
-                let known = match step.or(recordings.steps()?.pop()) {
+                let known: Vec<String> = match step.or(recordings.steps()?.pop()) {
                     Some(step) => recordings.at(step)?.iter().map(|record| label(&record.name, record.slot)).collect(),
                     None => Vec::new(),
                 };
-                return Err(Error::Unknown { what: "recorded tensor", name: label(name, slot), known });
+                return Err(Error::unknown("recorded tensor", label(name, slot), known));
             };
             let values = recordings.values(&record)?.map(Tensor);
             let TensorRecord { step, op, dtype, shape, stats, hash, .. } = record;
@@ -207,7 +209,7 @@ fn label(name: &str, slot: u32) -> String {
 }
 
 fn hit_row(hit: Hit) -> HitRow {
-    (hit.step, hit.name, hit.slot, hit.rank, hit.watchpoint, hit.value, hit.error.0)
+    (hit.step, hit.name, hit.slot, hit.rank, hit.watchpoint, hit.value, hit.error.bits())
 }
 
 fn to_row(s: Stats) -> StatsRow {

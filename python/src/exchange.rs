@@ -2,17 +2,12 @@
 
 use std::path::PathBuf;
 
-use lastgood::exchange::{ScalarFormat, TensorExport, TensorFormat, TensorImport, export_scalars, import_scalars};
+use lastgood::exchange::{Format, ScalarExport, ScalarImport, TensorExport, TensorImport};
 use pyo3::prelude::*;
 
 use crate::call::{blocking, invalid};
 use crate::checkpoint::Checkpoint;
 use crate::run::Run;
-
-const TENSORS: [(&str, TensorFormat); 3] =
-    [("safetensors", TensorFormat::Safetensors), ("npy", TensorFormat::Npy), ("npz", TensorFormat::Npz)];
-const SCALARS: [(&str, ScalarFormat); 3] =
-    [("tensorboard", ScalarFormat::TensorBoard), ("csv", ScalarFormat::Csv), ("jsonl", ScalarFormat::JsonLines)];
 
 #[pyclass(frozen, module = "lastgood._native")]
 pub struct Exchange(Py<Run>);
@@ -27,8 +22,7 @@ impl Exchange {
     /// Only an import looks for a model in a folder.
     #[staticmethod]
     fn format_of(path: PathBuf, importing: bool) -> Option<&'static str> {
-        let tensors = TensorFormat::of(&path).filter(|_| importing || !path.is_dir());
-        name_of(&TENSORS, tensors).or_else(|| name_of(&SCALARS, ScalarFormat::of(&path)))
+        if importing { Format::of_source(path) } else { Format::of_target(path) }.map(Format::name)
     }
 
     fn import_tensors(
@@ -39,7 +33,7 @@ impl Exchange {
         step: u64,
         key: Option<&str>,
     ) -> PyResult<()> {
-        let format = named(&TENSORS, format)?;
+        let format = named(format)?;
         blocking(py, || {
             let import = key.into_iter().fold(TensorImport::new().format(format).step(step), TensorImport::key);
             self.0.get().0.import_tensors(path, &import).map(drop)
@@ -53,19 +47,19 @@ impl Exchange {
         path: PathBuf,
         format: &str,
         key: Option<&str>,
-        max_shard_bytes: Option<u64>,
+        max_shard_size: Option<u64>,
     ) -> PyResult<()> {
-        let format = named(&TENSORS, format)?;
+        let format = named(format)?;
         blocking(py, || {
             let export = key.into_iter().fold(TensorExport::new().format(format), TensorExport::key);
-            let export = max_shard_bytes.into_iter().fold(export, TensorExport::max_shard_bytes);
+            let export = max_shard_size.into_iter().fold(export, TensorExport::max_shard_size);
             checkpoint.0.export_tensors(path, &export).map(drop)
         })
     }
 
     fn import_scalars(&self, py: Python<'_>, path: PathBuf, format: &str) -> PyResult<()> {
-        let format = named(&SCALARS, format)?;
-        blocking(py, || import_scalars(&self.0.get().0, &path, format).map(drop))
+        let format = named(format)?;
+        blocking(py, || self.0.get().0.import_scalars(path, &ScalarImport::new().format(format)).map(drop))
     }
 
     fn export_scalars(
@@ -76,16 +70,17 @@ impl Exchange {
         names: Vec<String>,
         attempt: Option<u32>,
     ) -> PyResult<()> {
-        let format = named(&SCALARS, format)?;
-        blocking(py, || export_scalars(&self.0.get().timeline(attempt)?, &path, format, &names).map(drop))
+        let format = named(format)?;
+        blocking(py, || {
+            self.0
+                .get()
+                .timeline(attempt)?
+                .export_scalars(path, &ScalarExport::new().format(format).names(&names))
+                .map(drop)
+        })
     }
 }
 
-fn name_of<F: PartialEq>(formats: &[(&'static str, F)], format: Option<F>) -> Option<&'static str> {
-    formats.iter().find(|(_, known)| Some(known) == format.as_ref()).map(|(name, _)| *name)
-}
-
-fn named<F: Copy>(formats: &[(&str, F)], name: &str) -> PyResult<F> {
-    let found = formats.iter().find(|(known, _)| *known == name);
-    found.map(|(_, format)| *format).ok_or_else(|| invalid(format!("there is no format {name:?}")))
+pub fn named(format: &str) -> PyResult<Format> {
+    format.parse().map_err(|error: lastgood::Error| invalid(error.to_string()))
 }

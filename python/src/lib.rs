@@ -22,7 +22,7 @@ use pyo3::prelude::*;
 /// Runs the `lastgood` command, and returns its exit status.
 #[pyfunction]
 fn main(py: Python<'_>, relaunch: Vec<OsString>, args: Vec<OsString>) -> u8 {
-    py.detach(|| lastgood_cli::main_hosted(relaunch, args))
+    py.detach(|| lastgood_cli::main(Some(relaunch), args))
 }
 
 #[pymodule]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lastgood::{Error, ErrorKind, Result, Transport};
+use lastgood::{Error, Result, Transport};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -17,7 +17,7 @@ impl Ranks {
     }
 
     fn call(&self, method: &str, message: &[u8], timeout: Duration) -> Result<Vec<Vec<u8>>> {
-        let failure = |(rank, detail)| Error::Rank { rank, kind: ErrorKind::Unavailable, detail };
+        let failure = |(rank, detail): (u32, String)| Error::lost_rank(rank, detail);
         let outcome = Python::try_attach(|py| {
             let answer = self.3.call_method1(py, method, (PyBytes::new(py, message), timeout.as_secs_f64()));
             let messages = answer.and_then(|answer| answer.extract::<Vec<PyBackedBytes>>(py));

@@ -89,17 +89,22 @@ impl Run {
             values.iter().map(|(key, value)| Ok((from_node(key)?, from_node(value)?))).collect::<PyResult<Vec<_>>>()?;
         let dtypes = tensors.iter().map(|(_, name, ..)| dtype(name)).collect::<PyResult<Vec<_>>>()?;
         let outcome = blocking(py, || {
-            let mut state = State::new().device_memory(device_memory);
+            let mut state = State::new().device_memory_bytes(device_memory);
             for ((name, _, shape, data, place), dtype) in tensors.into_iter().zip(dtypes) {
-                state = match data {
-                    Data::InPlace(region) => state.put_source(name, dtype, &shape, region.bytes()),
-                    Data::Fetched(fetch, size) => {
-                        state.put_source(name, dtype, &shape, Fetched { fetch, size, raised: &raised })
+                let place = place.map(|(whole, offsets)| lastgood::session::Place::within(&whole).at(&offsets));
+                state = match (data, place) {
+                    (Data::InPlace(region), None) => state.put_source(name, dtype, &shape, region.bytes()),
+                    (Data::InPlace(region), Some(place)) => {
+                        state.put_shard_source(name, dtype, &shape, region.bytes(), place)
+                    }
+                    (Data::Fetched(fetch, size), place) => {
+                        let source = Fetched { fetch, size, raised: &raised };
+                        match place {
+                            Some(place) => state.put_shard_source(name, dtype, &shape, source, place),
+                            None => state.put_source(name, dtype, &shape, source),
+                        }
                     }
                 };
-                if let Some((whole, offsets)) = place {
-                    state = state.shard_of(&whole, &offsets);
-                }
             }
             let state = values.into_iter().fold(state, |state, (key, value)| state.set(key, value));
             match background {
@@ -243,7 +248,7 @@ pub struct Pending(PendingCommit);
 #[pymethods]
 impl Pending {
     fn done(&self) -> bool {
-        self.0.is_done()
+        self.0.done()
     }
 
     fn wait(&self, py: Python<'_>) -> PyResult<()> {

@@ -49,11 +49,11 @@ impl fmt::Display for Counter {
 #[non_exhaustive]
 pub struct Usage {
     /// What callers have reserved, and the store's own charges.
-    pub used: u64,
+    pub used_bytes: u64,
     /// The most that was ever used.
-    pub peak: u64,
+    pub peak_bytes: u64,
     /// `None` if unlimited.
-    pub limit: Option<u64>,
+    pub limit_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -72,7 +72,7 @@ impl Cell {
     }
 
     fn usage(&self) -> Usage {
-        Usage { used: self.used(), peak: self.peak, limit: (self.limit > 0).then_some(self.limit) }
+        Usage { used_bytes: self.used(), peak_bytes: self.peak, limit_bytes: (self.limit > 0).then_some(self.limit) }
     }
 }
 
@@ -153,7 +153,8 @@ fn both(device: u32, group: Group) -> [Counter; 2] {
 
 fn admit(cells: &Cells, counters: &[Counter], requested: u64) -> Result<()> {
     for &counter in counters {
-        let Usage { used, limit, .. } = cells.get(&counter).map(Cell::usage).unwrap_or_default();
+        let Usage { used_bytes: used, limit_bytes: limit, .. } =
+            cells.get(&counter).map(Cell::usage).unwrap_or_default();
         let total = used.saturating_add(requested);
         if total > i64::MAX as u64 {
             return Err(Error::Overflow { what: format!("adding {requested} bytes to the {used} of {counter}") });

@@ -34,14 +34,14 @@ fn a_state_larger_than_the_limit_is_committed_within_it() {
     limit(&run, 16 << 20);
     run.commit(1, State::new().put("w", floats(&weights))).unwrap();
     weights[0] = -1.0;
-    assert!(run.commit_async(2, State::new().put("w", floats(&weights))).unwrap().is_done());
-    assert!((1..=16 << 20).contains(&host(&run).peak));
-    assert_eq!(host(&run).used, 0);
+    assert!(run.commit_async(2, State::new().put("w", floats(&weights))).unwrap().done());
+    assert!((1..=16 << 20).contains(&host(&run).peak_bytes));
+    assert_eq!(host(&run).used_bytes, 0);
     assert!(run.load(2).unwrap().tensor("w").unwrap().to_vec::<f32>().unwrap() == weights);
 
     limit(&run, 0);
     run.commit_async(3, State::new().put("w", floats(&weights))).unwrap().wait().unwrap();
-    assert!(host(&run).peak >= 32 << 20, "the staged copy is charged");
+    assert!(host(&run).peak_bytes >= 32 << 20, "the staged copy is charged");
 }
 
 #[test]
@@ -54,8 +54,8 @@ fn the_page_writer_and_the_reader_work_within_a_few_pages() {
     limit(&run, 3 * 8192);
     let data = write(&run, "d", &numbered(20_000), &layout);
     assert_eq!(data.pages().map(|page| page.unwrap().view().rows()).sum::<usize>(), 20_000);
-    assert!((8192..=3 * 8192).contains(&host(&run).peak));
-    assert_eq!(host(&run).used, 0);
+    assert!((8192..=3 * 8192).contains(&host(&run).peak_bytes));
+    assert_eq!(host(&run).used_bytes, 0);
 
     limit(&run, 1000);
     refused!(data.pages().next().unwrap(), Error::Limit { .. });
@@ -74,5 +74,5 @@ fn a_cursors_own_prefetching_never_starves_it() {
             cursor.next_batch(500).unwrap_or_else(|error| panic!("limit {bytes}: {error}"));
         }
     }
-    assert_eq!(host(&run).used, 0);
+    assert_eq!(host(&run).used_bytes, 0);
 }

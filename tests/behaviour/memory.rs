@@ -21,8 +21,11 @@ fn a_limit_can_be_reached_but_not_passed() {
     counters.reserve(0, GROUP, 60).unwrap();
     counters.check(0, GROUP, 40).unwrap();
     counters.reserve(0, GROUP, 40).unwrap();
-    refused!(counters.reserve(0, GROUP, 1), Error::Limit { counter: Device(0), used: 100, requested: 1, limit: 100 });
-    assert_eq!(counters.usage(Device(0)).used, 100);
+    refused!(
+        counters.reserve(0, GROUP, 1),
+        Error::Limit { counter: Device(0), used: 100, requested: 1, limit: 100, .. }
+    );
+    assert_eq!(counters.usage(Device(0)).used_bytes, 100);
 }
 
 #[test]
@@ -33,7 +36,7 @@ fn a_refusal_by_the_group_leaves_the_device_alone() {
     counters.reserve(0, GROUP, 100).unwrap();
     refused!(counters.check(1, GROUP, 60), Error::Limit { counter: Counter::Group(GROUP), .. });
     refused!(counters.reserve(1, GROUP, 60), Error::Limit { counter: Counter::Group(GROUP), .. });
-    assert_eq!((counters.usage(Device(1)).used, counters.usage(GROUP).used), (0, 100));
+    assert_eq!((counters.usage(Device(1)).used_bytes, counters.usage(GROUP).used_bytes), (0, 100));
 }
 
 #[test]
@@ -52,17 +55,17 @@ fn usage_peak_and_limit_survive_but_the_stores_charges_do_not() {
     counters.reserve(0, GROUP, 10).unwrap();
     refused!(counters.release(0, GROUP, 11), Error::Underflow { .. });
     refused!(counters.release(0, Group::Host, 1), Error::Underflow { .. });
-    assert_eq!(counters.usage(Device(0)).used, 10);
+    assert_eq!(counters.usage(Device(0)).used_bytes, 10);
     counters.release(0, GROUP, 10).unwrap();
     counters.reserve(1, Group::Host, 5).unwrap();
     run.sessions().base().put(-1, floats(&[1.0])).unwrap();
-    assert_eq!(host(&run).used, 9);
+    assert_eq!(host(&run).used_bytes, 9);
     run.commit(1, State::new()).unwrap();
 
     let run = crash(run);
     let usage = run.counters().unwrap().usage(Device(0));
-    assert_eq!((usage.used, usage.peak, usage.limit), (0, 10, Some(64)));
-    assert_eq!(host(&run).used, 5);
+    assert_eq!((usage.used_bytes, usage.peak_bytes, usage.limit_bytes), (0, 10, Some(64)));
+    assert_eq!(host(&run).used_bytes, 5);
 }
 
 #[test]
@@ -72,7 +75,7 @@ fn racing_threads_never_overshoot() {
         let work = || (0..100).filter(|_| counters.reserve(0, GROUP, 7).is_ok()).count();
         [(); 8].map(|()| scope.spawn(work)).into_iter().map(|thread| thread.join().unwrap()).sum()
     });
-    assert_eq!((granted, counters.usage(Device(0)).used), (142, 994));
+    assert_eq!((granted, counters.usage(Device(0)).used_bytes), (142, 994));
 }
 
 #[test]
@@ -88,7 +91,7 @@ fn a_limit_below_usage_frees_nothing() {
 #[test]
 fn reads_and_checks_create_no_counter() {
     let counters = Counters::default();
-    assert_eq!(counters.usage(Device(9)).used, 0);
+    assert_eq!(counters.usage(Device(9)).used_bytes, 0);
     counters.check(9, GROUP, 1).unwrap();
     refused!(counters.release(9, GROUP, 1), Error::Underflow { .. });
     assert!(counters.all().is_empty());

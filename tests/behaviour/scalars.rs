@@ -107,6 +107,6 @@ fn a_changed_config_draws_a_warning() {
     };
     assert!(warnings(32).is_empty() && warnings(32).is_empty());
     let changed = warnings(64);
-    assert!(matches!(&changed[..], [Warning::ConfigChanged { changes }] if changes == &["batch: 32 -> 64"]));
+    assert!(matches!(&changed[..], [Warning::ConfigChanged { changes, .. }] if changes == &["batch: 32 -> 64"]));
     assert!(warnings(64).is_empty());
 }

@@ -46,7 +46,7 @@ fn a_thread_has_one_session_which_any_thread_can_end() {
     let (_folder, run) = fresh();
     let sessions = run.sessions();
     assert_eq!(sessions.start().unwrap().id(), 1);
-    refused!(sessions.start(), Error::AlreadyBound { id: 1 });
+    refused!(sessions.start(), Error::AlreadyBound { id: 1, .. });
     elsewhere(|| {
         refused!(sessions.current(), Error::NoSession);
         assert_eq!(sessions.live().unwrap(), [1]);
@@ -55,7 +55,7 @@ fn a_thread_has_one_session_which_any_thread_can_end() {
     assert!(sessions.live().unwrap().is_empty());
     refused!(sessions.current(), Error::NoSession);
     for wrong in [0, 1, 77] {
-        refused!(sessions.end(wrong), Error::UnknownSession { id } if id == wrong);
+        refused!(sessions.end(wrong), Error::UnknownSession { id, .. } if id == wrong);
     }
     assert_eq!(sessions.start().unwrap().id(), 2);
 }
@@ -72,9 +72,9 @@ fn variables_are_counted_by_class_and_found_three_ways() {
     run.commit(1, State::new()).unwrap();
     let run = crash(run);
     for space in [copy, run.sessions().base().space().unwrap()] {
-        assert_eq!(space.external(), Footprint { entries: 2, bytes: 24 });
-        assert_eq!(space.internal(), Footprint { entries: 2, bytes: 16 });
-        assert_eq!(space.total(), Footprint { entries: 4, bytes: 40 });
+        assert!(matches!(space.external(), Footprint { entries: 2, bytes: 24, .. }));
+        assert!(matches!(space.internal(), Footprint { entries: 2, bytes: 16, .. }));
+        assert!(matches!(space.total(), Footprint { entries: 4, bytes: 40, .. }));
         for found in [space.get(-1), space.get((-1, 0)), space.get("w")] {
             assert_eq!(found.unwrap().shape(), [2, 3]);
             assert_eq!(found.unwrap().to_vec::<f32>().unwrap(), [1.0; 6]);
@@ -95,7 +95,7 @@ fn put_and_remove_act_on_id_pair_and_name_together() {
     assert_eq!(read(&base, -1), [3.0]);
     assert!(base.remove(-1).unwrap());
     assert!(!base.remove("w").unwrap());
-    assert_eq!((base.space().unwrap().total(), host(&run).used), (Footprint::default(), 0));
+    assert_eq!((base.space().unwrap().total(), host(&run).used_bytes), (Footprint::default(), 0));
 }
 
 #[test]
@@ -143,13 +143,13 @@ fn starting_on_a_gigabyte_copies_no_tensor() {
         base.put(node, floats(&quarter)).unwrap();
     }
     let before = host(&run);
-    assert_eq!(before.used, 1 << 30);
+    assert_eq!(before.used_bytes, 1 << 30);
     let session = run.sessions().start().unwrap();
     assert_eq!(host(&run), before);
     session.put(-1, floats(&[1.0])).unwrap();
     let shared = |node: i64| session.get(node).unwrap().unwrap().shares_with(&base.get(node).unwrap().unwrap());
     assert_eq!([-4, -3, -2, -1].map(shared), [true, true, true, false]);
-    assert_eq!(host(&run).used, before.used + 4);
+    assert_eq!(host(&run).used_bytes, before.used_bytes + 4);
 }
 
 #[test]

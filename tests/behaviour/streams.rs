@@ -8,7 +8,7 @@ use lastgood::{Error, Run, State, Value};
 use crate::support::{crash, fresh, packs, refused};
 
 fn at(epoch: u64, sequence: u64) -> Position {
-    Position { epoch, sequence }
+    Position::new(epoch, sequence)
 }
 
 fn body(step: u64, bytes: usize) -> Body {
@@ -43,7 +43,7 @@ fn no_event_is_lost_and_a_clean_opens_an_epoch() {
         assert_eq!((event.body, next), (body(7, 0), at(0, 8)));
     }
     assert_eq!(stream.clean().unwrap(), at(1, 0));
-    refused!(stream.get(at(0, 7)), Error::Cleaned { start } if start == at(1, 0));
+    refused!(stream.get(at(0, 7)), Error::Cleaned { start, .. } if start == at(1, 0));
     assert_eq!(put(&stream, 1), at(1, 0));
 }
 
@@ -67,7 +67,7 @@ fn a_get_at_the_tail_waits_for_a_put_a_clean_or_the_timeout() {
         assert_eq!(got.unwrap().unwrap().0.step, 4);
     }
     for got in woken_by(at(0, 1), &|| stream.clean().unwrap()) {
-        refused!(got, Error::Cleaned { start } if start == at(1, 0));
+        refused!(got, Error::Cleaned { start, .. } if start == at(1, 0));
     }
 }
 

@@ -34,7 +34,7 @@ fn only_changed_chunks_are_stored_again() {
 fn without_an_inline_limit_everything_is_in_the_trees() {
     let (_folder, path) = place();
     let weights = noise(1, 5 * MIB + 1);
-    let run = Options::new().inline_limit(usize::MAX).open(&path).unwrap();
+    let run = Options::new().inline_limit_bytes(usize::MAX).open(&path).unwrap();
     run.commit(1, state(1, &weights)).unwrap();
     run.close().unwrap();
     assert!(files(&path.join("packs")).is_empty());

@@ -184,7 +184,7 @@ impl Model {
             }
             Op::Clean(stream) => {
                 let tail = &mut self.streams[stream].0;
-                *tail = Position { epoch: tail.epoch + 1, sequence: 0 };
+                *tail = Position::new(tail.epoch + 1, 0);
                 assert_eq!(run.stream(STREAMS[stream]).clean().unwrap(), *tail);
             }
             Op::Commit { advance, seed, blocking } => {
@@ -238,7 +238,7 @@ impl Model {
         for (id, contents) in &self.snapshots {
             assert!(Contents::of(&sessions.snapshot(*id).unwrap()) == *contents, "snapshot {id}");
         }
-        assert_eq!(run.counters().unwrap().usage(Counter::Device(0)).used, image.reserved);
+        assert_eq!(run.counters().unwrap().usage(Counter::Device(0)).used_bytes, image.reserved);
         let named = !run.timeline().scalar_names().unwrap().is_empty();
         let series = if named { run.scalars("loss").unwrap() } else { Default::default() };
         assert_eq!(BTreeMap::from_iter(series.steps.into_iter().zip(series.values)), self.scalars);

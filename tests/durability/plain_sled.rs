@@ -19,7 +19,7 @@ use crate::support::place;
 #[test]
 fn plain_sled_and_rkyv_read_the_records_in_place() {
     let (_folder, path) = place();
-    let run = Options::new().inline_limit(usize::MAX).open(&path).unwrap();
+    let run = Options::new().inline_limit_bytes(usize::MAX).open(&path).unwrap();
     let session = run.sessions().start().unwrap();
     session.put("scale", TensorView::vector(&[1u8, 2, 3])).unwrap();
     run.counters().unwrap().reserve(3, Group::Device, 640).unwrap();

@@ -15,7 +15,7 @@ fn a_second_writer_is_refused_with_the_pid_of_the_first() {
     trainer.next_commit();
     let error = Run::open(&path).unwrap_err();
     assert!(matches!(error, Error::Locked { pid, .. } if pid == trainer.pid()), "{error}");
-    assert_eq!(Summary::read(&path).unwrap().status, Status::Live { pid: trainer.pid() });
+    assert!(matches!(Summary::read(&path).unwrap().status, Status::Live { pid, .. } if pid == trainer.pid()));
     trainer.kill();
     assert_eq!(Summary::read(&path).unwrap().status, Status::Crashed);
 

@@ -36,7 +36,7 @@ impl Overview {
             json!({ "id": id, "variables": total.entries, "bytes": total.bytes, "stashed": space.stash().len() })
         });
         let counters = (self.counters.iter()).map(|(name, it)| {
-            json!({ "name": name.to_string(), "used_bytes": it.used, "peak_bytes": it.peak, "limit_bytes": it.limit })
+            json!({ "name": name.to_string(), "used_bytes": it.used_bytes, "peak_bytes": it.peak_bytes, "limit_bytes": it.limit_bytes })
         });
 
         let mut document = json::summary(&self.path, &self.summary);

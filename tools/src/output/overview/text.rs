@@ -92,7 +92,12 @@ impl Overview {
 
     fn counter_table(&self) -> Table {
         let rows = self.counters.iter().map(|(name, it)| {
-            [name.to_string(), text::bytes(it.used), text::bytes(it.peak), text::or_dash(it.limit.map(text::bytes))]
+            [
+                name.to_string(),
+                text::bytes(it.used_bytes),
+                text::bytes(it.peak_bytes),
+                text::or_dash(it.limit_bytes.map(text::bytes)),
+            ]
         });
         Table::new(&["COUNTER", ">USED", ">PEAK", ">LIMIT"], rows)
     }
