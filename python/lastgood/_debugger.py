@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 OnHit = Literal["warn", "stop", "pause"]
 # The order of the library's rows.
-_HIT = "step", "name", "slot", "rank", "watchpoint", "value", "error"
+_HIT = "step", "name", "slot", "rank", "watchpoint", "value", "error_code"
 _STATS = "count", "nan", "pos_inf", "neg_inf", "zero", "negative", "positive", "min", "max", "mean", "abs_mean"
 
 
@@ -86,10 +86,10 @@ class Debugging:
         texts = [_text(condition, "a condition") for condition in conditions]
         hits, first_bad_step, last_good, unmatched = self._debugger.replay(texts, attempt_id(attempt))
         folded = [
-            FoldedHit(**_named(_HIT, first), last_step=last_step, steps=steps, lasting=lasting)
+            FoldedHit(**_named(_HIT, first), last_step=last_step, step_count=steps, lasting=lasting)
             for first, last_step, steps, lasting in hits
         ]
-        return Replay(hits=folded, first_bad_step=first_bad_step, last_good=last_good, unmatched=unmatched)
+        return Replay(hits=folded, first_bad_step=first_bad_step, last_good=last_good, unmatched_watchpoints=unmatched)
 
     def last_good(self, *, attempt: int | None = None) -> int | None:
         """Return the newest checkpoint before the first live hit and before any lasting NaN or infinity."""

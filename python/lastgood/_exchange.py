@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, get_args
 
-from . import _native, _torch_files
-from ._arguments import attempt_id, path_of, whole
+from . import _native, _state, _torch_files
+from ._arguments import attempt_id, path_of, rank_id, whole
 from ._errors import NotFoundError, UsageError, warn
 
 Format = Literal["safetensors", "npy", "npz", "torch", "tensorboard", "csv", "jsonl"]
@@ -66,6 +66,7 @@ class Exchange:
         max_shard_size: int | None = None,
         scalars: str | Iterable[str] | None = None,
         format: Format | None = None,
+        rank: int = 0,
         attempt: int | None = None,
     ) -> None:
         """Write a checkpoint or the scalars to a file, which appears whole or not at all.
@@ -76,15 +77,16 @@ class Exchange:
             max_shard_size: split safetensors into shards of at most this many bytes, with an index.
             scalars: the names of the scalars to write; by default, all.
             format: the kind of file, if its name does not say.
+            rank: the rank whose state or scalars to write.
         """
         file, attempt = Path(path_of(path, "a file's path")), attempt_id(attempt)
         kind = _format(file, format, importing=False)
         if kind in _SCALAR_FORMATS:
             _refuse(kind, step=step, key=key, max_shard_size=max_shard_size)
-            _native.Exchange(self._native).export_scalars(file, kind, _names(scalars), attempt)
+            _native.Exchange(self._native).export_scalars(file, kind, _names(scalars), attempt, rank_id(rank))
             return
         _refuse(kind, scalars=scalars)
-        checkpoint, key = self._native.load(step, attempt), _key(key)
+        checkpoint, key = _state.checkpoint_of(self._native, step, attempt, rank), _key(key)
         if kind == "torch":
             _refuse(kind, max_shard_size=max_shard_size)
             _torch_files.save(checkpoint, file, key)

@@ -63,7 +63,7 @@ class Recorded:
 
 @dataclass(frozen=True, kw_only=True)
 class Hit:
-    """A watchpoint that fired, with the `value` it measured; or one that could not be judged, with an `error` code."""
+    """A watchpoint that fired, with the `value` it measured; or one that could not be judged, with an `error_code`."""
 
     step: int
     name: str
@@ -71,29 +71,29 @@ class Hit:
     rank: int
     watchpoint: int
     value: float | None
-    error: int
+    error_code: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class FoldedHit(Hit):
-    """A watchpoint's first hit on a tensor, which it hit at `steps` steps up to `last_step`.
+    """A watchpoint's first hit on a tensor, which it hit at `step_count` steps up to `last_step`.
 
     `lasting` means non-finite from then to the end.
     """
 
     last_step: int
-    steps: int
+    step_count: int
     lasting: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class Replay:
-    """What a replay found. `unmatched` lists the conditions that applied to nothing that was recorded."""
+    """What a replay found. `unmatched_watchpoints` are those that applied to nothing that was recorded."""
 
     hits: list[FoldedHit]
     first_bad_step: int | None
     last_good: int | None
-    unmatched: list[str]
+    unmatched_watchpoints: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)

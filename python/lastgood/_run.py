@@ -11,11 +11,11 @@ from types import TracebackType
 from typing import Any
 
 from . import _native, _ranks, _signals, _state
-from ._arguments import attempt_id, path_of, rank_id, whole
+from ._arguments import attempt_id, path_of, whole
 from ._counters import Counters
 from ._data import Datasets
 from ._debugger import Debugging
-from ._errors import NotFoundError, UsageError
+from ._errors import UsageError
 from ._exchange import Exchange
 from ._progress import Progress
 from ._results import Attempt, Difference
@@ -149,9 +149,10 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         `into` may hold only some of the state's keys. The timeline and the global random generators
         stay as they are. The state is this rank's, or that of `rank`; sharded tensors come whole.
         """
-        checkpoint = self._native.load(step, attempt_id(attempt), self.rank if rank is None else rank_id(rank))
-        if rank is not None and not checkpoint.is_own:
-            raise NotFoundError(f"step {checkpoint.step} has ranks 0 to {checkpoint.world_size - 1}, not {rank}")
+        if rank is None:
+            checkpoint = self._native.load(step, attempt_id(attempt), self.rank)
+        else:
+            checkpoint = _state.checkpoint_of(self._native, step, attempt_id(attempt), rank)
         if into is None:
             return _state.load(checkpoint)
         _check_state(into, MutableMapping)

@@ -140,8 +140,9 @@ impl Debugger {
             let watchpoints = conditions.iter().map(|text| parse(text)).collect::<Result<Vec<_>>>()?;
             self.0.get().timeline(attempt)?.replay(&watchpoints.concat())
         })?;
-        let unmatched = replay.unmatched.iter().filter_map(|id| replay.watchpoints.get(id)).map(ToString::to_string);
-        let hits = replay.hits.into_iter().map(|hit| (hit_row(hit.first), hit.last_step, hit.steps, hit.lasting));
+        let unmatched =
+            replay.unmatched_watchpoints.iter().filter_map(|id| replay.watchpoints.get(id)).map(ToString::to_string);
+        let hits = replay.hits.into_iter().map(|hit| (hit_row(hit.first), hit.last_step, hit.step_count, hit.lasting));
         Ok((hits.collect(), replay.first_bad_step, replay.last_good, unmatched.collect()))
     }
 
@@ -209,7 +210,7 @@ fn label(name: &str, slot: u32) -> String {
 }
 
 fn hit_row(hit: Hit) -> HitRow {
-    (hit.step, hit.name, hit.slot, hit.rank, hit.watchpoint, hit.value, hit.error.bits())
+    (hit.step, hit.name, hit.slot, hit.rank, hit.watchpoint, hit.value, hit.error_code.bits())
 }
 
 fn to_row(s: Stats) -> StatsRow {

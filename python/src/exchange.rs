@@ -69,12 +69,14 @@ impl Exchange {
         format: &str,
         names: Vec<String>,
         attempt: Option<u32>,
+        rank: u32,
     ) -> PyResult<()> {
         let format = named(format)?;
         blocking(py, || {
             self.0
                 .get()
                 .timeline(attempt)?
+                .rank(rank)
                 .export_scalars(path, &ScalarExport::new().format(format).names(&names))
                 .map(drop)
         })

@@ -65,6 +65,10 @@ def test_ddp_resumes_to_the_same_bits_whichever_rank_is_killed(tmp_path):
         (steps, first), (_, second) = run.scalars("loss"), run.scalars("loss", rank=1)
         assert steps.tolist() == list(range(1, 13)) and len(second) == 12 and (first != second).all()
         assert_equal(run.load(rank=1)["model"], expected[1])
+        run.export(tmp_path / "second.safetensors", key="model", rank=1)
+        assert_equal(load_file(tmp_path / "second.safetensors"), expected[1])
+        run.export(tmp_path / "second.jsonl", rank=1)
+        assert repr(second[-1].item()) in (tmp_path / "second.jsonl").read_text()
         with pytest.raises(lastgood.NotFoundError, match="ranks 0 to 1"):
             run.load(rank=2)
 

@@ -41,7 +41,7 @@ def test_hits_warn_stop_and_replay(run):
         run.record(3, {"a": np.full(3, 3)})
     run.commit(3, {})
     assert run.stop_requested
-    assert run.hits() == [lastgood.Hit(step=3, name="a", slot=0, rank=0, watchpoint=large, value=3.0, error=0)]
+    assert run.hits() == [lastgood.Hit(step=3, name="a", slot=0, rank=0, watchpoint=large, value=3.0, error_code=0)]
     assert run.recorded("a").values.tolist() == [3, 3, 3]
     assert [astuple(hit)[:7] for hit in run.replay(run.watchpoints()[large]).hits] == list(map(astuple, run.hits()))
     assert run.last_good() == 2

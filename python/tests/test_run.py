@@ -62,7 +62,10 @@ def test_a_hundred_asynchronous_commits_hold_one_copy(tmp_path):
     assert float(result.stdout) < 2 * 64
 
 
-def test_ctrl_c_ends_a_wait_and_other_threads_run_during_a_commit(tmp_path):
+def test_ctrl_c_ends_a_wait_and_other_threads_run_during_a_commit(tmp_path, request):
+    # A job that a shell starts in the background inherits an ignored SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     entered, release = threading.Event(), threading.Event()
 
     def stall(offset, region):

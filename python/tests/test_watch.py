@@ -103,7 +103,7 @@ def test_steps_follow_resumes_accumulation_and_evaluation(run, watch_first):
             state["model"](torch.ones(5, 4))
         state["model"].eval()(torch.ones(5, 4))
         state["model"].train()
-    assert [(hit.step, hit.last_step, hit.steps) for hit in run.replay(EVERYTHING + "@0.weight").hits] == [
+    assert [(hit.step, hit.last_step, hit.step_count) for hit in run.replay(EVERYTHING + "@0.weight").hits] == [
         (8, 10, 2)
     ] * 2
     assert run.recorded("4").shape == (8, 1)

@@ -84,7 +84,7 @@ pub struct Device {
     /// The names of its graphs.
     pub graphs: Vec<String>,
     /// How many steps it has run.
-    pub steps: u64,
+    pub step_count: u64,
     /// Set if its tensors were recorded without the order in which they were computed.
     pub unordered: bool,
 }

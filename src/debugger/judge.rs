@@ -97,7 +97,7 @@ pub(super) fn judge(
             slot: record.slot,
             watchpoint: id,
             value: outcome.ok(),
-            error: outcome.err().unwrap_or_default(),
+            error_code: outcome.err().unwrap_or_default(),
         }));
     }
     Ok(hits)

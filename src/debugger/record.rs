@@ -117,12 +117,14 @@ pub struct Hit {
     /// What was measured. For an overflow it is the number of NaNs and infinities.
     pub value: Option<f64>,
     /// Why nothing was measured, or 0.
-    pub error: ErrorCode,
+    pub error_code: ErrorCode,
 }
 
 impl Hit {
     /// Whether it says that something is wrong with the tensor, not merely that data was lacking.
     pub fn is_evidence(&self) -> bool {
-        self.error.0 == 0 || self.error.contains(ErrorCode::NAN) || self.error.contains(ErrorCode::INFINITY)
+        self.error_code.0 == 0
+            || self.error_code.contains(ErrorCode::NAN)
+            || self.error_code.contains(ErrorCode::INFINITY)
     }
 }

@@ -175,7 +175,7 @@ impl Recordings {
             }
         }
         for (&rank, device) in &mut devices {
-            device.steps = device.steps.max(self.reached(rank)?.unwrap_or(0));
+            device.step_count = device.step_count.max(self.reached(rank)?.unwrap_or(0));
         }
         Ok(devices)
     }

@@ -25,7 +25,7 @@ pub struct FoldedHit {
     /// The step of the last hit.
     pub last_step: u64,
     /// At how many steps it was hit.
-    pub steps: u64,
+    pub step_count: u64,
     /// Whether it was non-finite from the first hit to the end. An overflow that passed is folded
     /// apart from one that lasts.
     pub lasting: bool,
@@ -38,7 +38,7 @@ pub struct Replay {
     /// The watchpoints that were judged, by id.
     pub watchpoints: BTreeMap<u64, Watchpoint>,
     /// The ids of those that applied to nothing that was recorded.
-    pub unmatched: Vec<u64>,
+    pub unmatched_watchpoints: Vec<u64>,
     /// The hits, by step and then in execution order. A step's scalars follow its tensors.
     pub hits: Vec<FoldedHit>,
     /// How many tensor records were judged.
@@ -93,9 +93,9 @@ impl Rejudge {
         let mut hits = judge(watchpoints, record, previous, |measure| self.measure(measure, record, previous), drop)?;
         for hit in hits
             .iter_mut()
-            .filter(|hit| hit.error.contains(ErrorCode::NO_PREVIOUS) && self.unordered.contains(&hit.rank))
+            .filter(|hit| hit.error_code.contains(ErrorCode::NO_PREVIOUS) && self.unordered.contains(&hit.rank))
         {
-            hit.error.0 |= ErrorCode::NO_HISTORY.0;
+            hit.error_code.0 |= ErrorCode::NO_HISTORY.0;
         }
         if compares {
             self.previous.note(record, true, || Ok(record.clone()))?;
@@ -147,7 +147,8 @@ impl Folder {
         }
         for first in hits {
             self.count += 1;
-            let hit = FoldedHit { last_step: first.step, first, stats: record.stats, scalar, steps: 1, lasting: false };
+            let hit =
+                FoldedHit { last_step: first.step, first, stats: record.stats, scalar, step_count: 1, lasting: false };
             fold(if record.stats.is_finite() { &mut trace.closed } else { &mut trace.open }, (self.count, hit));
         }
     }
@@ -168,7 +169,7 @@ fn fold(folded: &mut Vec<(u64, FoldedHit)>, (number, new): (u64, FoldedHit)) {
     let key = |hit: &FoldedHit| (hit.first.watchpoint, hit.first.is_evidence());
     match folded.iter_mut().find(|(_, old)| key(old) == key(&new)) {
         Some((_, old)) => {
-            old.steps += new.steps - u64::from(new.first.step == old.last_step);
+            old.step_count += new.step_count - u64::from(new.first.step == old.last_step);
             old.last_step = new.last_step;
         }
         None => folded.push((number, new)),
@@ -219,7 +220,14 @@ pub(crate) fn replay(recordings: &Recordings, counters: Counters, given: &[Watch
     let (hits, broken) = folder.finish();
     let first_hit = hits.iter().find(|hit| !given.is_empty() && hit.first.is_evidence()).map(|hit| hit.first.step);
     let first_bad_step = broken.into_iter().chain(first_hit).min();
-    Ok(Replay { watchpoints: watchpoints.set, unmatched, hits, records, first_bad_step, last_good: None })
+    Ok(Replay {
+        watchpoints: watchpoints.set,
+        unmatched_watchpoints: unmatched,
+        hits,
+        records,
+        first_bad_step,
+        last_good: None,
+    })
 }
 
 fn scalar_record(name: String, rank: u32) -> TensorRecord {

@@ -31,11 +31,11 @@ impl Body {
             Body::Watchpoint { id, watchpoint } => {
                 stored::Body::Watchpoint { id, watchpoint: watchpoint.map(watchpoint_record) }
             }
-            Body::Hit(Hit { name, slot, watchpoint, value, error, .. }) => {
-                stored::Body::Hit { name, slot, watchpoint, value, error: error.0 }
+            Body::Hit(Hit { name, slot, watchpoint, value, error_code, .. }) => {
+                stored::Body::Hit { name, slot, watchpoint, value, error: error_code.0 }
             }
             Body::Recheck => stored::Body::Recheck,
-            Body::Device(Device { server, device_id, backend, graphs, steps, unordered }) => {
+            Body::Device(Device { server, device_id, backend, graphs, step_count: steps, unordered }) => {
                 stored::Body::Device { server, device_id, backend, graphs, steps, unordered }
             }
         })
@@ -63,11 +63,11 @@ impl Body {
                 Body::Watchpoint { id, watchpoint: Some(watchpoint(record)?) }
             }
             stored::Body::Hit { name, slot, watchpoint, value, error } => {
-                Body::Hit(Hit { step, rank, name, slot, watchpoint, value, error: ErrorCode(error) })
+                Body::Hit(Hit { step, rank, name, slot, watchpoint, value, error_code: ErrorCode(error) })
             }
             stored::Body::Recheck => Body::Recheck,
             stored::Body::Device { server, device_id, backend, graphs, steps, unordered } => {
-                Body::Device(Device { server, device_id, backend, graphs, steps, unordered })
+                Body::Device(Device { server, device_id, backend, graphs, step_count: steps, unordered })
             }
         })
     }

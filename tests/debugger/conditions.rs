@@ -127,14 +127,14 @@ fn every_condition_is_judged_alike_live_and_in_replay() {
         points.iter().for_each(|point| _ = run.watch(point.clone()).unwrap());
         let (expected, live) = (train(&run, values), live_hits(&run));
         assert_eq!(places(&live), expected);
-        assert!(live.iter().all(|hit| hit.error.bits() == 0 && hit.value.is_some()));
+        assert!(live.iter().all(|hit| hit.error_code.bits() == 0 && hit.value.is_some()));
         assert_eq!(replayed(&run), live);
         assert_eq!(stepped_hits(&run, &[]), live);
 
         let (_folder, unwatched) = fresh();
         train(&unwatched, values);
         let (unknown, judged): (Vec<_>, Vec<_>) =
-            replayed(&unwatched).into_iter().partition(|hit| hit.error.bits() == 32);
+            replayed(&unwatched).into_iter().partition(|hit| hit.error_code.bits() == 32);
         assert_eq!(unknown.is_empty(), values);
         let decidable = live.iter().filter(|hit| unknown.iter().all(|other| other.name != hit.name));
         assert_eq!(judged, decidable.cloned().collect::<Vec<_>>());
@@ -150,7 +150,7 @@ fn statistics_leave_out_what_is_not_finite() {
     let s = run.timeline().recordings().at(1).unwrap()[0].stats;
     assert_eq!([s.count, s.nan, s.pos_inf, s.neg_inf, s.zero, s.negative, s.positive], [6, 1, 1, 0, 1, 1, 2]);
     assert_eq!([s.min, s.max, s.mean], [-2.0, 4.0, 0.75]);
-    let hits: Vec<_> = live_hits(&run).iter().map(|hit| (hit.watchpoint, hit.error.bits(), hit.value)).collect();
+    let hits: Vec<_> = live_hits(&run).iter().map(|hit| (hit.watchpoint, hit.error_code.bits(), hit.value)).collect();
     assert_eq!(hits, [(1, 0, Some(2.0)), (2, 3, None)]);
 }
 

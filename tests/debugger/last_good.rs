@@ -16,7 +16,7 @@ fn train(run: &Run, first: u64, values: &[f64]) {
 fn folded(run: &Run) -> Vec<(u64, u64, u64, bool)> {
     let replay = run.timeline().replay(&[]).unwrap();
     assert_eq!(replay.last_good, run.timeline().last_good().unwrap());
-    replay.hits.iter().map(|hit| (hit.first.step, hit.last_step, hit.steps, hit.lasting)).collect()
+    replay.hits.iter().map(|hit| (hit.first.step, hit.last_step, hit.step_count, hit.lasting)).collect()
 }
 
 #[test]

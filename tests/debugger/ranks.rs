@@ -25,7 +25,7 @@ fn step_counts_follow_the_timeline() {
     let (_folder, run) = fresh();
     (0..2).for_each(|rank| run.record_graph(rank, Graph::default(), Device::default()).unwrap());
     let counts =
-        || run.timeline().recordings().devices().unwrap().values().map(|device| device.steps).collect::<Vec<_>>();
+        || run.timeline().recordings().devices().unwrap().values().map(|device| device.step_count).collect::<Vec<_>>();
     assert_eq!(counts(), [0, 0]);
     run.commit(5, State::new()).unwrap();
     (1..=30).for_each(|step| run.record(step, [tensor("x", &[1.0]).rank(u32::from(step == 2))]).unwrap());

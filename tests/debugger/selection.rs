@@ -28,7 +28,7 @@ fn conditions_and_scopes_select_nodes() {
     assert_eq!(selected("tensor_overflow@enc.fc.bias, encoder/"), [1, 7]);
     assert_eq!(selected("tensor_overflow@op=tanh"), [6]);
     let replay = run.timeline().replay(&[point("tensor_overflow"), point("tensor_overflow@decoder")]).unwrap();
-    assert_eq!(replay.unmatched, [2]);
+    assert_eq!(replay.unmatched_watchpoints, [2]);
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub fn stepped_hits(run: &Run, more: &[&str]) -> Vec<Hit> {
 }
 
 pub fn codes(hits: &[Hit]) -> Vec<(u64, u32)> {
-    hits.iter().map(|hit| (hit.step, hit.error.bits())).collect()
+    hits.iter().map(|hit| (hit.step, hit.error_code.bits())).collect()
 }
 
 #[track_caller]

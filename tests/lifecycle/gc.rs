@@ -142,7 +142,7 @@ fn a_replay_without_the_values_says_so() {
         let mut debugger = run.timeline().debugger().unwrap();
         debugger.send(Command::Watch("weight_change_too_large".parse().unwrap())).unwrap();
         debugger.send(Command::Run(-1)).unwrap();
-        Vec::from_iter(debugger.hits().unwrap().iter().map(|hit| (hit.step, hit.error.bits())))
+        Vec::from_iter(debugger.hits().unwrap().iter().map(|hit| (hit.step, hit.error_code.bits())))
     };
     assert_eq!(codes(), [(1, 0)]);
     assert_eq!(collect(&path, |gc| gc.values = true).value_bytes, 40_000);

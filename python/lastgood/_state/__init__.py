@@ -1,8 +1,8 @@
 """Python state to and from checkpoints, without pickle: nothing that stored data names is imported or called."""
 
 from .config import decode_config, encode_config
-from .decode import load, read_tensor
+from .decode import checkpoint_of, load, read_tensor
 from .encode import capture, dense
 from .restore import restore
 
-__all__ = ["capture", "decode_config", "dense", "encode_config", "load", "read_tensor", "restore"]
+__all__ = ["capture", "checkpoint_of", "decode_config", "dense", "encode_config", "load", "read_tensor", "restore"]

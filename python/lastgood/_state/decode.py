@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _native
-from .._errors import Error, UnsupportedValueError
+from .._arguments import rank_id
+from .._errors import Error, NotFoundError, UnsupportedValueError
 from . import dtypes, enums, generators, kinds, memory
 from .kinds import Node
 
@@ -184,6 +185,14 @@ def top_level(checkpoint: _native.Checkpoint, decoder: Decoder) -> tuple[dict[An
     for name in loose:
         nodes.setdefault(name, ("tensor", name))
     return nodes, next((node for key, node in values if key == kinds.GLOBAL_GENERATORS), None)
+
+
+def checkpoint_of(run: _native.Run, step: int | str | None, attempt: int | None, rank: int) -> _native.Checkpoint:
+    """Return the state of a rank that was asked for by number, and so must have had a part in the checkpoint."""
+    checkpoint = run.load(step, attempt, rank_id(rank))
+    if not checkpoint.is_own:
+        raise NotFoundError(f"step {checkpoint.step} has ranks 0 to {checkpoint.world_size - 1}, not {rank}")
+    return checkpoint
 
 
 def load(checkpoint: _native.Checkpoint) -> dict[Any, Any]:

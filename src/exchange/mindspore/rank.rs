@@ -37,7 +37,7 @@ impl Rank {
             graphs.into_iter().map(|(id, nodes)| Graph { name: format!("graph_{id}"), nodes }).collect();
         let device = Device {
             graphs: graphs.iter().map(|graph| graph.name.clone()).collect(),
-            steps: tensors.last().map_or(0, |tensor| tensor.step),
+            step_count: tensors.last().map_or(0, |tensor| tensor.step),
             unordered: tensors.iter().any(|tensor| tensor.position.is_none() && tensor.op != TensorRecord::PARAMETER),
             ..metadata::device(folder, id)?
         };

@@ -15,9 +15,9 @@ pub fn node(name: &str, slot: u32) -> String {
 
 /// What a hit measured, or why it could not.
 pub fn measured(hit: &Hit) -> String {
-    match hit.error.bits() {
+    match hit.error_code.bits() {
         0 => text::or_dash(hit.value.map(text::float)),
-        code => format!("error {code} ({})", hit.error),
+        code => format!("error {code} ({})", hit.error_code),
     }
 }
 
@@ -25,7 +25,7 @@ pub fn measured(hit: &Hit) -> String {
 pub fn hit_json(hit: &Hit) -> Json {
     json!({
         "step": hit.step, "name": hit.name, "slot": hit.slot, "rank": hit.rank, "watchpoint": hit.watchpoint,
-        "value": hit.value.map(json::float), "error_code": hit.error.bits(), "evidence": hit.is_evidence(),
+        "value": hit.value.map(json::float), "error_code": hit.error_code.bits(), "evidence": hit.is_evidence(),
     })
 }
 

@@ -24,7 +24,7 @@ pub fn found(FoldedHit { first, stats, scalar, .. }: &FoldedHit) -> String {
     let kinds: Vec<_> =
         present.map(|(count, kind)| if *scalar { kind.to_string() } else { format!("{count} {kind}") }).collect();
     match () {
-        () if kinds.is_empty() || first.error.bits() != 0 => debugger::measured(first),
+        () if kinds.is_empty() || first.error_code.bits() != 0 => debugger::measured(first),
         () if *scalar => kinds.concat(),
         () => format!("{} of {}", kinds.join(" and "), text::count(stats.count as usize, "value")),
     }
@@ -37,7 +37,7 @@ pub fn folded_json(replay: &Replay, hit: &FoldedHit) -> Json {
     object["stats"] = stats_json(&hit.stats);
     object["lasting"] = hit.lasting.into();
     object["last_step"] = hit.last_step.into();
-    object["step_count"] = hit.steps.into();
+    object["step_count"] = hit.step_count.into();
     object
 }
 

@@ -34,7 +34,11 @@ pub fn bytes(count: u64) -> String {
 
 /// A count with its noun, such as `2 rows`.
 pub fn count(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    match (count, noun) {
+        (1, _) => format!("1 {noun}"),
+        (_, "entry") => format!("{count} entries"),
+        _ => format!("{count} {noun}s"),
+    }
 }
 
 /// The local date and time.

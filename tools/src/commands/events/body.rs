@@ -42,7 +42,7 @@ pub fn body_text(body: &Body) -> String {
         Body::Watchpoint { id, watchpoint: None, .. } => format!("watchpoint {id} is deleted"),
         Body::Hit(hit) => format!("watchpoint {} on {}: {}", hit.watchpoint, node(&hit.name, hit.slot), measured(hit)),
         Body::Recheck => "recheck: the step's earlier hits are withdrawn".into(),
-        Body::Device(it) => format!("{} device {} on {}, {} steps", it.backend, it.device_id, it.server, it.steps),
+        Body::Device(it) => format!("{} device {} on {}, {} steps", it.backend, it.device_id, it.server, it.step_count),
         other => format!("{other:?}"),
     }
 }
@@ -68,7 +68,7 @@ pub fn body_json(body: &Body) -> (&'static str, Json) {
         Body::Device(it) => {
             let device = json!({
                 "server": it.server, "device_id": it.device_id, "backend": it.backend, "graphs": it.graphs,
-                "step_count": it.steps, "unordered": it.unordered,
+                "step_count": it.step_count, "unordered": it.unordered,
             });
             ("device", device)
         }

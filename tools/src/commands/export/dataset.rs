@@ -33,11 +33,11 @@ pub fn run(run: &Run, args: &Args) -> Result<bool> {
         json::print(&document)
     } else {
         output::print(format_args!(
-            "Exported {} to {}: {} rows, {} entries, index base {}.",
+            "Exported {} to {}: {}, {}, index base {}.",
             text::escape(dataset.name()),
             text::escape(files.join(", ")),
-            dataset.rows(),
-            dataset.entries(),
+            text::count(dataset.rows() as usize, "row"),
+            text::count(dataset.entries() as usize, "entry"),
             index_base
         ))
     }

@@ -111,10 +111,10 @@ fn report(ImportedDataset { dataset, index_base, unchanged, .. }: &ImportedDatas
     }
     let name = text::escape(dataset.name());
     output::print(format_args!(
-        "{}: {} rows, {} columns, {} entries, index base {index_base}.",
+        "{}: {}, {}, {}, index base {index_base}.",
         if *unchanged { format!("{name} is unchanged") } else { format!("Imported {name}") },
-        dataset.rows(),
-        dataset.columns(),
-        dataset.entries()
+        text::count(dataset.rows() as usize, "row"),
+        text::count(dataset.columns() as usize, "column"),
+        text::count(dataset.entries() as usize, "entry")
     ))
 }

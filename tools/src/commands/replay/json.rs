@@ -27,7 +27,7 @@ impl Report<'_> {
             "last_good": self.replay.last_good,
             "fork_command": self.fork_command(),
             "watchpoints": debugger::watchpoints_json(&self.replay.watchpoints),
-            "unmatched_watchpoints": self.replay.unmatched,
+            "unmatched_watchpoints": self.replay.unmatched_watchpoints,
             "records": self.replay.records,
             "abandoned": abandoned,
         }))

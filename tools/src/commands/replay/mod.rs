@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let report = Report::read(&run, &args)?;
     output::warnings(&run);
     // The recommended ones come last, and are meant only for such nodes as exist.
-    for id in report.replay.unmatched.iter().filter(|&&id| id <= args.watch.len() as u64) {
+    for id in report.replay.unmatched_watchpoints.iter().filter(|&&id| id <= args.watch.len() as u64) {
         output::note("warning", format_args!("{} matches nothing that was recorded", report.replay.watchpoints[id]));
     }
     if args.json { output::json::print(&report.to_json()?) } else { output::print(report.to_text()?) }?;

@@ -33,7 +33,8 @@ impl Report<'_> {
             paragraphs.push(self.table(evidence.into_iter()).abridged().to_string());
         }
         if !self.args.all && !lacking.is_empty() {
-            let causes = text::abridged(BTreeSet::from_iter(lacking.iter().map(|hit| hit.first.error.to_string())));
+            let causes =
+                text::abridged(BTreeSet::from_iter(lacking.iter().map(|hit| hit.first.error_code.to_string())));
             let tests = text::count(lacking.len(), "test");
             paragraphs.push(format!("{tests} could not be evaluated at every step ({causes}); --all says which."));
         }
@@ -68,7 +69,7 @@ impl Report<'_> {
     /// What became of it afterwards.
     fn course(&self, hit: &FoldedHit) -> Result<String> {
         let FoldedHit { first, last_step, .. } = hit;
-        let extent = format!("hit at {}, last at step {last_step}", text::count(hit.steps as usize, "step"));
+        let extent = format!("hit at {}, last at step {last_step}", text::count(hit.step_count as usize, "step"));
         if hit.lasting {
             return Ok(format!("It lasts to the end: {extent}."));
         } else if hit.stats.is_finite() {
@@ -87,7 +88,7 @@ impl Report<'_> {
             [
                 first.step.to_string(),
                 hit.last_step.to_string(),
-                hit.steps.to_string(),
+                hit.step_count.to_string(),
                 first.rank.to_string(),
                 debugger::node(&first.name, first.slot),
                 self.replay.watchpoints[&first.watchpoint].condition.name().into(),
