@@ -80,7 +80,7 @@ impl fmt::Display for Warning {
             ),
             Warning::Hit { watchpoint, hit } => write!(
                 f,
-                "watchpoint {} ({watchpoint}) was hit by {} at step {}; `lastgood replay` shows the last good checkpoint",
+                "watchpoint {} ({watchpoint}) was hit by {} at step {}; `lastgood replay RUN` shows the last good checkpoint",
                 hit.watchpoint, hit.name, hit.step
             ),
             Warning::NoBest { name, logged } => write!(

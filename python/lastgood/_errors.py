@@ -1,6 +1,5 @@
 """Exceptions, grouped by what the caller can do, and warnings."""
 
-import os
 import sys
 import warnings
 from collections.abc import Iterable
@@ -60,9 +59,9 @@ class RunWarning(UserWarning):
 
 
 def warn(messages: Iterable[str]) -> None:
-    """Warn at the caller's line, however deep in the package this is."""
+    """Warn at the caller's line, however deep in the package, or in one of its hooks in torch, this is."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("lastgood", "torch"):
         frame, level = frame.f_back, level + 1
     for message in messages:
         warnings.warn(message, RunWarning, stacklevel=level)

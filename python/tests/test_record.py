@@ -45,6 +45,8 @@ def test_hits_warn_stop_and_replay(run):
     assert run.recorded("a").values.tolist() == [3, 3, 3]
     assert [astuple(hit)[:7] for hit in run.replay(run.watchpoints()[large]).hits] == list(map(astuple, run.hits()))
     assert run.last_good() == 2
+    with pytest.warns(lastgood.RunWarning, match="gone wrong by step 3"):
+        run.export(run.path.with_name("late.pt"))
     assert run.watch("recommended") == list(run.watchpoints())[1:]
     run.unwatch()
     assert run.watchpoints() == {}

@@ -168,7 +168,9 @@ impl History {
             self.flush()?;
             log = self.log.lock();
         }
-        (log.fresh, log.trained) = (false, true);
+        // Watchpoints and graphs are often set before the resume. At step 0, no resume can cut them off.
+        log.fresh &= step == 0;
+        log.trained = true;
         log.step = log.step.max(Some(step));
         log.waiting_bytes += bytes;
         Ok(add(&mut log))

@@ -13,7 +13,7 @@ pub(super) struct Log {
     pub attempt: u32,
     record: records::Attempt,
     record_changed: bool,
-    /// Whether this handle began the attempt, and nothing has happened in it yet.
+    /// Whether this handle began the attempt, and nothing has been committed or trained in it yet.
     pub fresh: bool,
     /// Whether this handle has trained, and so answers for the run's status.
     pub trained: bool,

@@ -27,7 +27,7 @@ pub enum Evidence {
         /// The elements.
         pair: [f64; 2],
     },
-    /// A statistic, as the values were not kept.
+    /// A statistic: a count of values that are not finite, or any if the values were not kept.
     #[non_exhaustive]
     Stats {
         /// Its name.
@@ -54,23 +54,24 @@ pub(super) fn of_records(
     if (a.dtype, a.hash) == (b.dtype, b.hash) {
         return Ok(None);
     }
+    let counts = [a, b].map(|it| [("nan", it.stats.nan), ("pos_inf", it.stats.pos_inf), ("neg_inf", it.stats.neg_inf)]);
+    let differing = counts[0].into_iter().zip(counts[1]).find(|(a, b)| a != b);
+    let by_counts = differing.map(|((name, a), (_, b))| Evidence::Stats { name, pair: [a as f64, b as f64] });
     if tolerance.is_none() {
-        return Ok(Some(Evidence::Hash));
+        return Ok(by_counts.or(Some(Evidence::Hash)));
     }
     if let (Some(a), Some(b)) = (recordings[0].values(a)?, recordings[1].values(b)?) {
         return of_values([&a, &b], tolerance);
     }
     let (a, b) = (a.stats, b.stats);
-    let counts = [("nan", [a.nan, b.nan]), ("pos_inf", [a.pos_inf, b.pos_inf]), ("neg_inf", [a.neg_inf, b.neg_inf])];
-    let counts = counts.into_iter().filter(|(_, [a, b])| a != b).map(|(name, pair)| (name, pair.map(|n| n as f64)));
     let measures = [
         ("min", [a.min, b.min]),
         ("max", [a.max, b.max]),
         ("mean", [a.mean, b.mean]),
         ("abs_mean", [a.abs_mean, b.abs_mean]),
     ];
-    let mut differing = counts.chain(measures.into_iter().filter(|(_, pair)| numbers_differ(*pair, tolerance)));
-    Ok(differing.next().map(|(name, pair)| Evidence::Stats { name, pair }))
+    let differing = measures.into_iter().find(|(_, pair)| numbers_differ(*pair, tolerance));
+    Ok(by_counts.or(differing.map(|(name, pair)| Evidence::Stats { name, pair })))
 }
 
 pub(super) fn of_stored([a, b]: [&Tensor; 2], tolerance: Option<f64>) -> Result<Option<Evidence>> {

@@ -45,7 +45,9 @@ pub fn folded_json(replay: &Replay, hit: &FoldedHit) -> Json {
 pub fn abandoned(run: &Run, replay: &Replay, watchpoints: &[Watchpoint]) -> Result<Option<(u32, FoldedHit)>> {
     if first_evidence(replay).is_none() {
         let attempts = run.attempts()?;
-        for pair in attempts.windows(2).rev().filter(|pair| pair[1].resumed_from.is_some()).take(EARLIER_ATTEMPTS) {
+        // What came before a fork is its parent's to explain.
+        let own = attempts.windows(2).rev().take_while(|pair| pair[1].forked_from.is_none());
+        for pair in own.filter(|pair| pair[1].resumed_from.is_some()).take(EARLIER_ATTEMPTS) {
             if let Some(hit) = first_evidence(&run.timeline_of(pair[0].id)?.replay(watchpoints)?) {
                 return Ok(Some((pair[0].id, hit.clone())));
             }

@@ -135,6 +135,7 @@ impl Answer {
 }
 
 fn stats_table(it: &Stats, dtype: DType) -> Table {
+    let finite = |value| text::or_dash((it.negative + it.zero + it.positive > 0).then(|| text::float(value)));
     let rows = if dtype == DType::Bool {
         vec![("Elements", format!("{} ({} true, {} false)", it.count, it.positive, it.zero))]
     } else {
@@ -144,10 +145,10 @@ fn stats_table(it: &Stats, dtype: DType) -> Table {
                 format!("{} ({} negative, {} zero, {} positive)", it.count, it.negative, it.zero, it.positive),
             ),
             ("Not finite", format!("{} NaN, {} +inf, {} -inf", it.nan, it.pos_inf, it.neg_inf)),
-            ("Min", text::float(it.min)),
-            ("Max", text::float(it.max)),
-            ("Mean", text::float(it.mean)),
-            ("Mean of abs", text::float(it.abs_mean)),
+            ("Min", finite(it.min)),
+            ("Max", finite(it.max)),
+            ("Mean", finite(it.mean)),
+            ("Mean of abs", finite(it.abs_mean)),
         ]
     };
     Table::new(&[], rows.into_iter().map(|(label, fact)| [label.into(), fact]))

@@ -64,6 +64,31 @@ fn replay_tells_a_passing_overflow_from_a_lasting_nan() {
 }
 
 #[test]
+fn a_nan_in_the_loss_is_traced_and_left_behind_by_a_fork() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    for (name, late) in [("calm", 1f32), ("broken", f32::NAN)] {
+        let run = Run::open(folder.join(name)).unwrap();
+        run.watch("tensor_all_zero".parse().unwrap()).unwrap();
+        run.resume(lastgood::Which::Newest).unwrap();
+        for (step, value) in [(1, [1.0]), (2, [late])] {
+            run.record(step, [Recording::new("gradients/head.weight", TensorView::vector(&value))]).unwrap();
+            run.log(step, [("loss", f64::from(value[0]))]).unwrap();
+            run.commit(step, State::new().put("head", TensorView::vector(&value))).unwrap();
+        }
+        assert_eq!(run.attempts().unwrap().len(), 1, "a watchpoint before the resume begins no attempt");
+    }
+    assert_has(&lastgood(folder, "replay broken", 1).0, &["the scalar loss is too"]);
+    assert_has(&lastgood(folder, "diff calm broken", 1).0, &["nan is 0.0 against 1.0"]);
+    let shown = lastgood(folder, "tensor broken gradients/head.weight", 0).0;
+    assert!(shown.lines().any(|line| line.split_whitespace().eq(["Min", "-"])), "{shown}");
+    assert_has(&lastgood(folder, "export broken a.npz", 0).1, &["gone wrong by step 2"]);
+    assert_eq!(lastgood(folder, "export broken a.npz --step good", 0).1, "");
+    lastgood(folder, "fork broken mended --step good", 0);
+    assert!(!lastgood(folder, "replay mended", 0).0.contains("has a hit"));
+}
+
+#[test]
 fn a_test_that_lacked_data_is_no_finding() {
     let folder = tempfile::tempdir().unwrap();
     let (folder, run) = (folder.path(), Run::open(folder.path().join("run")).unwrap());

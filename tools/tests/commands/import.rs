@@ -35,7 +35,7 @@ fn a_table_takes_a_label_and_page_formats_and_is_imported_once() {
     let line = "import run t.dat --format csv --label price --page-format raw,lz4,lz4hc --shard-dir disk";
     let first = report(dir.path(), line, 0);
     assert_eq!(["rows", "columns", "shard_count"].map(|field| &first[field]), [1, 1, 3]);
-    assert_has(&lastgood(dir.path(), line, 0).0, &["t is unchanged: 1 rows"]);
+    assert_has(&lastgood(dir.path(), line, 0).0, &["t is unchanged: 1 row, 1 column, 1 entry,"]);
     assert_has(&lastgood(dir.path(), &format!("{line} --shards 2"), 2).1, &["3 page formats for 2 shards"]);
 }
 

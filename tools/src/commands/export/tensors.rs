@@ -20,6 +20,12 @@ pub fn run(timeline: &Timeline<'_>, format: Format, args: &Args) -> Result<bool>
         checkpoint.export_tensors(&args.file, &export)?
     };
     let (step, files) = (checkpoint.step(), Vec::from_iter(files.iter().map(|file| file.to_string_lossy())));
+    if args.step.is_none() && timeline.first_bad_step()?.is_some_and(|bad| bad <= step) {
+        output::note(
+            "warning",
+            format_args!("the run had gone wrong by step {step}; --step good takes the last good one"),
+        );
+    }
     if args.json {
         return json::print(&serde_json::json!({
             "content": "tensors", "step": step, "tensor_count": tensors, "bytes": bytes, "files": files,

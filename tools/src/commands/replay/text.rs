@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use lastgood::debugger::FoldedHit;
+use lastgood::debugger::{FoldedHit, TensorRecord};
 
 use super::report::Report;
 use crate::output::replay::found;
@@ -59,6 +59,16 @@ impl Report<'_> {
             format!("  {}: {}", self.replay.watchpoints[&hit.first.watchpoint], found(hit)),
             format!("  {}", self.course(hit)?),
         ];
+        // A loss is computed outside the modules, and a step's scalars are listed after its tensors.
+        let beside = |it: &&FoldedHit| it.scalar && (it.first.step, it.first.rank) == (hit.first.step, hit.first.rank);
+        if hit.first.name.starts_with(TensorRecord::GRADIENTS)
+            && let Some(scalar) = self.replay.hits.iter().find(beside)
+        {
+            let name = &scalar.first.name;
+            facts.push(format!(
+                "  No output was hit before it, but the scalar {name} is too: look at how the loss is computed."
+            ));
+        }
         let batches = self.batches(hit)?;
         if !batches.is_empty() {
             facts.push(format!("  Batch: {}", text::abridged(batches)));
