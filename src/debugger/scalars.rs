@@ -34,7 +34,7 @@ pub(crate) fn scalar_keys(view: View<'_>) -> Result<Vec<(String, u32)>> {
     Ok(keys)
 }
 
-fn blocks_of(name: &str, rank: u32) -> RangeInclusive<(String, u32, u32, u64)> {
+pub(super) fn blocks_of(name: &str, rank: u32) -> RangeInclusive<(String, u32, u32, u64)> {
     (name.to_owned(), rank, 0, 0)..=(name.to_owned(), rank, u32::MAX, u64::MAX)
 }
 

@@ -2,7 +2,7 @@
 
 use super::Spans;
 use super::scalar_log::{BLOCK_VALUES, append};
-use super::scalars::points;
+use super::scalars::{blocks_of, points};
 use crate::Result;
 use crate::storage::View;
 use crate::storage::records::ScalarBlock;
@@ -29,10 +29,10 @@ pub(crate) fn keep_last(points: &mut Vec<Point>) -> usize {
     replaced
 }
 
-/// A scalar of rank 0 along a timeline. A logged value's time is that of the flush that stored it.
-pub(crate) fn timed(view: View<'_>, spans: &Spans, name: &str) -> Result<Vec<Point>> {
+/// One rank's scalar along a timeline. A logged value's time is that of the flush that stored it.
+pub(crate) fn timed(view: View<'_>, spans: &Spans, name: &str, rank: u32) -> Result<Vec<Point>> {
     let mut found = Vec::new();
-    for row in view.range(SCALARS, (name.to_owned(), 0, 0, 0)..=(name.to_owned(), 0, u32::MAX, u64::MAX)) {
+    for row in view.range(SCALARS, blocks_of(name, rank)) {
         let ((_, _, attempt, _), block) = row?;
         for (index, (step, value)) in points(&block).enumerate().filter(|(_, (step, _))| spans.contains(attempt, *step))
         {

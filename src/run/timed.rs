@@ -22,6 +22,6 @@ impl Run {
 impl Timeline<'_> {
     pub(crate) fn timed_scalars(&self, name: &str) -> Result<Vec<Point>> {
         self.core.store.flush()?;
-        self.core.store.read(|view| debugger::timed(view, &Spans::read(view, self.attempt)?, name))
+        self.core.store.read(|view| debugger::timed(view, &Spans::read(view, self.attempt)?, name, self.rank))
     }
 }
