@@ -39,19 +39,21 @@ impl Store {
     /// The chunks of `blobs` that must be written: the run lacks them, or its copy does not read back right.
     pub fn lacking<'a>(&self, blobs: impl Iterator<Item = &'a Blob> + Clone) -> Result<HashSet<Hash>> {
         let mut lacking: HashSet<Hash> = blobs.clone().flat_map(|blob| blob.chunks.iter().copied()).collect();
-        let mut drop_trusted = || {
-            let trusted = self.shared.trusted.lock();
-            lacking.retain(|key| !trusted.contains(key));
-            lacking.clone()
-        };
-        let untrusted = drop_trusted();
+        self.drop_trusted(&mut lacking);
         let listed = |view: super::View<'_>| {
-            untrusted.iter().try_fold(false, |any, key| Ok(any || view.get(CHUNKS, key)?.is_some()))
+            lacking.iter().try_fold(false, |any, key| Ok(any || view.get(CHUNKS, key)?.is_some()))
         };
         if self.read(listed)? {
+            // Those that read back right become trusted.
             self.check_blobs(blobs, false, &|_| ())?;
+            self.drop_trusted(&mut lacking);
         }
-        Ok(drop_trusted())
+        Ok(lacking)
+    }
+
+    fn drop_trusted(&self, keys: &mut HashSet<Hash>) {
+        let trusted = self.shared.trusted.lock();
+        keys.retain(|key| !trusted.contains(key));
     }
 
     /// Writes the `assigned` chunks of sources that were hashed as `blobs`.
