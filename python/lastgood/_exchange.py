@@ -87,8 +87,11 @@ class Exchange:
             return
         _refuse(kind, scalars=scalars)
         checkpoint, key = _state.checkpoint_of(self._native, step, attempt, rank), _key(key)
-        if step is None and self._native.debugger().last_good(attempt) != checkpoint.step:
-            warn([f'the run had gone wrong by step {checkpoint.step}; pass "good" to export the last good one'])
+        if step is None:
+            # A live run may have a newer good checkpoint by now.
+            good = self._native.debugger().last_good(attempt)
+            if good is None or good < checkpoint.step:
+                warn([f'the run had gone wrong by step {checkpoint.step}; pass "good" to export the last good one'])
         if kind == "torch":
             _refuse(kind, max_shard_size=max_shard_size)
             _torch_files.save(checkpoint, file, key)
