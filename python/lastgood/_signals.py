@@ -12,8 +12,33 @@ from ._errors import UsageError
 SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
 
 _listeners: list[Callable[[], None]] = []
-_previous: dict[signal.Signals, Any] = {}
 _owner = 0
+
+
+class _Handler:
+    """Sets the flags, and then runs the handler that it replaced.
+
+    Each one has its own `previous`: a later handler may call this one, and be replaced by another of these in turn.
+    """
+
+    def __init__(self, previous: Any) -> None:
+        # None stands for a handler that Python did not install, and cannot put back.
+        self.previous = signal.SIG_DFL if previous is None else previous
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        forked = os.getpid() != _owner
+        listeners = () if forked else tuple(_listeners)
+        for listener in listeners:
+            listener()
+        if callable(self.previous):
+            self.previous(number, frame)
+        elif self.previous == signal.SIG_DFL and not listeners:
+            # Nobody here reads a flag. A forked child must still end when its parent terminates it. In the parent,
+            # a later handler that calls this one has taken the signal over.
+            ends = number == signal.SIGTERM if forked else signal.getsignal(number) is self
+            if ends:
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
 
 
 def check_thread() -> None:
@@ -22,13 +47,13 @@ def check_thread() -> None:
 
 
 def listen(listener: Callable[[], None]) -> None:
-    """Call `listener` when either signal arrives."""
+    """Call `listener` when either signal arrives, ahead of the handler that the program has."""
     global _owner
     _owner = os.getpid()
     _listeners.append(listener)
     for number in SIGNALS:
-        if signal.getsignal(number) is not _handle:
-            _previous[number] = signal.signal(number, _handle)
+        if not isinstance(current := signal.getsignal(number), _Handler):
+            signal.signal(number, _Handler(current))
 
 
 def forget(listener: Callable[[], None]) -> None:
@@ -36,20 +61,6 @@ def forget(listener: Callable[[], None]) -> None:
     if listener in _listeners:
         _listeners.remove(listener)
         if not _listeners and threading.current_thread() is threading.main_thread():
-            _restore()
-
-
-def _restore() -> None:
-    for number, handler in _previous.items():
-        if signal.getsignal(number) is _handle:
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
-
-
-def _handle(number: int, frame: FrameType | None) -> None:
-    if _listeners and os.getpid() == _owner:
-        for listener in _listeners:
-            listener()
-    elif os.getpid() == _owner or number == signal.SIGTERM:
-        # Nobody here reads a flag. A forked child must still end when its parent terminates it.
-        _restore()
-        signal.raise_signal(number)
+            for number in SIGNALS:
+                if isinstance(current := signal.getsignal(number), _Handler):
+                    signal.signal(number, current.previous)
