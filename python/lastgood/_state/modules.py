@@ -1,8 +1,12 @@
-"""Seeing through the wrappers of torch.compile and data parallelism. They are known by type, never by a prefix."""
+"""Seeing through the wrappers of torch.compile and data parallelism.
+
+Live wrappers are known by type, since `AveragedModel` has a real `module`. Only a state dict that came without its
+module is judged by its names.
+"""
 
 import sys
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from .kinds import is_torch, loaded_torch
@@ -34,6 +38,33 @@ def state_dict(module: Any) -> Any:
     if hasattr(state, "_metadata"):
         vars(renamed)["_metadata"] = OrderedDict((rename(key), value) for key, value in state._metadata.items())
     return renamed
+
+
+def pairings(live: Collection[Any], stored: Collection[Any]) -> Iterator[dict[str, str]]:
+    """Yield the ways to give each stored name a live one of its own, from which it differs only by wrappers."""
+    if not all(isinstance(name, str) for name in (*live, *stored)):
+        return
+    for bare in _without_outer_wrappers, _without_any_wrappers:
+        ours, theirs = (dict(zip(bare(names), names, strict=True)) for names in (live, stored))
+        if len(ours) == len(live) and len(theirs) == len(stored) and theirs.keys() <= ours.keys():
+            yield {name: ours[plain] for plain, name in theirs.items()}
+
+
+def _without_outer_wrappers(names: Collection[str]) -> list[str]:
+    """Keep a `module` that only some names have, which may be all that tells two of them apart."""
+    bare = [_without(name, ("_orig_mod",)) for name in names]
+    while bare and all(name.startswith("module.") for name in bare):
+        bare = [name.removeprefix("module.") for name in bare]
+    return bare
+
+
+def _without_any_wrappers(names: Collection[str]) -> list[str]:
+    return [_without(name, ("_orig_mod", "module")) for name in names]
+
+
+def _without(name: str, wrappers: tuple[str, ...]) -> str:
+    *owners, last = name.split(".")
+    return ".".join([*(owner for owner in owners if owner not in wrappers), last])
 
 
 def _wrapped(module: Any) -> str | None:

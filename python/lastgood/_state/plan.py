@@ -21,10 +21,17 @@ _SEQUENCES = (list, tuple, deque)
 
 
 class Plan:
-    """Its methods return the value that belongs in a place, or `_SKIPPED` once they have noted a problem."""
+    """Its methods return the value that belongs in a place, or `_SKIPPED` once they have noted a problem.
+
+    `unfit` has the objects of which no tensor is restored. `fitted` counts the tensors that are, and `has_weights`
+    says whether any of them is a module's.
+    """
 
     def __init__(self, decoder: Decoder) -> None:
         self.problems: list[str] = []
+        self.unfit: list[Path] = []
+        self.fitted = 0
+        self.has_weights = False
         self.notes: list[str] = []
         self.actions: list[tuple[Path, Callable[[], object]]] = []
         self._decoder = decoder
@@ -36,8 +43,18 @@ class Plan:
         self._compare_keys(live, nodes, path)
         # Modules claim their weights first, in case another entry starts out as an alias of them.
         keys = sorted((key for key in nodes if key in live), key=lambda key: not kinds.is_torch(live[key], "nn.Module"))
-        found = {key: self._value(live[key], nodes[key], (*path, key)) for key in keys}
+        found = {key: self._entry(live[key], nodes[key], (*path, key)) for key in keys}
+        self.unfit += [(*path, key) for key in live if key not in nodes and _owns_tensors(live[key])]
         return {key: found[key] for key in nodes if found.get(key, _SKIPPED) is not _SKIPPED}
+
+    def _entry(self, live: Any, node: Node, path: Path) -> Any:
+        problems, unfit, fitted = len(self.problems), len(self.unfit), self.fitted
+        value = self._value(live, node, path)
+        missed = len(self.problems) > problems and self.fitted == fitted
+        # A new optimizer has no tensors until it is given the stored ones.
+        if missed and (_owns_tensors(live) or kinds.is_torch(live, "optim.Optimizer")):
+            self.unfit[unfit:] = [path]
+        return value
 
     def _problem(self, path: Path, text: str) -> object:
         self.problems.append(f"{kinds.where(path)}: {text}")
@@ -55,7 +72,9 @@ class Plan:
     def _value(self, live: Any, node: Node, path: Path) -> Any:
         if kinds.is_tensor(live):
             owned = kinds.is_torch(live, "nn.Parameter") or shards.is_sharded(live)
-            return self._tensor(live, node, path, replaceable=not owned)
+            value = self._tensor(live, node, path, replaceable=not owned)
+            self.fitted += value is not _SKIPPED
+            return value
         if kinds.is_stateful(live):
             return _SKIPPED if self._object(modules.unwrap(live), node, path) is _SKIPPED else live
         if kind := generators.kind_of(live):
@@ -71,7 +90,7 @@ class Plan:
         nodes = self._decoder.children(node)
         if kinds.is_mapping(live) and isinstance(nodes, dict):
             if _holds_live(live, set()):
-                values = {**live, **self.entries(live, nodes, path)}
+                values = {**live, **self.entries(live, _unwrapped(live, nodes) or nodes, path)}
             else:
                 values = {key: self._decoder.value(child) for key, child in nodes.items()}
             self.actions.append((path, lambda: _replace_items(live, values)))
@@ -152,6 +171,7 @@ class Plan:
     def _loose(self, live: Any, node: Node, path: Path) -> Any:
         """Make a value for `load_state_dict` to judge, in the memory of the live tensors that fit."""
         if stored := self._decoder.stored(node):
+            self.fitted += 1
             usable = kinds.is_tensor(live) and isinstance(live, np.ndarray) != isinstance(stored.dtype, str)
             if usable and not _obstacle(live) and stored.fits(live) and self._claim(live, stored):
                 return live
@@ -159,7 +179,11 @@ class Plan:
         nodes = self._decoder.children(node) if kinds.is_mapping(live) or isinstance(live, _SEQUENCES) else None
         if kinds.is_mapping(live) and isinstance(nodes, dict):
             if tag_of(node) == "state_dict" and type(live) is OrderedDict and hasattr(live, "_metadata"):
-                return self._decoder.container(node, self._weights(live, nodes, path))
+                renamed = _unwrapped(live, nodes)
+                weights = self._decoder.container(node, self._weights(live, renamed or nodes, path))
+                if renamed:
+                    weights._metadata = live._metadata
+                return weights
             values = {key: self._loose(live.get(key), child, (*path, key)) for key, child in nodes.items()}
             if kinds.is_custom_mapping(live) and tag_of(node) == "mapping":
                 # A class that needs arguments leaves a plain dict, with a warning.
@@ -175,16 +199,21 @@ class Plan:
     def _weights(self, live: Mapping[Any, Any], nodes: dict[Any, Node], path: Path) -> dict[Any, Any]:
         """Match a module's state dict. What does not fit keeps its live value."""
         self._compare_keys(_without_implied(live, nodes), nodes, path)
-        values = dict(live)
+        values, fitted = dict(live), self.fitted
         for key, value in live.items():
             if key not in nodes:
                 continue
             if kinds.is_torch(value) and not str(key).endswith("_extra_state"):
                 value = self._tensor(value, nodes[key], (*path, key), replaceable=False)
+                self.fitted += value is not _SKIPPED
             else:
                 value = self._loose(value, nodes[key], (*path, key))
             if value is not _SKIPPED:
                 values[key] = value
+        if self.fitted > fitted:
+            self.has_weights = True
+        elif any(kinds.is_torch(value) and not str(key).endswith("_extra_state") for key, value in live.items()):
+            self.unfit.append(path)
         return values
 
     def _object(self, live: Any, node: Node, path: Path) -> Any:
@@ -209,9 +238,11 @@ class Plan:
             return self._problem(path, "a module here, but not in the checkpoint")
         current, rename = live.state_dict(), modules.renamer(live)
         keys = {rename(key) if rename else key: key for key in current}
-        weights = self._weights({plain: current[key] for plain, key in keys.items()}, nodes, path)
+        by_plain_name = {plain: current[key] for plain, key in keys.items()}
+        renamed = _unwrapped(by_plain_name, nodes)
+        weights = self._weights(by_plain_name, renamed or nodes, path)
         value = OrderedDict((keys[key], weight) for key, weight in weights.items())
-        stored = None if rename else getattr(self._decoder.container(node, {}), "_metadata", None)
+        stored = None if rename or renamed else getattr(self._decoder.container(node, {}), "_metadata", None)
         vars(value)["_metadata"] = stored or getattr(current, "_metadata", None)
         # This runs the module's hooks. Copying a tensor onto itself costs nothing.
         self.actions.append((path, lambda: live.load_state_dict(value)))
@@ -282,6 +313,36 @@ class Plan:
                 if isinstance(stored.dtype, str):
                     room[key] = kinds.loaded_torch().empty_like(parameter, dtype=dtypes.decode_torch(stored.dtype))
         return room
+
+
+def _unwrapped(live: Mapping[Any, Any], nodes: dict[Any, Node]) -> dict[Any, Node] | None:
+    """Return the nodes under the live names, if wrappers' prefixes are all that the names differ by."""
+    if all(key in live for key in nodes) or not any(map(kinds.is_tensor, live.values())):
+        return None
+    for names in modules.pairings(live, nodes):
+        renamed = {names[key]: node for key, node in nodes.items()}
+        if len(_without_implied(live, renamed)) == len(renamed):
+            return renamed
+    return None
+
+
+def has_tensors(value: Any, seen: set[int]) -> bool:
+    """Return whether it is or holds a tensor, without calling a `state_dict`, which may raise."""
+    if kinds.is_tensor(value):
+        return True
+    if kinds.is_torch(value, "nn.Module"):
+        return next(chain(value.parameters(), value.buffers()), None) is not None
+    if kinds.is_torch(value, "optim.Optimizer"):
+        return bool(getattr(value, "state", None))
+    items = value.values() if kinds.is_mapping(value) else value if isinstance(value, _SEQUENCES) else None
+    if items is None or id(value) in seen:
+        return False
+    seen.add(id(value))
+    return any(has_tensors(item, seen) for item in items)
+
+
+def _owns_tensors(value: Any) -> bool:
+    return not kinds.is_tensor(value) and has_tensors(value, set())
 
 
 def _without_implied(live: Mapping[Any, Any], nodes: dict[Any, Node]) -> Mapping[Any, Any]:

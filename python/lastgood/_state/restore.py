@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 from typing import Any
 
 from .. import _native
@@ -10,9 +11,10 @@ from .._errors import DamageError, Error, MismatchError, UsageError
 from . import kinds
 from .decode import Decoder, decoding, top_level
 from .generators import set_global
-from .plan import Plan
+from .plan import Plan, has_tensors
 
 _MOST_LISTED = 20
+_ADVICE = "\nPass strict=False to restore what fits."
 
 
 def restore(
@@ -31,9 +33,12 @@ def restore(
         values = plan.entries(state, nodes, ())
         global_states = decoder.value(global_node) if generators and checkpoint.is_own else None
     if strict and plan.problems:
+        # With no weight restored, a lenient resume would go on at a late step with a new model.
+        helps = plan.has_weights or (values and not plan.unfit and (plan.fitted or not has_tensors(dict(state), set())))
+        unfit = f"\nThe checkpoint fits none of the tensors of {_names(plan.unfit)}." if plan.unfit else ""
         raise MismatchError(
             f"the checkpoint of step {checkpoint.step} does not fit the state, so nothing was restored:"
-            f"{_listing(plan.problems)}\nPass strict=False to restore what fits."
+            f"{_listing(plan.problems)}{unfit}{_ADVICE if helps else ''}"
         )
     decoder.reads.run()
     for path, action in plan.actions:
@@ -52,8 +57,24 @@ def restore(
     if global_states:
         set_global(global_states)
     if plan.problems:
-        plan.notes.append(f"step {checkpoint.step} was restored in part. Skipped:{_listing(plan.problems)}")
+        unfit = f"none of the tensors of {_names(plan.unfit)} were restored; " if plan.unfit else ""
+        plan.notes.insert(0, f"{unfit}step {checkpoint.step} was restored in part. Skipped:{_listing(plan.problems)}")
     return plan.notes + sorted(decoder.simplified)
+
+
+@contextmanager
+def advising(advice: str) -> Iterator[None]:
+    """End a mismatch with other advice, around a restore to which the user cannot pass `strict`."""
+    try:
+        yield
+    except MismatchError as error:
+        error.args = (f"{str(error).replace(_ADVICE, '')}\n{advice}",)
+        raise
+
+
+def _names(paths: list[kinds.Path]) -> str:
+    more = f" or {len(paths) - _MOST_LISTED} more" if len(paths) > _MOST_LISTED else ""
+    return " or ".join(map(kinds.where, paths[:_MOST_LISTED])) + more
 
 
 def _listing(problems: list[str]) -> str:
