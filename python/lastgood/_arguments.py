@@ -2,18 +2,47 @@
 
 import operator
 import os
+import re
 from typing import SupportsIndex
 
 from ._errors import UsageError
 
 StrPath = str | os.PathLike[str]
 
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+
 
 def path_of(path: StrPath, what: str) -> str:
     """Return a path with `~` expanded, or refuse it as `what`."""
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise UsageError(f"{what} must be a str or a Path, not {path!r}")
-    return os.path.expanduser(path)
+    return os.path.expanduser(_spelled(path, what))
+
+
+def local_path(path: StrPath, what: str) -> str:
+    """Return a path as it is, or refuse it as `what`. Call it before `Path` or `abspath` makes a folder of a URL."""
+    if _URL.match(text := _spelled(path, what)):
+        raise UsageError(f"{what} must be on a mounted file system, and {text!r} is a URL")
+    return text
+
+
+def _spelled(path: StrPath, what: str) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"{what} must be a str or a Path, not {path!r}")
+    text = os.fsdecode(path)
+    try:
+        if b"\0" in os.fsencode(text):
+            raise UsageError(f"{what} cannot hold a NUL character, as {text!r} does")
+    except UnicodeEncodeError:
+        raise UsageError(f"{what} has a character that no file's name can hold: {text!r}") from None
+    return text
+
+
+def name_of(name: object, what: str) -> str:
+    """Return a string that the library can take, or refuse it as `what`."""
+    if not isinstance(name, str) or name.encode(errors="replace").decode() != name:
+        raise UsageError(f"{what} must be a str of valid Unicode, not {name!r}")
+    return name
 
 
 def attempt_id(attempt: int | None) -> int | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from . import _native, _state, _torch_files
-from ._arguments import attempt_id, path_of, rank_id, whole
-from ._errors import NotFoundError, UsageError, warn
+from ._arguments import attempt_id, local_path, name_of, path_of, rank_id, whole
+from ._errors import NotFoundError, UnavailableError, UsageError, warn
 
 Format = Literal["safetensors", "npy", "npz", "torch", "tensorboard", "csv", "jsonl"]
 
@@ -40,7 +40,7 @@ class Exchange:
             key: the part of the state to put the file's contents under, such as `"model"`.
             format: the kind of file, if its name does not say.
         """
-        file = Path(path_of(path, "a file's path"))
+        file = _file(path)
         if self._place[1] > 1:
             raise UsageError("import a file before the job starts, or on one rank with distributed=False")
         if not file.exists():
@@ -79,7 +79,7 @@ class Exchange:
             format: the kind of file, if its name does not say.
             rank: the rank whose state or scalars to write.
         """
-        file, attempt = Path(path_of(path, "a file's path")), attempt_id(attempt)
+        file, attempt = _file(path), attempt_id(attempt)
         kind = _format(file, format, importing=False)
         if kind in _SCALAR_FORMATS:
             _refuse(kind, step=step, key=key, max_shard_size=max_shard_size)
@@ -100,6 +100,16 @@ class Exchange:
             _native.Exchange.export_tensors(checkpoint, file, kind, key, size)
 
 
+def _file(path: str | os.PathLike[str]) -> Path:
+    file = Path(local_path(path_of(path, "a file's path"), "a file's path"))
+    try:
+        # This raises for a name that is too long or a folder that may not be entered, as later looks at it would.
+        file.exists()
+    except OSError as error:
+        raise UnavailableError(f"cannot reach {file}: {error.strerror}") from error
+    return file
+
+
 def _format(path: Path, given: str | None, importing: bool) -> str:
     torch = "torch" if path.name.lower().endswith(_torch_files.SUFFIXES) and not path.is_dir() else None
     found = given or torch or _native.Exchange.format_of(path, importing)
@@ -117,7 +127,7 @@ def _refuse(kind: str, **arguments: object) -> None:
 def _key(key: str | None) -> str | None:
     if key is not None and (not isinstance(key, str) or "" in key.split("/")):
         raise UsageError(f"a key is a name such as 'model', or names joined by /, not {key!r}")
-    return key
+    return key and name_of(key, "a key")
 
 
 def _names(scalars: str | Iterable[str] | None) -> list[str]:
@@ -126,4 +136,4 @@ def _names(scalars: str | Iterable[str] | None) -> list[str]:
     names = [scalars] if isinstance(scalars, str) or not isinstance(scalars, Iterable) else list(scalars)
     if not names or not all(isinstance(name, str) for name in names):
         raise UsageError(f"scalars must be one or more names, not {names!r}")
-    return names
+    return [name_of(name, "a scalar's name") for name in names]

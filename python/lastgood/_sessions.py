@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import _native, _state
-from ._arguments import whole
+from ._arguments import name_of, whole
 from ._errors import NotFoundError, UsageError
 from ._results import Variable
 
@@ -51,7 +51,7 @@ class Space:
 
     def extract(self, node: int, name: str) -> Any:
         """Return an entry of the stash, or None, and leave it there."""
-        return _read(self._space().extract(_node(node), name))
+        return _read(self._space().extract(_node(node), name_of(name, "a name")))
 
     def stash(self) -> list[tuple[int, str]]:
         """List the stash's nodes and names."""
@@ -78,12 +78,12 @@ class Session(Space):
             return self._session.put(_lookup(variable), dense)
         if isinstance(variable, str):
             raise UsageError("give a key with `name`, or the name alone")
-        self._session.put_named(_key(variable), name, dense)
+        self._session.put_named(_key(variable), name_of(name, "a name"), dense)
         return _key(variable)
 
     def placeholder(self, key: Key, *, name: str | None = None) -> None:
         """List a variable that awaits a value."""
-        self._session.placeholder(_key(key), name)
+        self._session.placeholder(_key(key), None if name is None else name_of(name, "a name"))
 
     def remove(self, variable: str | Key) -> bool:
         """Drop a variable, and return whether there was one."""
@@ -92,7 +92,7 @@ class Session(Space):
     def store(self, node: int, name: str, tensor: Any) -> None:
         """Copy an array or tensor into the stash."""
         dense, _owner = _state.dense(tensor, name)
-        self._session.store(_node(node), name, dense)
+        self._session.store(_node(node), name_of(name, "a name"), dense)
 
     def clear_stash(self) -> None:
         """Empty the stash."""
@@ -159,9 +159,11 @@ def _node(node: int) -> int:
 
 
 def _key(key: Key) -> tuple[int, int]:
+    if isinstance(key, tuple) and len(key) != 2:
+        raise UsageError(f"a variable's key is an id or (node, index), not {key!r}")
     node, index = key if isinstance(key, tuple) else (key, 0)
     return _node(node), whole(index, "an index", most=2**32 - 1)
 
 
 def _lookup(variable: str | Key) -> str | tuple[int, int]:
-    return variable if isinstance(variable, str) else _key(variable)
+    return name_of(variable, "a name") if isinstance(variable, str) else _key(variable)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import pickle
 import re
@@ -53,11 +54,7 @@ def save(checkpoint: _native.Checkpoint, path: Path, key: str | None) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _sync_folder(path.parent)
     except FileNotFoundError:
         raise NotFoundError(f"{path.parent} does not exist; check the path") from None
     except (OSError, RuntimeError, pickle.PicklingError) as error:
@@ -65,6 +62,18 @@ def save(checkpoint: _native.Checkpoint, path: Path, key: str | None) -> None:
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def _sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    except OSError as error:
+        # Some file systems cannot sync a folder, and always say so.
+        if error.errno != errno.EINVAL:
+            raise
+    finally:
+        os.close(folder)
 
 
 def _find(decoder: Decoder, nodes: dict[Any, Any] | list[Any] | None, key: str) -> Any:

@@ -120,3 +120,24 @@ def test_other_data_is_refused_and_other_parameters_draw_a_warning(tmp_path):
         assert run.steps() == [3]
         with pytest.warns(lastgood.RunWarning, match="parameters"):
             train(run, {**BINARY, "eta": 0.1}, 4)
+
+
+def test_evals_may_come_from_an_iterator(tmp_path):
+    with lastgood.open(tmp_path) as run:
+        synthetic(run)
+        evals = zip([run.dataset("test")], ["test"], strict=True)
+        lastgood.xgboost.train(run, BINARY, run.dataset("train"), 2, evals=evals)
+        assert run.scalar_names() == ["test-logloss"]
+
+
+def test_errors_advise_only_what_train_takes(tmp_path):
+    (tmp_path / "file").touch()
+    with lastgood.open(tmp_path / "run") as run:
+        synthetic(run)
+        with pytest.raises(lastgood.UnavailableError, match="another cache_dir"):
+            lastgood.xgboost.train(run, BINARY, run.dataset("train"), 1, cache_dir=tmp_path / "file")
+        lastgood.xgboost.train(run, BINARY, run.dataset("train"), 1)
+        run.commit(1, {**run.load(), "other": 1})
+        with pytest.raises(lastgood.MismatchError, match="a new run") as caught:
+            lastgood.xgboost.train(run, BINARY, run.dataset("train"), 2)
+        assert "strict" not in str(caught.value)

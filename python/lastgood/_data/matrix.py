@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import UsageError
+from .._errors import UnsupportedValueError, UsageError
+from .._state import kinds
 from .rows import ENTRY
 
 if TYPE_CHECKING:
@@ -38,6 +39,9 @@ class Matrix:
             self._source = _checked_csr(source)
         self._label_bounds = None
         if multilabel and labels is not None:
+            if not isinstance(labels, Iterable) or getattr(labels, "ndim", None) == 0:
+                raise UsageError(f"with multilabel, labels must have a list for each row, not be {labels!r}")
+            _check_size(labels, "labels")
             lists = [_floats(_numbers(row, "labels").ravel(), "labels") for row in labels]
             if len(lists) != self.rows:
                 raise UsageError(f"there are {len(lists)} label lists for {self.rows} rows")
@@ -98,7 +102,10 @@ class Matrix:
 
 
 def _checked_csr(source: Any) -> Any:
-    matrix = source.tocsr()
+    try:
+        matrix = source.tocsr()
+    except (MemoryError, ValueError) as error:
+        raise UsageError(f"cannot read the data as a CSR matrix: {error}") from None
     offsets, indices = matrix.indptr, matrix.indices
     sound = len(offsets) == matrix.shape[0] + 1 and offsets[0] == 0 and (offsets[1:] >= offsets[:-1]).all()
     if not sound or offsets[-1] > min(len(indices), len(matrix.data)):
@@ -111,11 +118,18 @@ def _checked_csr(source: Any) -> Any:
 def _numbers(values: Any, what: str) -> NDArray[Any]:
     try:
         array = np.asarray(values)
-    except (RuntimeError, TypeError, ValueError) as error:
+    except (MemoryError, RuntimeError, TypeError, ValueError) as error:
         raise UsageError(f"cannot read {what} as an array: {error}") from None
     if array.dtype.kind not in "biuf":
         raise UsageError(f"{what} must hold real numbers, and this {type(values).__name__} holds {array.dtype}")
+    _check_size(array, what)
     return array
+
+
+def _check_size(values: Any, what: str) -> None:
+    strided = isinstance(values, np.ndarray) or (kinds.is_torch(values) and not kinds.is_irregular(values))
+    if strided and (excess := kinds.excess(values)):
+        raise UnsupportedValueError(f"cannot store {what}: it is {excess}")
 
 
 def _floats(values: NDArray[Any], what: str) -> NDArray[np.float32]:

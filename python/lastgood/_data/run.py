@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _native, _ranks
-from .._arguments import StrPath, path_of, whole
+from .._arguments import StrPath, local_path, name_of, path_of, whole
 from .._errors import DamageError, NotFoundError, UnavailableError, UsageError, warn
 from .dataset import Dataset
 from .matrix import Matrix
@@ -62,9 +62,11 @@ class Datasets:
                 raise UsageError(f"index_base must be 0, 1 or 'auto', not {index_base!r}")
             if label is not None and label is not False and not isinstance(label, str):
                 label = whole(label, "label, unless it is a column's name,", most=2**32 - 1)
+            elif isinstance(label, str):
+                name_of(label, "label")
             base = None if index_base == "auto" else index_base == 1
             kind = None if format is None else str(format)
-            file, column = os.path.expanduser(source), label
+            file, column = os.path.expanduser(local_path(source, "a file's path")), label
             self._native.on_rank_zero(
                 lambda: datasets.import_file(name, file, layout, kind, column, base, bool(multilabel))
             )
@@ -125,6 +127,7 @@ def _stored_copy(
 def _check_name(name: object) -> None:
     if not isinstance(name, str):
         raise UsageError(f"a data set's name must be a str, not {type(name).__name__}")
+    name_of(name, "a data set's name")
 
 
 def _formats(shards: int | Sequence[str]) -> list[str]:
@@ -137,4 +140,4 @@ def _formats(shards: int | Sequence[str]) -> list[str]:
 def _folders(folders: Sequence[StrPath]) -> list[str]:
     if not isinstance(folders, list | tuple) or not all(isinstance(folder, str | os.PathLike) for folder in folders):
         raise UsageError(f"shard_dirs must be a list of folders, not {folders!r}")
-    return [os.path.abspath(os.path.expanduser(folder)) for folder in folders]
+    return [os.path.abspath(os.path.expanduser(local_path(folder, "a shard's folder"))) for folder in folders]

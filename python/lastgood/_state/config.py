@@ -1,28 +1,44 @@
-"""A job's settings as JSON-like nodes. Nothing is refused, and equal settings give equal nodes in any process."""
+"""A job's settings as JSON-like nodes. Any object will do, and equal settings give equal nodes in any process."""
 
 import argparse
 import dataclasses
 import enum
+import math
 import os
 import re
+from collections import UserString
 from collections.abc import Mapping, Sequence, Set
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from .._errors import UnsupportedValueError
 from . import kinds
-from .encode import MAX_DEPTH
 from .kinds import Node
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _MOST_ELEMENTS = 1024
+# All that the store takes.
+_MAX_DEPTH = 256
 
 
-def encode_config(config: Any, parents: tuple[int, ...] = ()) -> Node:
-    if id(config) in parents or len(parents) >= MAX_DEPTH:
+def encode_config(config: Any) -> Node:
+    try:
+        return _node(config, ())
+    except RecursionError:
+        raise UnsupportedValueError(
+            f"cannot store the config: it is nested too deep. The limit is {_MAX_DEPTH} levels; flatten it"
+        ) from None
+
+
+def _node(config: Any, parents: tuple[int, ...]) -> Node:
+    if id(config) in parents:
+        # It holds itself, and what it refers back to is stored already.
         return "..."
-    parents = (*parents, id(config))
+    if len(parents) >= _MAX_DEPTH:
+        raise RecursionError
+    outer, parents = parents, (*parents, id(config))
     if isinstance(config, enum.Enum):
         return f"{type(config).__name__}.{config.name}"
     if config is None or isinstance(config, bool | bytes):
@@ -33,23 +49,28 @@ def encode_config(config: Any, parents: tuple[int, ...] = ()) -> Node:
         return float(config)
     if isinstance(config, str):
         return config.encode(errors="backslashreplace").decode()
+    # Taken apart, each of these two would give another of its kind, without end.
+    if isinstance(config, UserString):
+        return _node(config.data, outer)
+    if isinstance(config, np.clongdouble):
+        return _node(complex(config), outer)
     if isinstance(config, os.PathLike):
-        return encode_config(os.fspath(config))
+        return _node(os.fspath(config), outer)
     if isinstance(config, np.generic) or kinds.is_tensor(config):
-        if not isinstance(config, np.generic) and (kinds.obstacle(config) or np.prod(config.shape) > _MOST_ELEMENTS):
+        if not isinstance(config, np.generic) and (kinds.obstacle(config) or math.prod(config.shape) > _MOST_ELEMENTS):
             return f"<{type(config).__name__} of {config.dtype}>"
-        return encode_config(config.tolist(), parents)
+        return _node(config.tolist(), parents)
     if isinstance(config, argparse.Namespace | SimpleNamespace):
         config = vars(config)
     elif dataclasses.is_dataclass(config) and not isinstance(config, type):
         config = {field.name: getattr(config, field.name, None) for field in dataclasses.fields(config)}
     if isinstance(config, Mapping):
-        return "map", [(_key(key), encode_config(value, parents)) for key, value in config.items()]
+        return "map", [(_key(key, parents), _node(value, parents)) for key, value in config.items()]
     if isinstance(config, Set):
-        return sorted((encode_config(item, parents) for item in config), key=repr)
+        return sorted([_node(item, parents) for item in config], key=repr)
     if isinstance(config, Sequence) and not isinstance(config, range):
-        return [encode_config(item, parents) for item in config]
-    return encode_config(_ADDRESS.sub("", repr(config)))
+        return [_node(item, parents) for item in config]
+    return _node(_ADDRESS.sub("", repr(config)), outer)
 
 
 def decode_config(node: Node) -> Any:
@@ -63,6 +84,6 @@ def decode_config(node: Node) -> Any:
     return int(inner, 16) if tag == "int" else decode_config(inner)
 
 
-def _key(key: Any) -> Node:
-    node = encode_config(key)
+def _key(key: Any, parents: tuple[int, ...] = ()) -> Node:
+    node = _node(key, parents)
     return repr(decode_config(node)) if isinstance(node, list | tuple) else node

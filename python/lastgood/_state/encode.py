@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import UnsupportedValueError
+from .._errors import UnavailableError, UnsupportedValueError
 from . import dtypes, enums, generators, kinds, memory, modules, optimizers, shards
 from .kinds import Node, Path
 
@@ -182,6 +182,13 @@ def dense(tensor: Any, label: str) -> tuple[tuple[str, list[int], tuple[int, int
     obstacle = kinds.obstacle(tensor) if kinds.is_tensor(tensor) else f"a {type(tensor).__name__}, not an array"
     if obstacle:
         raise UnsupportedValueError(f"cannot store {label!r}: it is {obstacle}")
+    try:
+        return _dense(tensor, label)
+    except MemoryError as error:
+        raise UnavailableError(f"cannot store {label!r}: no memory for a copy of its {tensor.nbytes} bytes") from error
+
+
+def _dense(tensor: Any, label: str) -> tuple[tuple[str, list[int], tuple[int, int]], Any]:
     if isinstance(tensor, np.ndarray):
         tensor = tensor.astype(tensor.dtype.newbyteorder("<"), copy=False)
     dtype = kinds.dtype_name(tensor)

@@ -1,6 +1,7 @@
 """Telling values apart without importing torch, and the names of dtypes and paths."""
 
 import collections
+import math
 import pathlib
 import sys
 from typing import Any
@@ -26,6 +27,7 @@ FACTORIES = {kind.__name__: kind for kind in (bool, int, float, complex, str, by
 PATHS = {kind.__name__: kind for kind in (pathlib.PosixPath, pathlib.PurePosixPath, pathlib.PureWindowsPath)}
 MAPPINGS = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 GLOBAL_GENERATORS = ("lastgood.generators", None)
+_MOST_BROADCAST_BYTES = 1 << 40
 
 
 def loaded_torch() -> Any:
@@ -69,11 +71,11 @@ def dtype_name(tensor: Any) -> str:
 
 
 def obstacle(tensor: Any) -> str | None:
-    """Say what a tensor or array is, if its elements are not simply bytes in memory."""
+    """Say what a tensor or array is, if its elements are not simply bytes in memory, or are too many to store."""
     if isinstance(tensor, np.ndarray):
         if type(tensor) not in (np.ndarray, np.memmap):
             return f"a {type(tensor).__name__}, a subclass of ndarray"
-        return "an array of Python objects or variable-width strings" if tensor.dtype.hasobject else None
+        return "an array of Python objects or variable-width strings" if tensor.dtype.hasobject else excess(tensor)
     torch = loaded_torch()
     if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
         return f"a {type(tensor).__name__}, a subclass of Tensor"
@@ -81,11 +83,32 @@ def obstacle(tensor: Any) -> str | None:
         return "a meta tensor, which has no data"
     if tensor.is_quantized:
         return "a quantized tensor"
-    if tensor.layout is not torch.strided or tensor.is_nested:
+    if is_irregular(tensor):
         return "a sparse or nested tensor"
     if tensor.numel() and not tensor.data_ptr():
         return "a tensor whose storage was freed"
-    return None
+    return excess(tensor)
+
+
+def is_irregular(tensor: Any) -> bool:
+    """Return whether a torch tensor lacks one shape and its strides."""
+    return tensor.layout is not loaded_torch().strided or bool(tensor.is_nested)
+
+
+def excess(tensor: Any) -> str | None:
+    """Say what a view is, if it repeats its memory to a size that would take hours to write, or fill the disk."""
+    # Torch's `nbytes` wraps around.
+    size = math.prod(tensor.shape) * tensor.itemsize
+    if size <= _MOST_BROADCAST_BYTES:
+        return None
+    strides = tensor.strides if isinstance(tensor, np.ndarray) else [step * tensor.itemsize for step in tensor.stride()]
+    span = tensor.itemsize + sum((length - 1) * abs(step) for length, step in zip(tensor.shape, strides, strict=True))
+    if size <= span:
+        return None
+    return (
+        f"a broadcast view of shape {list(tensor.shape)} that comes to {size / 2**40:,.1f} TiB, and the limit is "
+        f"{_MOST_BROADCAST_BYTES >> 40} TiB. Store the array that it was made from"
+    )
 
 
 def identity(tensor: Any) -> object:

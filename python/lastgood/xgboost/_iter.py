@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from .._arguments import local_path
 from .._data import Dataset, Rows
 from .._data.rows import sparse
 from .._errors import UsageError
@@ -25,7 +26,8 @@ class DataIter(xgboost.DataIter):
     def __init__(
         self, dataset: Dataset, *, cache_prefix: str | os.PathLike[str] | None = None, columns: int | None = None
     ) -> None:
-        super().__init__(cache_prefix=None if cache_prefix is None else os.fspath(cache_prefix), on_host=False)
+        prefix = None if cache_prefix is None else local_path(cache_prefix, "cache_prefix")
+        super().__init__(cache_prefix=prefix, on_host=False)
         self._dataset, self._columns = check_dataset(dataset), dataset._width(columns)
         self._batches: Iterator[dict[str, Any]] | None = None
 

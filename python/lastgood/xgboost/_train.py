@@ -7,18 +7,19 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xgboost
 
-from .._arguments import whole
+from .._arguments import local_path, whole
 from .._data import Dataset
 from .._data.batches import check_same_data
-from .._errors import MismatchError, NotFoundError, UsageError, warn
+from .._errors import MismatchError, NotFoundError, UnavailableError, UsageError, warn
 from .._run import Run
+from .._state import advising
 from ._iter import DataIter, check_dataset
 
 _SAMPLING = "subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"
@@ -46,7 +47,9 @@ def train(
     """
     rounds, every = whole(num_boost_round, "num_boost_round", 1), whole(commit_every, "commit_every", 1)
     saved = _Saved(_checked(params), check_dataset(dataset), _named(evals))
-    done = run.resume({"xgboost": saved})
+    cache_dir = None if cache_dir is None else local_path(cache_dir, "cache_dir")
+    with advising("Train with the data and evals that this run began with, or use a new run."):
+        done = run.resume({"xgboost": saved})
     if done > rounds:
         raise UsageError(f"the run has {done} rounds already; for {rounds}, use lastgood.xgboost.load(run)[:{rounds}]")
     if done < rounds:
@@ -54,7 +57,10 @@ def train(
         owner = hashlib.sha256(os.fsencode(run.path.resolve())).hexdigest()[:16]
         cache = run.path / "xgboost-cache" if cache_dir is None else Path(cache_dir) / f"xgboost-cache-{owner}"
         shutil.rmtree(cache, ignore_errors=True)
-        cache.mkdir(parents=True, exist_ok=True)
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UnavailableError(f"cannot make {cache}: {error.strerror}; give another cache_dir") from error
         try:
             _boost(run, saved, range(done, rounds), every, cache)
         finally:
@@ -155,6 +161,8 @@ def _checked(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _named(evals: Sequence[tuple[Dataset, str]]) -> dict[str, Dataset]:
+    # Checking an iterator would use it up, and leave no evals.
+    evals = list(evals) if isinstance(evals, Iterable) else [evals]
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[1], str) for pair in evals):
         raise UsageError('evals must be pairs of a data set and a name, such as [(test, "test")]')
     named = {name: check_dataset(data) for data, name in evals}
