@@ -13,6 +13,7 @@ pytest.importorskip("transformers")
 import lightning_trainer as job  # noqa: E402
 import torch  # noqa: E402
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint  # noqa: E402
+from lightning.pytorch.plugins.environments import SLURMEnvironment  # noqa: E402
 from lightning.pytorch.strategies import ModelParallelStrategy  # noqa: E402
 from lightning.pytorch.tuner import Tuner  # noqa: E402
 from torch.utils.data import DataLoader  # noqa: E402
@@ -219,3 +220,53 @@ def test_what_cannot_work_is_refused():
         attach(trainer, run)
         with pytest.raises(lastgood.MismatchError, match="lightning"):
             job.fit(trainer)
+
+
+def test_a_mismatch_advises_only_what_fit_takes():
+    with lastgood.open("run") as run:
+        run.commit(1, {"model": torch.nn.Linear(1, 1)})
+    with pytest.raises(lastgood.MismatchError, match="give it a new run") as caught:
+        job.train("run")
+    assert "strict" not in str(caught.value)
+
+
+def test_wrong_paths_and_gauges_are_refused():
+    for path, options, message in ("a\0b", {}, "NUL"), ("memory://b/x", {}, "URL"), ("run", {"gauges": 3}, "gauges"):
+        with pytest.raises(lastgood.UsageError, match=message):
+            attach(job.make_trainer(), path, **options)
+
+
+def test_sigterm_reaches_lightning_the_run_and_the_programs_handler():
+    seen = []
+    before = signal.signal(signal.SIGTERM, handler := lambda number, _: seen.append(number))
+    try:
+        assert job.train("run", job.Signal(5, signal.SIGTERM), options={"handle_signals": True})[1].stopped
+        assert (seen, steps("run")[-1]) == ([signal.SIGTERM], 3)
+        assert signal.getsignal(signal.SIGTERM) is handler
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@pytest.mark.parametrize("folder", ["files", None])
+def test_a_last_file_that_a_new_run_leaves_unread_is_named(folder):
+    def fit(path, **arguments):
+        trainer = job.make_trainer(ModelCheckpoint(folder, save_last=True), max_epochs=1)
+        if path:
+            attach(trainer, path)
+        job.fit(trainer, **arguments)
+        return trainer.global_step
+
+    fit(None)
+    with pytest.warns(lastgood.RunWarning, match=rf"starts at step 0.*{folder or 'checkpoints'}/last\.ckpt"):
+        fit("run", ckpt_path="last")
+    # A real resume does not warn, and nor does a start that Lightning would make from nothing too.
+    assert fit("run", ckpt_path="last") == fit("other") == 6
+
+
+def test_a_requeued_jobs_file_that_a_new_run_leaves_unread_is_named(tmp_path, monkeypatch):
+    (tmp_path / "hpc_ckpt_1.ckpt").touch()
+    trainer = job.make_trainer(max_steps=1)
+    attach(trainer, "run")
+    monkeypatch.setattr(SLURMEnvironment, "detect", lambda: True)
+    with pytest.warns(lastgood.RunWarning, match=r"starts at step 0.*hpc_ckpt_1\.ckpt"):
+        job.fit(trainer)

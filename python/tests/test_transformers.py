@@ -208,3 +208,30 @@ def test_calls_that_conflict_with_the_run_are_refused(tmp_path):
         build(tmp_path, run, save_total_limit=2, **BEST)
     with pytest.raises(lastgood.UsageError, match="a path or a"):
         build(tmp_path, 7)
+
+
+def test_asking_to_resume_a_new_run_warns_and_names_the_stock_folder(tmp_path):
+    with pytest.warns(lastgood.RunWarning, match="starts at step 0. If that is meant"):
+        build(tmp_path, tmp_path / "first", max_steps=1).train(resume_from_checkpoint=True)
+    trained(tmp_path, max_steps=4)
+    with pytest.warns(lastgood.RunWarning, match=r"starts at step 0.*out/checkpoint-4 is not read") as caught:
+        assert build(tmp_path, tmp_path / "second", max_steps=1).train(resume_from_checkpoint=True).global_step == 1
+    assert [warning.filename for warning in caught if warning.category is lastgood.RunWarning] == [__file__]
+    # Neither a plain first start nor a real resume warns, which would be an error here.
+    assert trained(tmp_path, tmp_path / "third", max_steps=1).state.global_step == 1
+    assert build(tmp_path, tmp_path / "third", max_steps=1).train(resume_from_checkpoint=True).global_step == 1
+
+
+def test_a_mismatch_advises_only_what_the_trainer_takes(tmp_path):
+    trainer = build(tmp_path, tmp_path / "run")
+    with lastgood.open(tmp_path / "run") as run:
+        run.commit(1, {"model": trainer.model})
+    with pytest.raises(lastgood.MismatchError, match="give it a new run") as caught:
+        trainer.train()
+    assert "strict" not in str(caught.value)
+
+
+def test_a_path_that_names_no_folder_is_refused(tmp_path):
+    for path, message in ("a\0b", "NUL"), ("memory://bucket/x", "URL"):
+        with pytest.raises(lastgood.UsageError, match=message):
+            build(tmp_path, path)

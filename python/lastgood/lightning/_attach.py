@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import Strategy
 
-from .._arguments import whole
+from .._arguments import local_path, whole
 from .._errors import UsageError
 from .._run import Run
 from ._callback import RunCallback
@@ -39,6 +39,9 @@ def attach(
     _check_trainer(trainer)
     _check_run(trainer, run, options)
     every = whole(commit_every, "commit_every", 1)
+    patterns = [gauges] if isinstance(gauges, str) or not isinstance(gauges, Iterable) else list(gauges)
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise UsageError(f'gauges must be patterns such as "time/*", not {gauges!r}')
     callback = RunCallback(run, options)
     callbacks: list[Callback] = vars(trainer)["callbacks"]
     callbacks[:] = [callback, *(other for other in callbacks if not _is_default_checkpointer(other))]
@@ -47,7 +50,7 @@ def attach(
         trainer.strategy.checkpoint_io = plugin
         trainer._checkpoint_connector = Connector(trainer, plugin)
         trainer.fit_loop = loop = FitLoop(trainer, callback, plugin, every)
-        trainer.loggers = [*trainer.loggers, RunLogger(callback, loop, [gauges] if isinstance(gauges, str) else gauges)]
+        trainer.loggers = [*trainer.loggers, RunLogger(callback, loop, patterns)]
     return callback
 
 
@@ -68,6 +71,8 @@ def _check_trainer(trainer: Trainer) -> None:
 def _check_run(trainer: Trainer, run: object, options: dict[str, Any]) -> None:
     if not isinstance(run, Run | str | os.PathLike):
         raise UsageError(f"attach takes a run or its path, not a {type(run).__name__}")
+    if not isinstance(run, Run):
+        local_path(run, "a run's path")
     if isinstance(run, Run) and options:
         raise UsageError(f"the run is open already; pass {', '.join(options)} to lastgood.open, or pass a path here")
     if isinstance(run, Run) and trainer.world_size > 1 and not torch.distributed.is_initialized():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from pathlib import Path
 from typing import Any
 
 from lightning.fabric.utilities.types import _PATH
@@ -10,9 +12,9 @@ from lightning.pytorch.plugins import CheckpointIO
 from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
 from lightning.pytorch.trainer.states import TrainerFn
 
-from .._errors import UsageError
+from .._errors import UsageError, warn
 from .._run import PendingCommit
-from .._state import decode_config, encode_config, generators
+from .._state import advising, decode_config, encode_config, generators
 from ._callback import RunCallback
 
 _PREFIX = "lastgood:"
@@ -46,7 +48,8 @@ class RunCheckpointIO(CheckpointIO):
     def resume(self, path: _PATH) -> dict[str, Any] | None:
         """Start an attempt, and return its checkpoint; None for a new run."""
         state: dict[str, Any] = dict.fromkeys(("model", "lightning", "place"))
-        self._callback.run.resume(state, _step(path))
+        with advising("fit resumes only from what a Lightning trainer committed; give it a new run."):
+            self._callback.run.resume(state, _step(path))
         if state["place"] is None:
             self.resumed = None
             return None
@@ -78,10 +81,12 @@ class Connector(_CheckpointConnector):
     def __init__(self, trainer: Trainer, plugin: RunCheckpointIO) -> None:
         super().__init__(trainer)
         self._plugin = plugin
+        self._asked: _PATH | None = None
 
     def _parse_ckpt_path(
         self, state_fn: TrainerFn, ckpt_path: _PATH | None, model_provided: bool, model_connected: bool
     ) -> _PATH | None:
+        self._asked = ckpt_path
         if ckpt_path is None:
             return f"{_PREFIX}last" if state_fn == TrainerFn.FITTING or not model_provided else None
         if ckpt_path in _NAMES:
@@ -94,9 +99,29 @@ class Connector(_CheckpointConnector):
         file = None if checkpoint_path is None or _in_run(checkpoint_path) else checkpoint_path
         checkpoint = self._plugin.resume(f"{_PREFIX}last" if file or not checkpoint_path else checkpoint_path)
         if checkpoint is None:
+            if file is None and self.trainer.is_global_zero and (unread := self._stock_choice()):
+                warn(
+                    [
+                        f"the run has no checkpoint, so fit starts at step 0. Lightning alone would resume from "
+                        f"{unread}; to start the run from that file, pass its path as ckpt_path"
+                    ]
+                )
             # A file only starts a run, so that the same command also resumes it.
             return super().resume_start(file, weights_only)
         self._ckpt_path, self._loaded_checkpoint = f"{_PREFIX}{checkpoint['global_step']}", checkpoint
+
+    def _stock_choice(self) -> _PATH | None:
+        """Return the file that `fit` would read without a run: a `last.ckpt`, or what a SLURM requeue left."""
+        if self._asked not in (None, "last"):
+            return None
+        with warnings.catch_warnings():
+            # It warns if there is none, which is how every new run starts.
+            warnings.simplefilter("ignore")
+            found = super()._parse_ckpt_path(TrainerFn.FITTING, self._asked, model_provided=True, model_connected=True)
+        # If the run's logger is the only one, it has moved the default folder of a `ModelCheckpoint`.
+        moved = len(self.trainer.loggers) == 1 and self.trainer.checkpoint_callbacks
+        last = Path(self.trainer.default_root_dir, "checkpoints", "last.ckpt")
+        return found or (last if self._asked and moved and last.is_file() else None)
 
 
 def _in_run(path: _PATH) -> bool:

@@ -8,7 +8,7 @@ from transformers.trainer_callback import ExportableState
 
 from .._errors import warn
 from .._run import Run
-from .._state import generators
+from .._state import advising, generators
 
 # The other fields of `TrainerState` follow from this start's arguments.
 _PROGRESS = (
@@ -46,7 +46,8 @@ def commit(trainer: Any, run: Run) -> None:
 
 def resume(trainer: Any, run: Run) -> Resumed | None:
     state = {**_live(trainer), "trainer": None, "loop": None}
-    run.resume(state)
+    with advising("Give the Trainer the model and optimizer that this run was trained with, or give it a new run."):
+        run.resume(state)
     if (loop := state["loop"]) is None:
         return None
     vars(trainer.state).update(state["trainer"])

@@ -7,6 +7,7 @@ import os
 from typing import Any, Literal
 
 from .. import _open, _run
+from .._arguments import local_path
 from .._errors import UsageError
 
 # The others include tokens, paths and ranks, which do not belong in a run or differ between starts.
@@ -42,7 +43,9 @@ def open_run(path: str | os.PathLike[str], args: Any) -> _run.Run:
 def check_run(run: object, args: Any) -> None:
     if not isinstance(run, _run.Run | str | os.PathLike):
         raise UsageError(f"run must be a path or a lastgood.Run, not {run!r}")
-    if isinstance(run, _run.Run) and (last := _limit(args)):
+    if not isinstance(run, _run.Run):
+        local_path(run, "a run's path")
+    elif last := _limit(args):
         best = f", keep_best={rule!r}" if (rule := _best_rule(args)) else ""
         raise UsageError(
             f"an open run has its own retention: unset save_total_limit, and pass keep_last={last}{best} "

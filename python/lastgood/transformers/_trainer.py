@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import transformers
+from transformers.trainer_utils import get_last_checkpoint
 
 from .._errors import UsageError, warn
 from .._run import Run
-from .._state import generators
+from .._state import advising, generators
 from . import _checkpoint, _logs, _settings, _support
 
 
@@ -66,6 +67,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         with contextlib.nullcontext(given) if isinstance(given, Run) else _settings.open_run(given, self.args) as run:
             if resume_from_checkpoint is False and run.steps():
                 raise UsageError(f"resume_from_checkpoint is False, but {run.path} has checkpoints; use a new run")
+            if resume_from_checkpoint and not run.steps() and self.is_world_process_zero():
+                warn([_nothing_to_resume(run, self.args.output_dir)])
             self._job = _Job(run)
             try:
                 return super().train(None, None, *args, **kw)
@@ -156,7 +159,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         run, wanted = self._current.run, self.state.best_global_step
         step = _settings.best_step(run, self.args)
         if step is not None:
-            run.load(step, into={"model": self.model})
+            with advising("Keep the model's weights and their shapes the same throughout a run."):
+                run.load(step, into={"model": self.model})
         if wanted is not None and step != wanted:
             outcome = "the model stays as trained" if step is None else f"step {step} was loaded instead"
             warn(
@@ -177,3 +181,17 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
     """A `transformers.Seq2SeqTrainer` that takes a `run`, as `Trainer` does."""
+
+
+def _nothing_to_resume(run: Run, output_dir: str | None) -> str:
+    message = f"resume_from_checkpoint is True, but {run.path} has no checkpoint, so training starts at step 0. "
+    try:
+        folder = output_dir and get_last_checkpoint(output_dir)
+    except OSError:
+        folder = None
+    if not folder:
+        return f"{message}If that is meant, leave the argument out: train() resumes whenever it can"
+    return (
+        f"{message}The stock trainer's {folder} is not read. To start from its weights, load the model from it "
+        "with from_pretrained; to go on with its optimizer too, finish that job with transformers.Trainer"
+    )
