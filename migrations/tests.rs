@@ -112,7 +112,7 @@ fn a_migration_that_is_cut_off_anywhere_can_be_finished() {
     for calls in 0.. {
         let (_folder, dir) = format_1();
         let before = fs::read_to_string(dir.path(RunDir::FORMAT)).unwrap();
-        let mortal = RunDir { fs: Arc::new(Mortal(Disk, Arc::new(calls.into()))), ..dir.clone() };
+        let mortal = RunDir::on(Arc::new(Mortal(Disk, Arc::new(calls.into()))), &dir.root).unwrap();
         let finished = migrate(&mortal, &STEPS, false).is_ok();
         let version = migrate(&dir, &STEPS, true).unwrap();
         assert!(version <= 1 + done(&dir), "FORMAT is ahead of the work after {calls} calls");

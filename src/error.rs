@@ -75,6 +75,54 @@ pub enum Error {
         /// The file or folder.
         path: PathBuf,
     },
+    /// The run's folder was moved or deleted while this handle was open.
+    #[error("{path} was moved or deleted while it was open; close a run before you move or delete its folder")]
+    #[non_exhaustive]
+    Gone {
+        /// Where the folder was.
+        path: PathBuf,
+    },
+
+    /// The file system does not offer the lock that keeps out a second writer.
+    #[error(
+        "cannot lock {path}, since its file system has no file locks ({cause}); mount it with locks (on Lustre, with `-o flock`; on NFS, with the lock service running), or keep the run on another disk"
+    )]
+    #[non_exhaustive]
+    NoLocks {
+        /// The run's folder.
+        path: PathBuf,
+        /// The failure behind it.
+        cause: Arc<io::Error>,
+    },
+
+    /// A URL was given where a local path is needed.
+    #[error("{path} is a URL, and only local paths are supported; for a local folder of that name, write ./{path}")]
+    #[non_exhaustive]
+    UnsupportedUrl {
+        /// What was given.
+        path: PathBuf,
+    },
+
+    /// A signal handler or a callback tried to change the run while its thread was inside another call on that run.
+    #[error(
+        "cannot change {path} from inside another call on it, such as from a signal handler or a load_state_dict; let the handler only set a flag, and commit in the loop (in Python, open the run with handle_signals=True and read run.stop_requested)"
+    )]
+    #[non_exhaustive]
+    Reentrant {
+        /// The run's folder.
+        path: PathBuf,
+    },
+
+    /// lastgood itself has failed. It says nothing about the stored data.
+    #[error("lastgood has met a bug while using {path}: {detail}; please report this, and open the run again")]
+    #[non_exhaustive]
+    Internal {
+        /// The run's folder, or a file of it.
+        path: PathBuf,
+        /// What went wrong.
+        detail: String,
+    },
+
     /// A reader was asked to change the run.
     #[error("{path} is open read-only; open it for writing to change it")]
     #[non_exhaustive]
@@ -276,6 +324,8 @@ pub enum ErrorKind {
     Reopen,
     /// Stored data is damaged.
     Damage,
+    /// lastgood has a bug: report it.
+    Internal,
 }
 
 impl Error {
@@ -286,15 +336,24 @@ impl Error {
             CommitFailed { cause, .. } => cause.kind(),
             Rank { kind, .. } => *kind,
             Damaged { .. } | NoWholeCheckpoint { .. } => ErrorKind::Damage,
-            Displaced { .. } | Closed { .. } | Forked { .. } => ErrorKind::Reopen,
+            Displaced { .. } | Gone { .. } | Closed { .. } | Forked { .. } => ErrorKind::Reopen,
+            Internal { .. } => ErrorKind::Internal,
             NotFound { .. } | Unknown { .. } | UnknownSession { .. } | Removed { .. } => ErrorKind::NotFound,
-            Io { .. } | DiskFull { .. } | Locked { .. } | Limit { .. } | Interrupted => ErrorKind::Unavailable,
+            Io { .. } | DiskFull { .. } | Locked { .. } | NoLocks { .. } | Limit { .. } | Interrupted => {
+                ErrorKind::Unavailable
+            }
             _ => ErrorKind::Usage,
         }
     }
 
     pub(crate) fn damaged(path: impl Into<PathBuf>, detail: impl Into<String>) -> Self {
         Error::Damaged { path: path.into(), detail: detail.into() }
+    }
+
+    /// The error for a panic that was caught.
+    pub(crate) fn panicked(path: impl Into<PathBuf>, panic: Box<dyn std::any::Any + Send>) -> Self {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Error::Internal { path: path.into(), detail: text.unwrap_or("a panic").into() }
     }
 
     /// An [`Error::Rank`] for a [`Transport`](crate::Transport) that cannot reach `rank`.
@@ -328,16 +387,21 @@ impl Error {
     }
 }
 
+const SHOWN_AT_EACH_END: usize = 8;
+
 fn choices(known: &[String]) -> String {
-    const SHOWN_AT_EACH_END: usize = 8;
     match known.len() {
         0 => "there are none".into(),
-        n if n <= 3 * SHOWN_AT_EACH_END => format!("choose from: {}", known.join(", ")),
-        n => format!(
-            "choose from these {n}: {}, ..., {}",
-            known[..SHOWN_AT_EACH_END].join(", "),
-            known[n - SHOWN_AT_EACH_END..].join(", ")
-        ),
+        n if n <= 3 * SHOWN_AT_EACH_END => format!("choose from: {}", abridged(known)),
+        n => format!("choose from these {n}: {}", abridged(known)),
+    }
+}
+
+/// Lists names for a message, without the middle of a long list.
+pub(crate) fn abridged(names: &[String]) -> String {
+    match names.len() {
+        n if n <= 3 * SHOWN_AT_EACH_END => names.join(", "),
+        n => format!("{}, ..., {}", names[..SHOWN_AT_EACH_END].join(", "), names[n - SHOWN_AT_EACH_END..].join(", ")),
     }
 }
 

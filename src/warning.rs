@@ -18,7 +18,7 @@ pub enum Warning {
         /// Each changed setting, as `name: old -> new`.
         changes: Vec<String>,
     },
-    /// A resume passed over a damaged checkpoint.
+    /// A resume, or the search for the last good checkpoint, passed over a damaged one.
     #[non_exhaustive]
     SkippedCheckpoint {
         /// Its step.
@@ -49,6 +49,38 @@ pub enum Warning {
     NotPruned {
         /// The failure.
         cause: Error,
+    },
+    /// What was logged could not be written in the background. It is given once, until a write succeeds again.
+    #[non_exhaustive]
+    NotFlushed {
+        /// The failure.
+        cause: Error,
+    },
+    /// A watchpoint's nodes have matched no recorded tensor and no scalar.
+    #[non_exhaustive]
+    Unmatched {
+        /// The watchpoint's id.
+        id: u64,
+        /// The watchpoint.
+        watchpoint: Watchpoint,
+    },
+    /// A resume from step 0 took scalars off the timeline that no crash had left, such as imported ones.
+    #[non_exhaustive]
+    ScalarsCutOff {
+        /// Their names.
+        names: Vec<String>,
+        /// The attempt under which they stay readable.
+        attempt: u32,
+    },
+    /// The journal ends before an entry that `db/` has seen, as in a copy of a run that was being written.
+    #[non_exhaustive]
+    JournalBehind {
+        /// The run's folder.
+        path: std::path::PathBuf,
+        /// How many entries it lacks.
+        entries: u64,
+        /// The newest checkpoint that it has.
+        checkpoint: Option<u64>,
     },
     /// An import left out part of a file.
     #[non_exhaustive]
@@ -91,6 +123,29 @@ impl fmt::Display for Warning {
             Warning::NotPruned { cause } => {
                 write!(f, "the commit succeeded, but old checkpoints were not removed: {cause}")
             }
+            Warning::NotFlushed { cause } => {
+                write!(f, "what was logged is not durable yet, and a kill would lose it: {cause}")
+            }
+            Warning::Unmatched { id, watchpoint } => write!(
+                f,
+                "watchpoint {id} ({watchpoint}) has matched no recorded tensor and no scalar so far; check the names \
+                 of its nodes. Gauges are never judged"
+            ),
+            Warning::ScalarsCutOff { names, attempt } => write!(
+                f,
+                "training starts from step 0, so the earlier values of {} leave the timeline, and stay readable \
+                 under attempt {attempt}. To continue an imported history, first import a checkpoint at its last step",
+                crate::error::abridged(names)
+            ),
+            Warning::JournalBehind { path, entries, checkpoint } => write!(
+                f,
+                "the journal of {} lacks its last {entries} {}, so the run opens {}. That is normal for a copy of a \
+                 run that was being written; `lastgood fork --copy` makes a whole one. If this is no copy, the \
+                 journal has lost its end, and `lastgood repair` may save more before anything writes to the run",
+                path.display(),
+                if *entries == 1 { "entry" } else { "entries" },
+                checkpoint.map_or("with no checkpoint".into(), |step| format!("at the checkpoint of step {step}"))
+            ),
             Warning::PartlyImported { path, detail } => write!(f, "{}: {detail}", path.display()),
             Warning::DatasetReplaced { name } => {
                 write!(f, "data set {name} now holds other data; cursors saved on the old data will refuse it")
@@ -99,13 +154,20 @@ impl fmt::Display for Warning {
     }
 }
 
+/// How many of the newest warnings a new one is compared with.
+const MAX_COMPARED: usize = 64;
+
 /// The warnings that the caller has not taken yet.
 #[derive(Clone, Default)]
 pub(crate) struct Warnings(Arc<Mutex<Vec<Warning>>>);
 
 impl Warnings {
     pub fn push(&self, warning: Warning) {
-        self.0.lock().push(warning);
+        // A viewer asks the same question again and again, and may never take the warnings.
+        let mut waiting = self.0.lock();
+        if !waiting.iter().rev().take(MAX_COMPARED).any(|old| old.to_string() == warning.to_string()) {
+            waiting.push(warning);
+        }
     }
 
     pub fn take(&self) -> Vec<Warning> {

@@ -45,6 +45,7 @@ pub fn raise(error: Error) -> PyErr {
         (_, ErrorKind::Unavailable) => "UnavailableError",
         (_, ErrorKind::Reopen) => "ClosedError",
         (_, ErrorKind::Damage) => "DamageError",
+        (_, ErrorKind::Internal) => "Error",
         _ => "UsageError",
     };
     Python::attach(|py| {

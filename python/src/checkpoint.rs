@@ -62,14 +62,16 @@ impl Tensor {
     }
 
     fn read_range(&self, py: Python<'_>, offset: u64, out: Region) -> PyResult<()> {
-        blocking(py, || self.0.read(offset, out.bytes_mut()))
+        // SAFETY: it is this call's only region, and its destination.
+        let out = unsafe { out.bytes_mut() };
+        blocking(py, || self.0.read(offset, out))
     }
 
     #[staticmethod]
     fn read_many(py: Python<'_>, jobs: Vec<(Py<Tensor>, Region)>) -> PyResult<()> {
         Region::check_disjoint(jobs.iter().map(|(_, region)| *region))?;
-        blocking(py, || {
-            lastgood::Tensor::read_many(jobs.iter().map(|(tensor, region)| (&tensor.get().0, region.bytes_mut())))
-        })
+        // SAFETY: they are this call's destinations, each is used once, and none overlaps another.
+        let jobs = jobs.iter().map(|(tensor, region)| (&tensor.get().0, unsafe { region.bytes_mut() }));
+        blocking(py, || lastgood::Tensor::read_many(jobs))
     }
 }

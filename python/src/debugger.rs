@@ -54,7 +54,10 @@ impl Debugger {
             let mut recordings = Vec::new();
             for (((name, slot, op, _, shape, _), source), dtype) in entries.iter().zip(&sources).zip(dtypes) {
                 let recording = match source {
-                    Place::Host(region) => Recording::new(name, TensorView::from_bytes(dtype, shape, region.bytes())?),
+                    Place::Host(region) => {
+                        // SAFETY: the region came with this call, and `record` keeps nothing of it.
+                        Recording::new(name, TensorView::from_bytes(dtype, shape, unsafe { region.bytes() })?)
+                    }
                     Place::Device(source, stats, hash) => {
                         Recording::summarised(name, dtype, shape, from_row(*stats), *hash, source)?
                     }

@@ -11,12 +11,29 @@ use pyo3::types::PyByteArray;
 
 use crate::call::{invalid, raise};
 
-/// `size` bytes at an address. The package holds their owner until the call that takes them returns.
-#[derive(Clone, Copy, FromPyObject)]
+/// `size` bytes at an address. The package holds their owner, and does not resize it, until the call that takes
+/// them returns.
+#[derive(Clone, Copy)]
 pub struct Region(usize, usize);
 
+impl FromPyObject<'_, '_> for Region {
+    type Error = PyErr;
+
+    /// Refuses what can be no slice. A tensor whose storage has been freed has the address 0.
+    fn extract(pair: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (address, size): (usize, usize) = pair.extract()?;
+        match size == 0 || (address > 0 && address.checked_add(size).is_some_and(|end| end <= isize::MAX as usize)) {
+            true => Ok(Region(address, size)),
+            false => Err(invalid(format!("a tensor of {size} bytes has no memory; was its storage freed?"))),
+        }
+    }
+}
+
 impl Region {
-    pub fn bytes<'a>(self) -> &'a [u8] {
+    /// # Safety
+    ///
+    /// The slice must not outlive the call from the package that brought the region.
+    pub unsafe fn bytes<'a>(self) -> &'a [u8] {
         match self {
             Region(_, 0) => &[],
             // SAFETY: the package took the address and size from a live, contiguous tensor in host
@@ -25,11 +42,13 @@ impl Region {
         }
     }
 
-    pub fn bytes_mut<'a>(self) -> &'a mut [u8] {
+    /// # Safety
+    ///
+    /// As for [`Region::bytes`]. The package must have given it as a destination, and no other slice may overlap it.
+    pub unsafe fn bytes_mut<'a>(self) -> &'a mut [u8] {
         match self {
             Region(_, 0) => &mut [],
-            // SAFETY: as in `bytes`; the tensor is also writable, and `check_disjoint` or being the
-            // call's only region keeps any other slice off it.
+            // SAFETY: as in `bytes`; a destination is writable, and the caller keeps any other slice off it.
             Region(address, size) => unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size) },
         }
     }
@@ -50,8 +69,9 @@ impl Region {
 pub struct Dense(String, Vec<usize>, Region);
 
 impl Dense {
-    pub fn view<'a>(&self) -> PyResult<TensorView<'a>> {
-        TensorView::from_bytes(dtype(&self.0)?, &self.1, self.2.bytes()).map_err(raise)
+    pub fn view(&self) -> PyResult<TensorView<'_>> {
+        // SAFETY: a `Dense` is only ever an argument of a call, and the view borrows it.
+        TensorView::from_bytes(dtype(&self.0)?, &self.1, unsafe { self.2.bytes() }).map_err(raise)
     }
 }
 

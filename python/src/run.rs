@@ -93,9 +93,13 @@ impl Run {
             for ((name, _, shape, data, place), dtype) in tensors.into_iter().zip(dtypes) {
                 let place = place.map(|(whole, offsets)| lastgood::session::Place::within(&whole).at(&offsets));
                 state = match (data, place) {
-                    (Data::InPlace(region), None) => state.put_source(name, dtype, &shape, region.bytes()),
-                    (Data::InPlace(region), Some(place)) => {
-                        state.put_shard_source(name, dtype, &shape, region.bytes(), place)
+                    (Data::InPlace(region), place) => {
+                        // SAFETY: the region came with this call, and a commit is done with the state when it returns.
+                        let bytes = unsafe { region.bytes() };
+                        match place {
+                            Some(place) => state.put_shard_source(name, dtype, &shape, bytes, place),
+                            None => state.put_source(name, dtype, &shape, bytes),
+                        }
                     }
                     (Data::Fetched(fetch, size), place) => {
                         let source = Fetched { fetch, size, raised: &raised };
@@ -156,11 +160,14 @@ impl Run {
     }
 
     /// Keeps the GIL: this only appends to memory, and giving the GIL up can cost milliseconds.
-    fn log(&self, step: u64, values: &Bound<'_, PyDict>, gauge: bool) -> PyResult<Vec<String>> {
+    ///
+    /// Returns the warnings, and whether a pause is due.
+    fn log(&self, step: i64, values: &Bound<'_, PyDict>, gauge: bool) -> PyResult<(Vec<String>, bool)> {
+        let step = u64::try_from(step)?;
         let values = values.iter().map(|(name, value)| Ok((name.extract::<PyBackedStr>()?, value.extract::<f64>()?)));
         let values = values.collect::<PyResult<Vec<_>>>()?;
         if gauge { self.0.log_gauges(step, values) } else { self.0.log(step, values) }.map_err(raise)?;
-        Ok(self.take_warnings())
+        Ok((self.take_warnings(), self.0.pause_due()))
     }
 
     fn scalars<'py>(
@@ -217,6 +224,10 @@ impl Run {
 
     fn flush(&self, py: Python<'_>) -> PyResult<()> {
         blocking(py, || self.0.flush())
+    }
+
+    fn is_closed(&self) -> bool {
+        self.0.is_closed()
     }
 
     fn close(&self, py: Python<'_>, finished: bool) -> PyResult<()> {

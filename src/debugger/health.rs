@@ -68,7 +68,11 @@ impl Health {
                     self.read.insert((kind, rank), event.position.next());
                     match event.body {
                         Body::Tensors(records) => records.iter().for_each(|record| self.note(record)),
-                        Body::Hit(hit) if hit.is_evidence() => _ = self.first_hits.entry(rank).or_insert(hit.step),
+                        // A scalar's hit can come some steps late.
+                        Body::Hit(hit) if hit.is_evidence() => {
+                            let first = self.first_hits.entry(rank).or_insert(hit.step);
+                            *first = hit.step.min(*first);
+                        }
                         Body::Recheck if self.first_hits.get(&rank) == Some(&event.step) => {
                             self.first_hits.remove(&rank);
                         }

@@ -20,7 +20,7 @@ pub(crate) const MAX_NAME_BYTES: usize = 4096;
 
 pub(crate) struct History {
     pub store: Arc<Store>,
-    warnings: Warnings,
+    pub(super) warnings: Warnings,
     log: Mutex<Log>,
     /// Set where several ranks train.
     pub(super) relay: OnceLock<Relay>,
@@ -36,6 +36,11 @@ impl History {
 
     pub fn has_trained(&self) -> bool {
         self.log.lock().trained
+    }
+
+    /// Whether the last attempt ended in a crash, or is this handle's own training.
+    pub fn was_interrupted(&self) -> bool {
+        self.log.lock().was_interrupted()
     }
 
     /// Notes that a commit is being made, and returns the attempt that it belongs to.
@@ -77,6 +82,7 @@ impl History {
 
     pub(super) fn log_for<N: AsRef<str>>(&self, rank: u32, step: u64, values: &[(N, f64)], gauge: bool) -> Result<()> {
         self.append(step, values.len() * size_of::<f64>(), |log| {
+            log.logged |= step > 0;
             for (name, value) in values {
                 log.scalars.push(rank, name.as_ref(), step, *value, gauge, &mut log.batch);
                 if !gauge && let Some(difference) = log.compare(rank, name.as_ref(), step, *value) {

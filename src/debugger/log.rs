@@ -17,6 +17,8 @@ pub(super) struct Log {
     pub fresh: bool,
     /// Whether this handle has trained, and so answers for the run's status.
     pub trained: bool,
+    /// Whether this handle has logged a scalar after step 0.
+    pub logged: bool,
     /// Where the last trainer crashed, until an attempt has noted it.
     crashed_at: Option<u64>,
     expected: Expected,
@@ -50,6 +52,7 @@ impl Log {
             record_changed: false,
             fresh: false,
             trained: false,
+            logged: false,
             crashed_at: store.read(|view| Ok(view.summary().unfinished.then_some(view.summary().step)))?,
             expected: Expected::default(),
             scalars: ScalarLog::new(attempt, store.last_id(BLOCK_IDS)?),
@@ -73,6 +76,10 @@ impl Log {
         let new = new_attempt(resumed_from.filter(|_| id > 1), config.unwrap_or_else(|| self.record.config.clone()));
         let after_crash_at = if reuse { self.record.after_crash_at } else { self.crashed_at };
         (id, records::Attempt { after_crash_at, ..new })
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.crashed_at.is_some() || (self.fresh && self.record.after_crash_at.is_some()) || self.logged
     }
 
     /// Notes that the attempt was written. Only a resume has values that are `expected`.

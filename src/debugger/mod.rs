@@ -20,6 +20,7 @@ mod remote;
 mod repeat;
 mod replay;
 mod scalar_log;
+mod scalar_watch;
 mod scalars;
 mod session;
 mod stepper;

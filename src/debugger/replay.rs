@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::condition::Rule;
 use super::health::Streak;
 use super::judge::{Measure, Outcome, Previous, judge};
+use super::scalar_watch::ScalarRecord;
 use super::scalars::{scalar_keys, series};
 use super::watchpoint::Watchpoints;
 use super::{ErrorCode, Hit, Recordings, TensorRecord, Watchpoint};
 use crate::memory::Counters;
 use crate::tensor::Stats;
-use crate::{DType, Result, TensorView};
+use crate::{Result, TensorView};
 
 /// A watchpoint's hits on one tensor or scalar, folded into the first.
 #[derive(Clone, Debug, PartialEq)]
@@ -192,28 +193,24 @@ pub(crate) fn replay(recordings: &Recordings, counters: Counters, given: &[Watch
         records += 1;
     }
 
-    // A scalar counts as a tensor of one element, for overflow or where a watchpoint names it.
-    let mut for_scalars = watchpoints.clone();
-    for_scalars
-        .set
-        .retain(|_, watchpoint| watchpoint.condition.kind.rule == Rule::NonFinite || !watchpoint.nodes.is_empty());
+    let for_scalars = watchpoints.for_scalars();
     let (store, spans) = (&recordings.history.store, recordings.spans()?);
     for (name, rank) in store.read(scalar_keys)? {
         let series = store.read(|view| series(view, &spans, &name, rank, &(0..=u64::MAX)))?;
-        let mut record = scalar_record(name, rank);
+        let mut scalar = ScalarRecord::new(name, rank);
         unmatched.retain(|id| {
-            series.gauge || !for_scalars.set.get(id).is_some_and(|watchpoint| watchpoint.selects(&record))
+            series.gauge || !for_scalars.set.get(id).is_some_and(|watchpoint| watchpoint.selects(&scalar.0))
         });
         let judges_finite =
-            for_scalars.set.values().any(|it| it.condition.kind.rule != Rule::NonFinite && it.selects(&record));
+            for_scalars.set.values().any(|it| it.condition.kind.rule != Rule::NonFinite && it.selects(&scalar.0));
         let mut was_finite = false;
         for (&step, value) in series.steps.iter().zip(&series.values).filter(|_| !series.gauge) {
             // One finite value after another can neither overflow nor end an overflow.
             if std::mem::replace(&mut was_finite, value.is_finite()) && value.is_finite() && !judges_finite {
                 continue;
             }
-            (record.step, record.stats) = (step, Stats::of_number(*value));
-            folder.add(&record, true, rejudge.judge(&for_scalars, &record)?);
+            let hits = scalar.judge(&for_scalars, step, *value);
+            folder.add(&scalar.0, true, hits);
         }
     }
 
@@ -228,21 +225,4 @@ pub(crate) fn replay(recordings: &Recordings, counters: Counters, given: &[Watch
         first_bad_step,
         last_good: None,
     })
-}
-
-fn scalar_record(name: String, rank: u32) -> TensorRecord {
-    TensorRecord {
-        step: 0,
-        rank,
-        name,
-        slot: 0,
-        op: "Scalar".into(),
-        dtype: DType::F64,
-        shape: Vec::new(),
-        stats: Stats::default(),
-        hash: 0,
-        overflowed: false,
-        values: None,
-        measured: Vec::new(),
-    }
 }

@@ -39,7 +39,7 @@ impl Shard {
         dir: Option<&Path>,
         returns: Returns,
     ) -> Result<Self> {
-        let dir = dir.map(|dir| std::path::absolute(dir).doing("resolve", dir)).transpose()?;
+        let dir = dir.map(crate::storage::local_path).transpose()?;
         dir.iter().try_for_each(|dir| store.dir().create_dirs(dir))?;
         let (jobs, queue) = unbounded::<Job>();
         let mut sink = Sink {

@@ -75,10 +75,10 @@ impl Run {
         };
         staging.fill(&state).map_err(refuse)?;
 
-        let outcome = pending.outcome.clone();
+        let (outcome, turn) = (pending.outcome.clone(), turn.hand_off());
         let work = move || {
             let result = catch_unwind(AssertUnwindSafe(|| core.write(capture, &staging.tensors())))
-                .unwrap_or_else(|_| Err(Error::Invalid("the commit's thread panicked; please report this".into())))
+                .unwrap_or_else(|panic| Err(Error::panicked(core.store.root(), panic)))
                 .map_err(|cause| Error::CommitFailed { step, cause: Box::new(cause) });
             *core.staging.lock() = Some(staging);
             *core.failure.lock() = result.clone().err().map(|error| Failure { outcome: outcome.clone(), error });
@@ -99,6 +99,7 @@ impl Core {
         state.check()?;
         let values = Value::Map(std::mem::take(&mut state.values)).to_nodes()?;
         self.take_failure()?;
+        self.trainer.warn_of_unmatched(false);
         // Among several ranks, it is checked where rank 0 can tell the others.
         if self.group().size() == 1 {
             self.check_step(step)?;

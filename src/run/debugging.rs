@@ -1,10 +1,11 @@
 //! Recording, watchpoints, replay and the debugger, as a run offers them.
 
+use super::references::chunks_of;
 use super::{Run, Timeline};
-use crate::Result;
 use crate::debugger::{
     self, Body, Command, Debugger, Device, Graph, Health, Recording, Recordings, Replay, StreamKind, Watchpoint,
 };
+use crate::{Result, Warning};
 
 impl Run {
     /// Records each tensor's statistics and hash, in order, and judges it against the watchpoints.
@@ -17,6 +18,11 @@ impl Run {
     /// Says that the step's tensors are all recorded. This is where a debugger or a hit pauses the trainer.
     pub fn end_step(&self) -> Result<()> {
         self.core.trainer.end_step()
+    }
+
+    /// Whether a hit on a logged scalar has asked for a pause between two steps. [`Run::end_step`] makes that pause.
+    pub fn pause_due(&self) -> bool {
+        self.core.trainer.pause_due()
     }
 
     /// Notes which data a step trains on, so that a replay can name the batch.
@@ -77,12 +83,14 @@ impl Timeline<'_> {
         let mut replay = debugger::replay(&self.recordings(), self.core.counters.clone(), watchpoints)?;
         let live = self.recordings().first_hit_step()?;
         replay.first_bad_step = replay.first_bad_step.into_iter().chain(live).min();
-        replay.last_good = last_before(&self.checkpoints()?, replay.first_bad_step);
+        replay.last_good = self.last_present_before(&self.checkpoints()?, replay.first_bad_step)?;
         Ok(replay)
     }
 
     /// The newest checkpoint before the first live hit, and before any logged or recorded name
     /// turned non-finite and stayed so.
+    ///
+    /// One that needs a missing or shortened pack is passed over, with a warning. No tensor is read.
     pub fn last_good(&self) -> Result<Option<u64>> {
         self.last_good_of(&self.checkpoints()?)
     }
@@ -90,16 +98,39 @@ impl Timeline<'_> {
     /// The step that [`Timeline::last_good`] stays before, if the run has gone wrong.
     pub fn first_bad_step(&self) -> Result<Option<u64>> {
         match self.attempt {
-            None => self.core.health.lock().first_bad_step(&self.recordings()),
+            None => {
+                // Not under the lock, since a signal handler may run in the middle and ask the same.
+                let mut health = std::mem::take(&mut *self.core.health.lock());
+                let step = health.first_bad_step(&self.recordings());
+                *self.core.health.lock() = health;
+                step
+            }
             Some(_) => Health::default().first_bad_step(&self.recordings()),
         }
     }
 
     pub(super) fn last_good_of(&self, checkpoints: &[super::CheckpointInfo]) -> Result<Option<u64>> {
-        Ok(last_before(checkpoints, self.first_bad_step()?))
+        self.last_present_before(checkpoints, self.first_bad_step()?)
+    }
+
+    fn last_present_before(&self, checkpoints: &[super::CheckpointInfo], bad: Option<u64>) -> Result<Option<u64>> {
+        let lost = self.core.store.lost_chunks()?;
+        for info in before(checkpoints, bad).rev() {
+            let needed = match lost.is_empty() {
+                true => Vec::new(),
+                false => self.core.store.read(|view| chunks_of(view, info.key()))?,
+            };
+            let Some(cause) = needed.iter().find_map(|hash| lost.get(hash)) else { return Ok(Some(info.step)) };
+            self.core.warnings.push(Warning::SkippedCheckpoint { step: info.step, cause: cause.clone() });
+        }
+        Ok(None)
     }
 }
 
-fn last_before(checkpoints: &[super::CheckpointInfo], bad: Option<u64>) -> Option<u64> {
-    checkpoints.iter().map(|checkpoint| checkpoint.step).rfind(|&step| bad.is_none_or(|bad| step < bad))
+/// The checkpoints from before the run went wrong.
+pub(super) fn before(
+    checkpoints: &[super::CheckpointInfo],
+    bad: Option<u64>,
+) -> impl DoubleEndedIterator<Item = &super::CheckpointInfo> {
+    checkpoints.iter().filter(move |checkpoint| bad.is_none_or(|bad| checkpoint.step < bad))
 }

@@ -38,8 +38,7 @@ impl Timeline<'_> {
     /// Creates a run at `path`, a missing or empty folder, with the history and the checkpoints up to
     /// `which`, and the data sets. Returns that step. A live run will do, and a kill leaves no half run.
     pub fn fork(&self, path: impl AsRef<Path>, which: impl Into<Which>, sharing: Sharing) -> Result<u64> {
-        let (which, target) =
-            (which.into(), RunDir { fs: self.core.store.dir().fs.clone(), ..RunDir::new(path.as_ref())? });
+        let (which, target) = (which.into(), RunDir::on(self.core.store.dir().fs.clone(), path.as_ref())?);
         let draft = draft_of(&target)?;
         self.core.store.flush()?;
         // A wrong step is refused before anything is created.
@@ -108,7 +107,7 @@ fn draft_of(target: &RunDir) -> Result<RunDir> {
         Err(error) => return Err(error),
     }
     let name = target.root.file_name().ok_or_else(occupied)?.to_string_lossy();
-    Ok(RunDir { root: target.root.with_file_name(format!(".{name}.forking")), fs: target.fs.clone() })
+    RunDir::on(target.fs.clone(), &target.root.with_file_name(format!(".{name}.forking")))
 }
 
 /// The fork's records, and the packs that they refer to.

@@ -7,11 +7,11 @@ use super::references::References;
 use super::retention::keys_of;
 use super::timeline::checkpoints;
 use super::{Retention, Run};
-use crate::Result;
 use crate::debugger::{Spans, StreamKind, cut_scalars};
 use crate::storage::records::{Events, Hash, PackContent};
 use crate::storage::tables::{CHECKPOINTS, CHUNKS, DATASETS, PAGES, SNAPSHOTS};
 use crate::storage::{Batch, Sweep, View};
+use crate::{Error, Result};
 
 /// What [`Run::gc`] may remove, besides data that nothing refers to.
 ///
@@ -62,10 +62,17 @@ impl Run {
         let all = store.read(|view| checkpoints(view, None))?;
         gc.retention.check_scored(run.timeline(), &all)?;
         let steps = gc.retention.unwanted(run.timeline(), &all)?;
-        let (mut plan, batch, sweep) = store.read(|view| plan(view, gc, keys_of(view, &steps)?))?;
+        let make_plan = || store.read(|view| plan(view, gc, keys_of(view, &steps)?));
+        let (mut plan, mut batch, mut sweep) = make_plan()?;
         plan.bytes = sweep.freed_bytes(store.dir());
         if !gc.dry_run {
-            store.sweep(sweep, batch)?;
+            // Even the entry that removes things needs room.
+            while let Err(error) = store.sweep(&sweep, batch) {
+                (_, batch, sweep) = make_plan()?;
+                if !matches!(error, Error::DiskFull { .. }) || !store.make_room(&sweep) {
+                    return Err(error);
+                }
+            }
             store.compact_journal()?;
         }
         run.close().map(|()| plan)

@@ -7,9 +7,11 @@ use crate::debugger::{Stream, StreamKind};
 impl Run {
     /// Logs scalars for a step. They reach the journal within a second, or with the next commit.
     ///
-    /// After a resume, values of repeated steps are compared with the old ones.
+    /// After a resume, values of repeated steps are compared with the old ones. The values are also judged by the
+    /// watchpoints that name them, and by those for overflow. It never pauses: see [`Run::pause_due`].
     pub fn log<N: AsRef<str>>(&self, step: u64, values: impl AsRef<[(N, f64)]>) -> Result<()> {
-        self.core.history.log(step, values.as_ref(), false)
+        self.core.history.log(step, values.as_ref(), false)?;
+        self.core.trainer.judge_scalars(step, values.as_ref())
     }
 
     /// As [`Run::log`], for timings and other values that need not repeat.

@@ -81,6 +81,8 @@ struct Core {
     staging: Mutex<Option<staging::Staging>>,
     /// An asynchronous commit's failure that no caller has seen yet.
     failure: Mutex<Option<commit::Failure>>,
+    /// Whether the writer before this one had crashed.
+    opened_crashed: bool,
     /// Set once every rank has opened the run.
     group: OnceLock<ranks::Group>,
 }
@@ -93,6 +95,24 @@ impl Core {
     /// A round among the ranks. The caller holds the turn, which keeps rounds in one order on all of them.
     fn round(&self, doing: impl Into<String>) -> ranks::Round<'_> {
         self.group().round(doing, Some(&self.history))
+    }
+
+    /// Writes what is left, with the run's status. Only training clears an earlier trainer's crash.
+    fn write_last(&self, finished: bool) -> Result<()> {
+        let trained = self.history.has_trained();
+        if let Err(gone) = self.store.dir().check_present() {
+            return if trained { Err(gone) } else { Ok(()) };
+        }
+        Relay::clear(self.store.dir());
+        if trained {
+            self.trainer.warn_of_unmatched(true);
+            self.prune(true);
+        }
+        let (unfinished, mut batch) = (!finished || (self.opened_crashed && !trained), Batch::default());
+        if trained || unfinished != self.store.read(|view| Ok(view.summary().unfinished))? {
+            batch.summarise(move |summary| summary.unfinished = unfinished);
+        }
+        self.store.write(batch)
     }
 }
 
@@ -126,6 +146,11 @@ impl Run {
         self.shut(true)
     }
 
+    /// Whether this handle has been closed, or belongs to the process that this one was forked from.
+    pub fn is_closed(&self) -> bool {
+        self.core.store.check_open().is_err()
+    }
+
     /// As [`Run::close`], for a trainer that failed: the run is left marked as crashed.
     pub fn abort(&self) -> Result<()> {
         self.shut(false)
@@ -133,7 +158,7 @@ impl Run {
 
     fn shut(&self, mut finished: bool) -> Result<()> {
         let core = &**self.core;
-        let _turn = match core.store.trainer_turn() {
+        let turn = match core.store.trainer_turn() {
             Ok(turn) => Some(turn),
             Err(Error::ReadOnly { .. }) => None,
             Err(Error::Closed { .. } | Error::Forked { .. }) => return Ok(()),
@@ -154,17 +179,11 @@ impl Run {
             finished = all_finished;
         }
         if opened && core.store.is_writer() {
-            Relay::clear(core.store.dir());
-            if core.history.has_trained() {
-                core.prune(true);
-            }
-            let mut batch = Batch::default();
-            if finished && outcome.is_ok() && core.history.has_trained() {
-                batch.summarise(|summary| summary.unfinished = false);
-            }
-            outcome = outcome.and(core.store.write(batch));
+            let written = core.write_last(finished && outcome.is_ok());
+            outcome = outcome.and(written);
         }
         core.store.close();
+        drop(turn);
         core.sessions.clear();
         core.trainer.reset();
         *core.staging.lock() = None;

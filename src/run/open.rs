@@ -89,7 +89,14 @@ impl Options {
         if group.size() > 1 { self.open_together(dir, group) } else { self.open_in(dir) }
     }
 
+    /// Opens the run for a trainer. Until that closes it, the run counts as crashed.
     pub(crate) fn open_in(&self, dir: RunDir) -> Result<Run> {
+        let mut mark = Batch::default();
+        mark.summarise(|summary| summary.unfinished = true);
+        self.open_with(dir, mark)
+    }
+
+    fn open_with(&self, dir: RunDir, mark: Batch) -> Result<Run> {
         let config = self.config.as_ref().unwrap_or(&Value::None);
         self.retention.check()?;
         let nodes = config.to_nodes()?;
@@ -103,7 +110,10 @@ impl Options {
             _ => Vec::new(),
         };
         if previous.is_none() || !changes.is_empty() {
-            history.begin_attempt(None, Some(nodes), Batch::default())?;
+            history.begin_attempt(None, Some(nodes), mark)?;
+        } else if !run.core.opened_crashed {
+            // A run on a full disk must still open. The first real write marks it too.
+            let _ = run.core.store.write(mark);
         }
         if !changes.is_empty() && previous != Some(Value::None) {
             warnings.push(Warning::ConfigChanged { changes });
@@ -129,10 +139,11 @@ impl Run {
         Run::assemble(Store::open_reader(dir, id)?, Retention::default())
     }
 
-    /// Opens a run for writing, and never creates one.
+    /// Opens a run for upkeep, which never creates one and leaves its status as it is.
     pub(super) fn open_existing(path: &Path) -> Result<Run> {
-        migrations::open_for_reading(&RunDir::new(path)?)?;
-        Run::open(path)
+        let dir = RunDir::new(path)?;
+        migrations::open_for_reading(&dir)?;
+        Options::new().open_with(dir, Batch::default())
     }
 
     pub(super) fn start_flusher(self) -> Result<Run> {
@@ -145,7 +156,13 @@ impl Run {
         // A reader's buffers are in another process than the one that the stored limits are for.
         let counters = if store.is_writer() { Counters::load(&store)? } else { Counters::default() };
         let history = History::open(store.clone(), warnings.clone())?;
+        let summary = store.read(|view| Ok(view.summary()))?;
+        if store.missing_entries > 0 {
+            let (path, entries) = (store.root().to_owned(), store.missing_entries);
+            warnings.push(Warning::JournalBehind { path, entries, checkpoint: summary.checkpoint });
+        }
         let core = Core {
+            opened_crashed: summary.unfinished,
             sessions: Sessions::open(store.clone(), counters.clone())?,
             trainer: Trainer::new(history.clone(), counters.clone(), warnings.clone())?,
             health: Mutex::default(),

@@ -47,3 +47,16 @@ impl References {
         Ok(references)
     }
 }
+
+/// The chunks that a resume from this checkpoint needs.
+pub(super) fn chunks_of(view: View<'_>, key: CheckpointKey) -> Result<Vec<Hash>> {
+    let Some(checkpoint) = view.get(CHECKPOINTS, &key)?.map(|record| record.owned()) else { return Ok(Vec::new()) };
+    let mut chunks = checkpoint.skeleton.chunks;
+    for id in checkpoint.sessions.iter().filter_map(|session| session.snapshot) {
+        let Some(snapshot) = view.get(SNAPSHOTS, &id)? else { continue };
+        let variables = snapshot.variables.iter().filter_map(|variable| variable.tensor.as_ref());
+        let tensors = variables.chain(snapshot.stash.iter().map(|entry| &entry.tensor));
+        chunks.extend(tensors.flat_map(|tensor| tensor.data.chunks.iter()));
+    }
+    Ok(chunks)
+}

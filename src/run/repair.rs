@@ -56,9 +56,9 @@ impl Run {
 
 /// A writer removes the packs that no entry names. They may be all that is left of a journal's lost end.
 fn opens_with_every_pack(dir: &RunDir) -> Result<bool> {
-    let known = Run::open_readonly(&dir.root)?.core.store.read(|view| view.all(PACKS))?;
-    let known: HashSet<u64> = known.into_iter().map(|(id, _)| id).collect();
-    if dir.pack_ids().iter().any(|id| !known.contains(id)) {
+    let run = Run::open_readonly(&dir.root)?;
+    let known: HashSet<u64> = run.core.store.read(|view| view.all(PACKS))?.into_iter().map(|(id, _)| id).collect();
+    if run.core.store.missing_entries > 0 || dir.pack_ids().iter().any(|id| !known.contains(id)) {
         return Ok(false);
     }
     Run::open_existing(&dir.root)?.close().map(|()| true)

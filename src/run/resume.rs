@@ -24,13 +24,15 @@ impl Run {
     /// As [`Run::resume`], but `restore` reads the tensors, so that a large state is read only once.
     ///
     /// If `restore` meets damage, it is called again with an older checkpoint. Any other error
-    /// from it ends the resume, and leaves the run as it was. It must not commit or use sessions.
+    /// from it ends the resume, and leaves the run as it was. It may read the run, but a commit or
+    /// a change to the sessions fails with [`Error::Reentrant`].
     pub fn resume_with(
         &self,
         which: impl Into<Which>,
         mut restore: impl FnMut(&Checkpoint) -> Result<()>,
     ) -> Result<Option<Checkpoint>> {
         let (core, which) = (&**self.core, which.into());
+        core.trainer.check_idle()?;
         let _turn = core.store.trainer_turn()?;
         // Named in the round, so that a rank which wants another checkpoint is not silently given rank 0's.
         let doing = match which {
@@ -120,7 +122,22 @@ impl Core {
         batch.summarise(move |summary| {
             (summary.step, summary.checkpoint, summary.unfinished) = (step, checkpoint, true)
         });
-        self.history.begin_attempt(Some((step, expected)), None, batch)
+        // After a crash the same steps come again. Any other history, such as an imported one, would be missed.
+        let cut_off = if step == 0 && !self.history.was_interrupted() { self.scalars_after_start()? } else { None };
+        self.history.begin_attempt(Some((step, expected)), None, batch)?;
+        cut_off.into_iter().for_each(|warning| self.warnings.push(warning));
+        Ok(())
+    }
+
+    fn scalars_after_start(&self) -> Result<Option<Warning>> {
+        let (timeline, mut names) = (Timeline { core: self, attempt: None, rank: 0 }, Vec::new());
+        for name in timeline.scalar_names()? {
+            if !timeline.scalars_in(&name, 1..=u64::MAX)?.steps.is_empty() {
+                names.push(name);
+            }
+        }
+        let attempt = self.store.read(|view| Ok(view.summary().attempt))?;
+        Ok((!names.is_empty()).then_some(Warning::ScalarsCutOff { names, attempt }))
     }
 
     /// Rank 0 verifies the tensors of all ranks.

@@ -92,7 +92,9 @@ impl Retention {
             steps.clear();
         }
         if !steps.is_empty() {
-            let spared = [timeline.last_good_of(all)?, timeline.best_of(all, self.best())?];
+            // Without a look at each pack, which would be paid at every commit.
+            let good = super::debugging::before(all, timeline.first_bad_step()?).next_back();
+            let spared = [good.map(|checkpoint| checkpoint.step), timeline.best_of(all, self.best())?];
             steps.retain(|step| !spared.contains(&Some(*step)));
         }
         Ok(steps)
@@ -193,7 +195,7 @@ impl Core {
             })?;
             references.dead_snapshots.iter().for_each(|id| batch.remove(SNAPSHOTS, id));
         }
-        self.store.sweep(sweep, batch)?;
+        self.store.sweep(&sweep, batch)?;
         if sweeps {
             pruning.unswept = 0;
         }

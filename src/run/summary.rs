@@ -48,7 +48,8 @@ impl Summary {
         let stored = journal::summary(&dir, id)?;
         let status = match holder.or_else(|| WriterLock::holder(&dir)) {
             Some(pid) => Status::Live { pid },
-            None if stored.unfinished => Status::Crashed,
+            // A run with no attempt lost its creator before the first entry.
+            None if stored.unfinished || stored.attempt == 0 => Status::Crashed,
             None => Status::Finished,
         };
         Ok(Summary {

@@ -71,7 +71,7 @@ impl Timeline<'_> {
     /// Its checkpoints, by ascending step. A writer first waits for a commit under way.
     pub fn checkpoints(&self) -> Result<Vec<CheckpointInfo>> {
         let store = &self.core.store;
-        let _turn = store.trains().then(|| store.trainer_turn()).transpose()?;
+        let _turn = store.turn_to_read()?;
         store.read(|view| checkpoints(view, self.attempt))
     }
 

@@ -9,7 +9,7 @@ use crate::debugger::StreamKind;
 use crate::storage::records::{Blob, Body, Event, Events, PackContent, Snapshot};
 use crate::storage::tables::{CHECKPOINTS, CHUNKS, PACKS, SNAPSHOTS};
 use crate::storage::{Store, View, codec};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Warning};
 
 /// What [`Run::verify`] found.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,8 @@ pub struct Verification {
     pub bytes: u64,
     /// One finding for each damaged file. None means that the run is whole.
     pub findings: Vec<Finding>,
+    /// What is worth knowing, and need not be damage.
+    pub warnings: Vec<Warning>,
 }
 
 /// A damaged file.
@@ -76,6 +78,7 @@ impl Run {
         progress: impl Fn(u64, u64) + Sync,
     ) -> Result<()> {
         let store = &self.core.store;
+        report.warnings = self.take_warnings();
         let total: u64 = store.read(|view| view.all(PACKS))?.iter().map(|(_, pack)| pack.len).sum();
         let done = AtomicU64::new(0);
         let advance = |bytes| progress((done.fetch_add(bytes, Relaxed) + bytes).min(total), total);

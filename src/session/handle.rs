@@ -91,7 +91,7 @@ impl Session {
 
     /// The variables and the stash as they are now. No tensor is copied.
     pub fn space(&self) -> Result<Space> {
-        let _turn = self.after_commits()?;
+        let _turn = (self.id == BASE).then(|| self.sessions.store.turn_to_read()).transpose()?;
         self.current_space()
     }
 
@@ -106,7 +106,7 @@ impl Session {
         Ok(id)
     }
 
-    /// A commit under way is about to change the base's variables, so their users wait for it.
+    /// A commit under way is about to change the base's variables, so other changes to them wait for it.
     fn after_commits(&self) -> Result<Option<Turn>> {
         let store = &self.sessions.store;
         (self.id == BASE && store.is_writer()).then(|| store.turn()).transpose()

@@ -1,12 +1,15 @@
 //! Reads blobs straight into their destinations, checking every chunk.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::codec::{self, Record, Stored};
+use super::fs::Open;
 use super::packs::PackReader;
-use super::records::{Blob, Chunk, Hash};
-use super::tables::CHUNKS;
+use super::records::{Blob, Chunk, Extent, Hash, PackContent};
+use super::tables::{CHUNKS, PACKS};
+use super::trusted::Moment;
 use super::{CHUNK_BYTES, RunDir, Store, threads};
+use crate::error::IoContext;
 use crate::{Error, ErrorKind, Result};
 
 /// How many chunks are looked up at once. Inline ones bring their bytes along.
@@ -37,10 +40,12 @@ impl Store {
                 if group.is_empty() {
                     return Ok(());
                 }
+                let looked_up = self.shared.trusted.lock().now();
                 let chunks =
                     self.read(|view| group.iter().map(|(_, hash, _)| locate(view, hash)).collect::<Result<Vec<_>>>())?;
                 for ((index, hash, out), chunk) in group.iter_mut().zip(chunks) {
-                    self.read_located(&mut reader, hash, chunk, out).map_err(|error| error.within(|| owner(*index)))?;
+                    self.read_located(&mut reader, hash, (looked_up, chunk), out)
+                        .map_err(|error| error.within(|| owner(*index)))?;
                 }
             }
         })?;
@@ -90,7 +95,7 @@ impl Store {
             blobs.into_iter().flat_map(Blob::pieces).filter(|(hash, _)| seen.insert(*hash)).collect();
         if !again {
             let trusted = self.shared.trusted.lock();
-            chunks.retain(|(hash, _)| !trusted.contains(*hash));
+            chunks.retain(|(hash, _)| !trusted.contains(hash));
         }
         let threads = threads::for_bytes(chunks.iter().map(|(_, len)| *len as u64).sum());
         let damaged = threads::share(threads, chunks.into_iter(), |chunks| {
@@ -107,6 +112,35 @@ impl Store {
             Ok(damaged)
         })?;
         Ok(damaged.concat())
+    }
+
+    /// The chunks of tensors whose pack is missing or cut short. It takes only a look at each pack's length.
+    pub fn lost_chunks(&self) -> Result<HashMap<Hash, Error>> {
+        let (dir, mut short) = (self.dir(), HashMap::new());
+        for (id, pack) in
+            self.read(|view| view.all(PACKS))?.into_iter().filter(|(_, it)| it.content == PackContent::Tensors)
+        {
+            let path = dir.pack(id);
+            match dir.open_required(&path, Open::Read).and_then(|file| file.len().doing("read", &path)) {
+                Ok(len) if len >= pack.len => {}
+                Ok(len) => _ = short.insert(id, (len, Error::damaged(path, format!("it is cut off at byte {len}")))),
+                Err(error) if error.kind() == ErrorKind::Damage => _ = short.insert(id, (0, error)),
+                Err(error) => return Err(error),
+            }
+        }
+        // The chunks are read afterwards, so none is left of a pack that a live writer has just removed.
+        self.read(|view| {
+            let mut lost = HashMap::new();
+            for row in view.range(CHUNKS, ..).take_while(|_| !short.is_empty()) {
+                let (hash, chunk) = row?;
+                if let Extent::Packed { pack, offset, len } = chunk.owned().extent
+                    && let Some((_, error)) = short.get(&pack).filter(|(end, _)| offset.saturating_add(len) > *end)
+                {
+                    lost.insert(hash, error.clone());
+                }
+            }
+            Ok(lost)
+        })
     }
 
     /// Whether all of a blob's chunks are listed. `gc` removes recorded values from under their records.
@@ -128,28 +162,29 @@ impl Store {
     }
 
     fn read_chunk(&self, reader: &mut PackReader<'_>, hash: &Hash, out: &mut [u8]) -> Result<()> {
-        self.read_located(reader, hash, self.read(|view| locate(view, hash))?, out)
+        let looked_up = self.shared.trusted.lock().now();
+        self.read_located(reader, hash, (looked_up, self.read(|view| locate(view, hash))?), out)
     }
 
     fn read_located(
         &self,
         reader: &mut PackReader<'_>,
         hash: &Hash,
-        mut chunk: Option<Chunk>,
+        (looked_up, mut chunk): (Moment, Option<Chunk>),
         out: &mut [u8],
     ) -> Result<()> {
         loop {
             let Some(place) = &chunk else { return Err(Error::Removed { path: self.root().to_owned() }) };
             let Err(error) = reader.read_chunk(hash, place, out) else {
                 if self.is_writer() {
-                    self.shared.trusted.lock().insert(*hash);
+                    self.shared.trusted.lock().insert_unless_removed_since(looked_up, *hash);
                 }
                 return Ok(());
             };
             // The writer may have moved or removed the chunk since it was looked up.
             let now = self.read(|view| locate(view, hash))?;
             if now == chunk {
-                self.shared.trusted.lock().remove(hash);
+                self.shared.trusted.lock().distrust(hash);
                 return Err(error);
             }
             chunk = now;

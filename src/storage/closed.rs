@@ -40,6 +40,11 @@ pub(super) fn withdraw(database: &Path) {
     let _ = fs::remove_file(database.join(NOTE));
 }
 
+/// Whether its last writer closed it, whatever has become of its files since.
+pub(super) fn is_noted(database: &Path) -> bool {
+    database.join(NOTE).exists()
+}
+
 pub(super) fn condition(database: &Path) -> Condition {
     let Ok(mut file) = File::open(database.join(NOTE)) else { return Condition::Unknown };
     let mut noted = [0; 8];

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::codec::checksum;
+use super::format::Format;
 use super::fs::{Disk, File, FileSystem, Open};
 use crate::error::IoContext;
 use crate::{Error, Result};
@@ -14,6 +15,22 @@ pub(crate) struct RunDir {
     /// Absolute, so that a later change of the working directory does not matter.
     pub root: PathBuf,
     pub fs: Arc<dyn FileSystem>,
+    /// The id of the run that an open handle found here.
+    run: Option<u64>,
+}
+
+/// Makes a path absolute. A URL is refused, or it would become a local folder named like `s3:`.
+pub(crate) fn local_path(path: &Path) -> Result<PathBuf> {
+    let text = path.to_string_lossy();
+    if let Some((scheme, rest)) = text.split_once(":/")
+        && scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+        && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+        // Python's `Path` drops one of the two slashes.
+        && (rest.starts_with('/') || !Path::new(&format!("{scheme}:")).exists())
+    {
+        return Err(Error::UnsupportedUrl { path: path.to_owned() });
+    }
+    std::path::absolute(path).doing("resolve", path)
 }
 
 impl RunDir {
@@ -25,7 +42,31 @@ impl RunDir {
     pub const LOCK: &str = "lock";
 
     pub fn new(root: &Path) -> Result<Self> {
-        Ok(RunDir { root: std::path::absolute(root).doing("resolve", root)?, fs: Arc::new(Disk) })
+        Self::on(Arc::new(Disk), root)
+    }
+
+    pub fn on(fs: Arc<dyn FileSystem>, root: &Path) -> Result<Self> {
+        Ok(RunDir { root: local_path(root)?, fs, run: None })
+    }
+
+    /// The same folder, for a handle that has found this run in it.
+    pub fn holding(self, run: u64) -> Self {
+        RunDir { run: Some(run), ..self }
+    }
+
+    /// Fails if the handle's run is no longer here, so that a missing file is not taken for damage.
+    pub fn check_present(&self) -> Result<()> {
+        let Some(run) = self.run else { return Ok(()) };
+        let unasked = RunDir { run: None, ..self.clone() };
+        let named = match Format::read(&unasked, u32::MAX) {
+            Ok(format) => format.is_some_and(|format| format.run == run),
+            // A disk that fails does not say who is there.
+            Err(error) => matches!(error, Error::Io { .. }),
+        };
+        match named || Format::of_journal(&unasked).is_some_and(|format| format.run == run) {
+            true => Ok(()),
+            false => Err(Error::Gone { path: self.root.clone() }),
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -62,9 +103,14 @@ impl RunDir {
         names.iter().filter_map(|name| u64::from_str_radix(name.strip_suffix(".pack")?, 16).ok()).collect()
     }
 
+    pub fn open(&self, path: &Path, how: Open) -> Result<Box<dyn File>> {
+        let opened = self.fs.open(path, how).doing(if how == Open::Create { "create" } else { "open" }, path);
+        opened.or_else(|error| self.check_present().and(Err(error)))
+    }
+
     /// Opens a file that the run must have, so that its absence is damage.
     pub fn open_required(&self, path: &Path, how: Open) -> Result<Box<dyn File>> {
-        match self.fs.open(path, how).doing("open", path) {
+        match self.open(path, how) {
             Err(Error::NotFound { path }) => Err(match self.fs.read_link(&path) {
                 Ok(target) => Error::damaged(
                     path,
@@ -77,7 +123,7 @@ impl RunDir {
     }
 
     pub fn sync_dir(&self, path: &Path) -> Result<()> {
-        self.fs.sync_dir(path).doing("sync", path)
+        self.fs.sync_dir(path).doing("sync", path).or_else(|error| self.check_present().and(Err(error)))
     }
 
     /// Creates a folder and its missing parents, durably.
@@ -100,7 +146,7 @@ impl RunDir {
     pub fn replace<T>(&self, name: &str, fill: impl FnOnce(&dyn File, &Path) -> Result<T>) -> Result<T> {
         let draft = self.draft(name);
         let _ = self.fs.remove(&draft);
-        let file = self.fs.open(&draft, Open::Create).doing("create", &draft)?;
+        let file = self.open(&draft, Open::Create)?;
         let outcome = fill(&*file, &draft).and_then(|value| {
             file.sync().doing("sync", &draft)?;
             self.fs.rename(&draft, &self.path(name)).doing("rename", &draft)?;

@@ -3,16 +3,20 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::RunDir;
 use super::fs::{Disk, File, FileSystem, Open};
-use crate::{Error, Options, Result, Run, State, TensorView};
+use crate::{Error, ErrorKind, Options, Result, Retention, Run, State, TensorView, Value, Warning, Which};
 
 /// The real disk, but with writes and syncs that fail when told to.
 #[derive(Clone, Default)]
-struct Faulty(Arc<Mutex<Option<Fault>>>);
+struct Faulty(Arc<Mutex<Option<Fault>>>, Arc<Mutex<Option<Interlude>>>);
+
+/// What happens once, between the opening of a pack and its reading.
+type Interlude = Box<dyn FnOnce() + Send>;
 
 struct Fault {
     /// How many more operations succeed.
@@ -42,7 +46,10 @@ impl Faulty {
 
 impl FileSystem for Faulty {
     fn open(&self, path: &Path, how: Open) -> io::Result<Box<dyn File>> {
-        Ok(Box::new((self.clone(), Disk.open(path, how)?)))
+        let file = Disk.open(path, how)?;
+        let interlude = self.1.lock().take_if(|_| how == Open::Read && path.extension().is_some_and(|it| it == "pack"));
+        interlude.into_iter().for_each(|interlude| interlude());
+        Ok(Box::new((self.clone(), file)))
     }
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         Disk.create_dir(path)
@@ -100,7 +107,7 @@ impl File for (Faulty, Box<dyn File>) {
 
 fn open(path: &Path) -> (Run, Faulty) {
     let disk = Faulty::default();
-    let dir = RunDir { root: path.to_owned(), fs: Arc::new(disk.clone()) };
+    let dir = RunDir::on(Arc::new(disk.clone()), path).unwrap();
     (Options::new().open_in(dir).unwrap(), disk)
 }
 
@@ -184,4 +191,67 @@ fn an_asynchronous_failure_reaches_the_caller_once() {
         }
         run.close().unwrap();
     }
+}
+
+#[test]
+fn a_failing_flush_warns_once_until_it_has_succeeded() {
+    let folder = tempfile::tempdir().unwrap();
+    let ((run, disk), reader) = (open(folder.path()), Run::open_readonly(folder.path()).unwrap());
+    for step in 1..=2 {
+        disk.set(Some(Fault { after: 0, lasting: true }));
+        run.log(step, [("loss", 0.5)]).unwrap();
+        let warnings = until(|| Some(run.take_warnings()).filter(|warnings| !warnings.is_empty()));
+        assert!(matches!(warnings[..], [Warning::NotFlushed { cause: Error::DiskFull { .. } }]), "{warnings:?}");
+        disk.set(None);
+        until(|| reader.scalars("loss").ok().filter(|series| series.steps.contains(&step)));
+        // The flusher takes this one only after it has noted its success.
+        run.log(step, [(format!("after {step}"), 1.0)]).unwrap();
+        until(|| reader.scalars(&format!("after {step}")).ok());
+        assert!(run.take_warnings().is_empty());
+    }
+}
+
+fn until<T>(ready: impl Fn() -> Option<T>) -> T {
+    let mut tries = (0..6000).inspect(|_| std::thread::sleep(Duration::from_millis(10)));
+    tries.find_map(|_| ready()).expect("it did not happen within a minute")
+}
+
+/// A read that a sweep overtook once marked the removed chunk as stored, and the next commit of it wrote nothing.
+#[test]
+fn a_chunk_that_is_swept_during_its_read_is_written_again() {
+    let (folder, disk) = (tempfile::tempdir().unwrap(), Faulty::default());
+    let dir = RunDir::on(Arc::new(disk.clone()), folder.path()).unwrap();
+    let run = Arc::new(Options::new().retention(Retention::new().keep_last(1)).open_in(dir).unwrap());
+    let large = || State::new().set("large", Value::Bytes(vec![7; 10_000]));
+    run.commit(1, large()).unwrap();
+    let own = run.clone();
+    *disk.1.lock() = Some(Box::new(move || own.commit(2, State::new()).unwrap()));
+    run.load(1).unwrap();
+    assert_eq!(run.steps().unwrap(), [2]);
+    run.commit(3, large()).unwrap();
+    assert_eq!(*run.load(3).unwrap().value("large").unwrap(), Value::Bytes(vec![7; 10_000]));
+}
+
+/// It was once reported as damage, which a resume answers by going back to an older checkpoint.
+#[test]
+fn a_panic_in_a_query_is_not_damage() {
+    let folder = tempfile::tempdir().unwrap();
+    let (run, _) = open(folder.path());
+    (1..=2).for_each(|step| commit(&run, step).unwrap());
+    let id = crate::migrations::open_for_reading(&RunDir::new(folder.path()).unwrap()).unwrap();
+    let store = super::Store::open_reader(RunDir::new(folder.path()).unwrap(), id).unwrap();
+    let restore =
+        |checkpoint: &crate::Checkpoint| store.read(|_| if checkpoint.step() == 2 { panic!("a bug") } else { Ok(()) });
+    let error = run.resume_with(Which::Newest, restore).unwrap_err();
+    assert!(error.kind() == ErrorKind::Internal && error.to_string().contains("a bug"), "{error}");
+    assert_steps(&run, 2);
+}
+
+/// Every sync of a folder, in a run or for an export, goes through this call.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_folder_that_can_never_be_synced_is_no_failure() {
+    assert_eq!(std::fs::File::open("/proc").unwrap().sync_all().unwrap_err().kind(), io::ErrorKind::InvalidInput);
+    Disk.sync_dir(Path::new("/proc")).unwrap();
+    Disk.sync_dir(Path::new("/proc/no such folder")).unwrap_err();
 }

@@ -56,7 +56,11 @@ impl FileSystem for Disk {
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        fs::File::open(path)?.sync_all()
+        match fs::File::open(path)?.sync_all() {
+            // Some file systems, such as CIFS and those of some virtual machines, cannot sync any folder.
+            Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

@@ -32,12 +32,15 @@ pub(super) struct Index {
     run: u64,
     /// Set when an entry was committed but could not be applied.
     behind: bool,
+    /// How many committed entries the journal lacked when it was last read.
+    pub missing_entries: u64,
 }
 
 /// What the writer found in the journal.
 pub(super) struct Recovered {
     pub head: Head,
     pub image_bytes: u64,
+    pub missing_entries: u64,
 }
 
 impl Index {
@@ -45,7 +48,7 @@ impl Index {
     pub fn private(dir: &RunDir, run: u64) -> Result<Self> {
         let scratch = Scratch::create(room_for(Reader::open(dir, run)?.len()))?;
         let trees = Trees::open(&scratch.database(), true)?;
-        let mut index = Index { trees, scratch: Some(scratch), dir: dir.clone(), run, behind: false };
+        let mut index = Index::new(trees, Some(scratch), dir, run);
         index.follow()?;
         Ok(index)
     }
@@ -59,8 +62,8 @@ impl Index {
                 image_bytes = reader.head.end;
             }
         }
-        reader.check_reaches(witness::read(dir, run))?;
-        let recovered = Recovered { head: reader.head, image_bytes };
+        let missing_entries = witness::missing_entries(dir, &reader, witness::read(dir, run))?;
+        let recovered = Recovered { head: reader.head, image_bytes, missing_entries };
 
         let path = dir.path(RunDir::DB);
         if !dir.fs.free_bytes(&dir.root).is_ok_and(|free| free >= room_for(reader.len())) {
@@ -72,7 +75,7 @@ impl Index {
             let applied = trees.applied.as_ref();
             if applied.is_none_or(|applied| applied.run == run) && trees.is_whole() {
                 reader.check_reaches(applied.map_or(0, |applied| applied.head.sequence))?;
-                let mut index = Index { trees, scratch: None, dir: dir.clone(), run, behind: false };
+                let mut index = Index::new(trees, None, dir, run);
                 if index.catch_up().unwrap_or(false) {
                     return Ok((index, recovered));
                 }
@@ -89,8 +92,7 @@ impl Index {
             if dir.fs.free_bytes(&dir.root).doing("measure", &dir.root)? < room_for(Reader::open(dir, run)?.len()) {
                 return Err(Error::DiskFull { path });
             }
-            let mut index =
-                Index { trees: Trees::open(&path, false)?, scratch: None, dir: dir.clone(), run, behind: false };
+            let mut index = Index::new(Trees::open(&path, false)?, None, dir, run);
             index.catch_up()?;
             Ok(index)
         };
@@ -103,6 +105,13 @@ impl Index {
         Self::private(dir, run)
     }
 
+    /// Deletes sled's files in the run if these trees are elsewhere, and says whether there were any.
+    pub fn remove_unused_files(&self) -> bool {
+        let path = self.dir.path(RunDir::DB);
+        let unused = closed::files(&path).ok().filter(|_| self.scratch.is_some()).unwrap_or_default();
+        unused.iter().filter(|name| std::fs::remove_file(path.join(name)).is_ok()).count() > 0
+    }
+
     /// Whether the trees can answer queries.
     pub fn is_usable(&self) -> bool {
         !self.behind && !self.trees.has_failed()
@@ -113,6 +122,10 @@ impl Index {
         let Some(applied) = &self.trees.applied else { return false };
         Reader::open(&self.dir, self.run)
             .is_ok_and(|mut reader| reader.len() == applied.head.end && reader.seek(&applied.head).unwrap_or(false))
+    }
+
+    fn new(trees: Trees, scratch: Option<Scratch>, dir: &RunDir, run: u64) -> Self {
+        Index { trees, scratch, dir: dir.clone(), run, behind: false, missing_entries: 0 }
     }
 
     /// Applies what the journal has gained, starting over if it is no longer the same journal.
@@ -169,7 +182,7 @@ impl Index {
                 bytes = 0;
             }
         }
-        reader.check_reaches(committed)?;
+        self.missing_entries = witness::missing_entries(&self.dir, &reader, committed)?;
         if !entries.is_empty() || self.trees.applied.is_none() {
             self.apply(&entries, reader.head)?;
         }
@@ -191,7 +204,8 @@ impl Index {
 impl Drop for Index {
     fn drop(&mut self) {
         // Trees that fell behind are being replaced, so their folder is already another database's.
-        self.trees.reusable &= !self.behind;
+        // So may be the folder of a run that is gone.
+        self.trees.reusable = self.trees.reusable && !self.behind && self.dir.check_present().is_ok();
     }
 }
 

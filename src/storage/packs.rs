@@ -45,7 +45,7 @@ impl PackWriter {
     }
 
     fn create_at(dir: &RunDir, id: u64, path: PathBuf, content: PackContent) -> Result<Self> {
-        let file = dir.fs.open(&path, Open::Create).doing("create", &path)?;
+        let file = dir.open(&path, Open::Create)?;
         Ok(PackWriter {
             id,
             record: Pack { len: 0, content },

@@ -109,15 +109,7 @@ impl Salvage {
 
     /// Puts the new journal in place. Returns the name under which the old one is kept.
     pub fn install(mut self, dir: &RunDir) -> Result<Option<String>> {
-        // The next writer would take the packs that lost entries named for debris.
-        let (known, mut batch) = (self.read(|view| view.all(PACKS))?, Batch::default());
-        let known: BTreeSet<u64> = known.into_iter().map(|(id, _)| id).collect();
-        for id in dir.pack_ids().into_iter().filter(|id| !known.contains(id)) {
-            let len = dir.fs.open(&dir.pack(id), Open::Read).and_then(|file| file.len()).unwrap_or(0);
-            batch.put(PACKS, &id, &Pack { len, content: PackContent::Salvaged });
-        }
-        self.write(batch)?;
-
+        self.write(self.read(|view| unknown_packs(view, dir))?)?;
         let (old, kept) = (dir.path(RunDir::JOURNAL), format!("journal.damaged-{}", super::now_ms()));
         let kept = match dir.fs.hard_link(&old, &dir.path(&kept)) {
             Err(_) if !old.exists() => None,
@@ -153,6 +145,18 @@ impl Salvage {
         let entry = self.trees.entry(&mut changes, self.summary)?;
         self.trees.apply(self.run, &[entry], head)
     }
+}
+
+/// Rows for the packs that have none. Lost entries may have named them, and a writer would take them for debris.
+pub(super) fn unknown_packs(view: View<'_>, dir: &RunDir) -> Result<Batch> {
+    let mut batch = Batch::default();
+    for id in dir.pack_ids() {
+        if view.get(PACKS, &id)?.is_none() {
+            let len = dir.fs.open(&dir.pack(id), Open::Read).and_then(|file| file.len()).unwrap_or(0);
+            batch.put(PACKS, &id, &Pack { len, content: PackContent::Salvaged });
+        }
+    }
+    Ok(batch)
 }
 
 /// sled changes the files that it opens, so it gets a copy, and none of files that are known to be damaged.

@@ -29,6 +29,8 @@ pub(crate) struct Store {
     turns: Turns,
     /// Above 0 for a follower: a reader that trains beside the writer, and writes packs for it.
     rank: u32,
+    /// How many committed entries the journal lacked when the run was opened.
+    pub missing_entries: u64,
 }
 
 impl Store {
@@ -38,7 +40,9 @@ impl Store {
     }
 
     pub fn open_writer(dir: RunDir, run: u64, lock: WriterLock, placing: Placing) -> Result<Self> {
+        let dir = dir.holding(run);
         let (index, recovered) = Index::recover(&dir, run)?;
+        let missing_entries = recovered.missing_entries;
         // Tools that copy or archive a run often leave out empty folders.
         for name in [RunDir::PACKS, RunDir::INBOX] {
             dir.create_dirs(&dir.path(name))?;
@@ -52,9 +56,12 @@ impl Store {
             buffered: OnceLock::new(),
             turns: Turns::default(),
             rank: 0,
+            missing_entries,
         };
         // Until the torn tail is durably gone, an entry in it could still turn up and need its packs.
-        if settled {
+        if missing_entries > 0 {
+            store.keep_unknown_packs()?;
+        } else if settled {
             store.remove_debris()?;
         }
         Ok(store)
@@ -65,9 +72,11 @@ impl Store {
     }
 
     pub fn open_follower(dir: RunDir, run: u64, rank: u32, placing: Placing) -> Result<Self> {
+        let dir = dir.holding(run);
         let index = Index::private(&dir, run)?;
+        let missing_entries = index.missing_entries;
         let shared = Shared::new(dir, run, placing, index);
-        Ok(Store { shared, writer: None, buffered: OnceLock::new(), turns: Turns::default(), rank })
+        Ok(Store { shared, writer: None, buffered: OnceLock::new(), turns: Turns::default(), rank, missing_entries })
     }
 
     pub fn dir(&self) -> &RunDir {
@@ -136,9 +145,15 @@ impl Store {
     /// As [`Store::turn`], for the calls that followers make too.
     pub fn trainer_turn(&self) -> Result<Turn> {
         self.check_trains()?;
-        let turn = self.turns.take()?;
+        let turn = self.turns.take()?.ok_or_else(|| Error::Reentrant { path: self.root().to_owned() })?;
         self.check_open()?;
         Ok(turn)
+    }
+
+    /// Lets a trainer's read see the changes that were called earlier. Later ones wait while the result lives.
+    pub fn turn_to_read(&self) -> Result<Option<Turn>> {
+        self.check_open()?;
+        if self.trains() { self.turns.take_to_read() } else { Ok(None) }
     }
 
     /// Runs a query on the last committed state. A reader first catches up with the journal.
@@ -146,20 +161,17 @@ impl Store {
     /// The query must not call the store. It runs again if the trees fail under it.
     pub fn read<T>(&self, mut query: impl FnMut(View<'_>) -> Result<T>) -> Result<T> {
         self.check_process()?;
-        let mut tries_left = 3;
-        loop {
-            tries_left -= 1;
+        for _ in 0..3 {
             self.refresh()?;
             let index = self.shared.index.read();
             let index = index.as_ref().ok_or_else(|| self.closed())?;
-            let outcome = match index.is_usable() {
-                true => index.trees.read(&mut query),
-                false => Err(Error::damaged(index.trees.path(), "it fails each time it is rebuilt")),
-            };
-            if index.is_usable() || tries_left == 0 {
+            let outcome = index.is_usable().then(|| index.trees.read(&mut query));
+            if let Some(outcome) = outcome.filter(|_| index.is_usable()) {
                 return outcome;
             }
         }
+        // The journal was whole each time, so this is no damage, which a resume would answer by going back.
+        Err(Error::Internal { path: self.root().to_owned(), detail: "db/ fails each time it is rebuilt".into() })
     }
 
     /// Commits `batch`, with all events so far.
@@ -194,7 +206,7 @@ impl Store {
         let committed = witness::read(dir, *run);
         let mut reader = Reader::open(dir, *run)?;
         while reader.next()?.is_some() {}
-        reader.check_reaches(committed)?;
+        witness::missing_entries(dir, &reader, committed)?;
         // Without the witness, this could be a seal that a power cut tore.
         if reader.bad_seal && reader.head.sequence == committed {
             return Err(Error::damaged(
@@ -235,6 +247,11 @@ impl Store {
         dir.pack_ids().into_iter().filter(|id| !known.contains(id)).for_each(|id| dir.discard_pack(id));
         let _ = dir.fs.remove(&dir.draft(RunDir::JOURNAL));
         Ok(())
+    }
+
+    /// Keeps the packs that only missing entries named, until a `gc`.
+    fn keep_unknown_packs(&self) -> Result<()> {
+        self.write(self.read(|view| super::salvage::unknown_packs(view, self.dir()))?)
     }
 
     fn closed(&self) -> Error {

@@ -1,13 +1,15 @@
 //! Removes the chunks and packs that nothing needs, and compacts packs that are mostly dead.
 
 use std::collections::{HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use super::packs::{PackReader, PackWriter};
 use super::records::{ArchivedExtent, Blob, Chunk, Extent, Hash, PackContent};
 use super::tables::{CHUNKS, PACKS, PAGES};
 use super::{Batch, Store, View, codec};
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The blobs that tensors in this process refer to.
 #[derive(Default)]
@@ -88,11 +90,31 @@ impl Store {
     }
 
     /// Writes `batch` with the sweep's removals, and then frees the space. The caller holds the turn.
-    pub fn sweep(&self, sweep: Sweep, mut batch: Batch) -> Result<()> {
+    pub fn sweep(&self, sweep: &Sweep, mut batch: Batch) -> Result<()> {
         sweep.chunks.iter().for_each(|hash| batch.remove(CHUNKS, hash));
         self.retire(&sweep.packs, batch)?;
         // In an entry of its own: compaction needs room, which the removals may only now have made.
-        if sweep.sparse.is_empty() { Ok(()) } else { self.compact(sweep.sparse) }
+        match (!sweep.sparse.is_empty()).then(|| self.compact(sweep.sparse.clone())) {
+            // One at a time, each pack makes room for the next.
+            Some(Err(Error::DiskFull { .. })) => sweep.sparse.iter().try_for_each(|&id| self.compact([id].into())),
+            outcome => outcome.unwrap_or(Ok(())),
+        }
+    }
+
+    /// Frees some space on a disk that has none for a sweep's entry, and says whether it could.
+    ///
+    /// An unused `db/` goes first, since it can be rebuilt. Then goes a pack that the sweep would remove anyway, ahead
+    /// of its entry. After a kill in between, the checkpoints that were to go are damaged until they are swept again.
+    pub fn make_room(&self, sweep: &Sweep) -> bool {
+        // Removing a link to a pack that a fork shares, or that lies on another disk, frees nothing.
+        let is_own = |path: &PathBuf| path.symlink_metadata().is_ok_and(|file| file.is_file() && file.nlink() == 1);
+        self.shared.index.read().as_ref().is_some_and(|index| index.remove_unused_files())
+            || sweep
+                .packs
+                .iter()
+                .map(|&id| self.dir().pack(id))
+                .filter(is_own)
+                .any(|path| self.dir().fs.remove(&path).is_ok())
     }
 
     /// Moves the live chunks of `packs` to new ones.

@@ -1,6 +1,8 @@
 //! Spreads a job's items over a few scoped threads.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::ThreadId;
 
 use parking_lot::Mutex;
 
@@ -10,6 +12,16 @@ use crate::{Error, Result};
 const MAX_THREADS: usize = 8;
 /// Less than this is done sooner than a thread is started.
 const BYTES_PER_THREAD: u64 = 4 << 20;
+
+thread_local! {
+    /// In a thread that [`share`] started, the thread whose call it works for.
+    static WORKS_FOR: Cell<Option<ThreadId>> = const { Cell::new(None) };
+}
+
+/// The thread that made the call which this thread is working on.
+pub(super) fn caller() -> ThreadId {
+    WORKS_FOR.get().unwrap_or_else(|| std::thread::current().id())
+}
 
 /// How many threads are worth starting to copy or hash `bytes`.
 pub(crate) fn for_bytes(bytes: u64) -> usize {
@@ -42,10 +54,15 @@ pub(crate) fn share<I: Iterator + Send, T: Send>(
         stop.fetch_or(outcome.is_err(), Relaxed);
         outcome
     };
+    let caller = caller();
+    let helper = || {
+        WORKS_FOR.set(Some(caller));
+        worker()
+    };
     let outcomes: Result<Vec<T>> = std::thread::scope(|scope| {
         // If the system has no thread to give, the others do its share.
         let spawned: Vec<_> =
-            (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, worker).ok()).collect();
+            (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, helper).ok()).collect();
         let mut outcomes = vec![worker()];
         outcomes.extend(
             spawned.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use sled::Transactional;
-use sled::transaction::{ConflictableTransactionError, TransactionError};
+use sled::transaction::ConflictableTransactionError;
 use twox_hash::XxHash3_64;
 
 use super::closed;
@@ -84,8 +84,10 @@ impl Trees {
         self.failed.load(Relaxed)
     }
 
+    /// Runs a query. A panic in it is a bug of ours, since those of sled are caught where sled is called.
     pub fn read<T>(&self, query: impl FnOnce(View<'_>) -> Result<T>) -> Result<T> {
-        catch_unwind(AssertUnwindSafe(|| query(View(self)))).unwrap_or_else(|_| Err(self.fail("sled cannot read it")))
+        catch_unwind(AssertUnwindSafe(|| query(View(self))))
+            .unwrap_or_else(|panic| Err(Error::panicked(&self.path, panic)))
     }
 
     /// Whether every tree holds exactly what was applied to it.
@@ -107,7 +109,7 @@ impl Trees {
                 let new = value.as_ref().map_or(0, |value| digest(key, value));
                 let old = match current.insert((tree, key), new) {
                     Some(old) => old,
-                    None => self.checked(self.tree(*tree).get(key))?.map_or(0, |old| digest(key, &old)),
+                    None => self.sled(|| self.tree(*tree).get(key))?.map_or(0, |old| digest(key, &old)),
                 };
                 *after.entry(*tree).or_insert(before[usize::from(*tree)]) ^= old ^ new;
             }
@@ -164,12 +166,7 @@ impl Trees {
             }
             Ok(digests)
         };
-        self.read(|_| {
-            self.trees.0.as_slice().transaction(transaction).map_err(|error| match error {
-                TransactionError::Abort(reason) => self.fail(reason),
-                TransactionError::Storage(error) => self.fail(error),
-            })
-        })
+        self.sled(|| self.trees.0.as_slice().transaction(transaction))
     }
 
     /// Emits entries that build these trees from nothing. Fails if the trees are not whole.
@@ -206,8 +203,11 @@ impl Trees {
         &self.trees.0[usize::from(id)]
     }
 
-    fn checked<T>(&self, result: sled::Result<T>) -> Result<T> {
-        result.map_err(|error| self.fail(error))
+    /// Calls sled, which can also panic on files that are damaged.
+    fn sled<T, E: ToString>(&self, call: impl FnOnce() -> Result<T, E>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(call))
+            .map_err(|_| self.fail("sled cannot read it"))?
+            .map_err(|error| self.fail(error))
     }
 
     fn fail(&self, reason: impl ToString) -> Error {
@@ -231,7 +231,8 @@ impl Drop for Trees {
 
 impl<'a> View<'a> {
     pub fn get<K: Key, V: Stored>(self, table: Table<K, V>, key: &K) -> Result<Option<Record<V>>> {
-        self.0.checked(self.0.tree(table.id).get(key.encode()))?.map(|value| self.record(value)).transpose()
+        let key = key.encode();
+        self.0.sled(|| self.0.tree(table.id).get(key))?.map(|value| self.record(value)).transpose()
     }
 
     /// The rows with keys in `range`, in order.
@@ -241,8 +242,8 @@ impl<'a> View<'a> {
         range: R,
     ) -> impl DoubleEndedIterator<Item = Result<(K, Record<V>)>> + use<'a, K, V, R> {
         let bounds = (range.start_bound().map(K::encode), range.end_bound().map(K::encode));
-        self.0.tree(table.id).range(bounds).map(move |item| {
-            let (key, value) = self.0.checked(item)?;
+        Rows(self.0, self.0.tree(table.id).range(bounds)).map(move |item| {
+            let (key, value) = item?;
             let key = K::read(&mut &*key).ok_or_else(|| self.0.fail("it holds a malformed key"))?;
             Ok((key, self.record(value)?))
         })
@@ -258,11 +259,28 @@ impl<'a> View<'a> {
     }
 
     fn raw(self, tree: usize) -> impl Iterator<Item = Result<(sled::IVec, sled::IVec)>> {
-        self.0.trees.0[tree].iter().map(move |item| self.0.checked(item))
+        Rows(self.0, self.0.trees.0[tree].iter())
     }
 
     fn record<V: Stored>(self, value: sled::IVec) -> Result<Record<V>> {
         Record::from_sled(value).ok_or_else(|| self.0.fail("it holds a malformed record"))
+    }
+}
+
+/// One of sled's iterators, with its failures noted in the trees.
+struct Rows<'a>(&'a Trees, sled::Iter);
+
+impl Iterator for Rows<'_> {
+    type Item = Result<(sled::IVec, sled::IVec)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.sled(|| self.1.next().transpose()).transpose()
+    }
+}
+
+impl DoubleEndedIterator for Rows<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.0.sled(|| self.1.next_back().transpose()).transpose()
     }
 }
 

@@ -6,10 +6,12 @@
 
 use std::path::PathBuf;
 
-use super::RunDir;
 use super::codec::{frame, frame_len, unframe};
 use super::fs::Open;
+use super::journal::Reader;
 use super::records::Witness;
+use super::{RunDir, closed};
+use crate::Result;
 
 pub(super) const NAME: &str = "head";
 
@@ -32,4 +34,16 @@ pub(super) fn read(dir: &RunDir, run: u64) -> u64 {
         Some((witness, _)) if witness.run == run => witness.sequence,
         _ => 0,
     }
+}
+
+/// How many of the `committed` entries are beyond the end of a journal that has been read through.
+///
+/// In a run that was closed, any is damage. A run that was not may have been copied while it was being written, its
+/// journal before its `db/`, and such a copy cannot be told from a journal that has lost its end.
+pub(super) fn missing_entries(dir: &RunDir, reader: &Reader, committed: u64) -> Result<u64> {
+    let missing = committed.saturating_sub(reader.head.sequence);
+    if missing > 0 && closed::is_noted(&dir.path(RunDir::DB)) {
+        reader.check_reaches(committed)?;
+    }
+    Ok(missing)
 }

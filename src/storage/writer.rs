@@ -12,6 +12,7 @@ use super::packs::PackWriter;
 use super::records::{Chunk, Entry, Extent, Hash, PackContent};
 use super::sweep::Pins;
 use super::tables::{CHUNKS, PACKS};
+use super::trusted::Trusted;
 use super::{Batch, RunDir, WriterLock, now_ms, witness};
 use crate::{Error, Result};
 
@@ -35,8 +36,7 @@ pub(super) struct Shared {
     pub placing: Placing,
     /// `None` once closed.
     pub index: RwLock<Option<Index>>,
-    /// The chunks that this process has written or verified, and so may reuse.
-    pub trusted: Mutex<HashSet<Hash>>,
+    pub trusted: Mutex<Trusted>,
     pub pins: Mutex<Pins>,
 }
 
@@ -103,11 +103,7 @@ impl Writer {
         }
         let mut trusted = shared.trusted.lock();
         for (hash, stored) in chunks {
-            if stored {
-                trusted.insert(hash)
-            } else {
-                trusted.remove(&hash)
-            };
+            if stored { trusted.insert(hash) } else { trusted.remove(&hash) }
         }
         drop(trusted);
         if self.journal.head.end >= MIN_GENERATION_BYTES.max(2 * self.image_bytes)
@@ -123,6 +119,7 @@ impl Writer {
     pub fn restore_index(&mut self, shared: &Shared) -> Result<()> {
         let mut index = shared.index.write();
         if index.as_ref().is_some_and(|index| !index.is_usable()) {
+            shared.dir.check_present()?;
             // Otherwise the new trees could take in an entry whose append failed.
             self.journal.settle()?;
             *index = Some(Index::rebuilt(&shared.dir, shared.run)?);

@@ -161,3 +161,25 @@ fn an_import_is_not_training() {
     import_text(&run, "a.csv", "step,acc\n1,1\n").unwrap();
     assert_eq!(status(&run), (Status::Crashed, 9));
 }
+
+#[test]
+fn a_resume_from_the_start_says_that_imported_scalars_leave_the_timeline() {
+    for (reopened, has_weights) in [(false, false), (true, false), (true, true)] {
+        let (_folder, mut run) = fresh();
+        has_weights.then(|| run.commit(0, State::new()).unwrap());
+        import_text(&run, "a.csv", "step,loss\n7,1\n").unwrap();
+        if reopened {
+            run.close().unwrap();
+            run = Run::open(run.path()).unwrap();
+        }
+        run.resume(Which::Newest).unwrap();
+        let said = run.take_warnings().iter().map(ToString::to_string).collect::<Vec<_>>().concat();
+        assert!(said.contains("values of loss leave the timeline") && said.contains("attempt 1"), "{said}");
+        assert_eq!(run.timeline_of(1).unwrap().scalars("loss").unwrap().steps, [7]);
+
+        run.log(1, [("loss", 2.0)]).unwrap();
+        let run = crash(run);
+        run.resume(Which::Newest).unwrap();
+        assert!(run.take_warnings().is_empty(), "after a crash, the same steps come again");
+    }
+}

@@ -3,6 +3,8 @@
 mod flips;
 #[cfg(target_os = "linux")]
 mod mounts;
+#[cfg(target_os = "linux")]
+mod no_locks;
 mod repair;
 mod support;
 mod verify;

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-use lastgood::{Error, Result, Run, Which};
+use lastgood::{Error, Gc, Result, Retention, Run, Which};
 
 use crate::support::*;
 
@@ -133,5 +133,29 @@ fn a_reader_works_on_a_read_only_mount() {
         assert!(read_all(&Run::open_readonly(&view).unwrap()).is_empty());
         assert_whole(&view);
         assert!(matches!(Run::open(&view), Err(Error::Io { .. })));
+    });
+}
+
+#[test]
+fn gc_frees_a_full_disk() {
+    with_mounts(|folder| {
+        // The smaller disk has no `db/` to give up.
+        for megabytes in [8, 64] {
+            let disk = folder.join(megabytes.to_string());
+            fs::create_dir(&disk).unwrap();
+            mount(&["-t", "tmpfs", "-o", &format!("size={megabytes}m"), "tmpfs"], &disk);
+            let (path, mut gc) = (disk.join("run"), Gc::default());
+            let run = Run::open(&path).unwrap();
+            (1..=100).for_each(|step| commit(&run, step, true).unwrap());
+            run.close().unwrap();
+            fill(&disk.join("filler"));
+            gc.retention = Retention::new().keep_last(1);
+            assert_eq!(Run::gc(&path, &gc).unwrap().checkpoints.len(), 99);
+            assert_eq!(files(&path.join("packs")).len(), 1);
+            assert_whole(&path);
+            let run = Run::open(&path).unwrap();
+            assert_eq!(run.steps().unwrap(), [100]);
+            commit(&run, 101, true).unwrap();
+        }
     });
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use lastgood::{Finding, Run};
+use lastgood::{Finding, Run, Warning, Which};
 
 use crate::support::*;
 
@@ -53,4 +53,18 @@ fn a_wrong_run_id_is_blamed_on_format() {
     let (_folder, path) = sample();
     edit(&path.join("FORMAT"), |bytes| bytes.truncate(bytes.len() - 4));
     assert_eq!(findings(&path)[0].file, path.join("FORMAT"));
+}
+
+#[test]
+fn a_checkpoint_whose_pack_is_missing_or_short_is_not_the_last_good_one() {
+    let (_folder, path) = sample();
+    fs::remove_file(damage(&path, &weights(3)[1000..])).unwrap();
+    let run = Run::open_readonly(&path).unwrap();
+    assert_eq!(run.timeline().last_good().unwrap(), Some(2));
+    assert_eq!(run.timeline().replay(&[]).unwrap().last_good, Some(2));
+    assert!(matches!(run.take_warnings()[..], [Warning::SkippedCheckpoint { step: 3, .. }]));
+    edit(&damage(&path, &weights(2)[1000..]), |bytes| bytes.truncate(100));
+    let run = Run::open(&path).unwrap();
+    assert_eq!(run.resume(Which::Good).unwrap().unwrap().step(), 1);
+    assert_eq!(run.take_warnings().len(), 2);
 }

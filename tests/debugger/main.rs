@@ -6,6 +6,7 @@ mod last_good;
 mod live;
 mod parsing;
 mod ranks;
+mod scalars;
 mod selection;
 mod stepping;
 mod support;

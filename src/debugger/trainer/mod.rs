@@ -1,24 +1,27 @@
 //! The live trainer's side of the debugger: it records tensors, and acts on their hits.
 
+mod alarms;
 mod steering;
 
-use std::collections::{BTreeSet, HashSet};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, ReentrantMutex};
 
+use self::alarms::Alarms;
 use super::control::PROTOCOL;
 use super::recorder::{Recorder, UNASKED_VALUE_BYTES};
 use super::watchpoint::Watchpoints;
 use super::{
-    Body, Command, Device, Graph, History, Hit, Metadata, OnHit, Phase, Recording, Recordings, Relay, Stream,
-    StreamKind, inbox,
+    Body, Command, Device, Graph, History, Hit, Metadata, Phase, Recording, Recordings, Relay, Stream, StreamKind,
+    inbox,
 };
 use crate::memory::Counters;
 use crate::warning::Warnings;
-use crate::{Result, Warning};
+use crate::{Error, Result};
 
 pub(crate) struct Trainer {
     recordings: Recordings,
@@ -26,7 +29,9 @@ pub(crate) struct Trainer {
     warnings: Warnings,
     /// Outside the lock, since a signal handler sets it while the trainer waits.
     stop: AtomicBool,
-    live: Mutex<Live>,
+    /// A signal handler can run on the thread that holds it, and is refused instead of waiting for itself.
+    live: ReentrantMutex<RefCell<Live>>,
+    alarms: Mutex<Alarms>,
 }
 
 #[derive(Default)]
@@ -41,8 +46,6 @@ struct Live {
     /// Whether `metadata.step` has records and has not ended.
     in_step: bool,
     nodes: BTreeSet<String>,
-    /// The watchpoints that have drawn their warning.
-    warned: HashSet<u64>,
     polled: Option<Instant>,
 }
 
@@ -64,7 +67,10 @@ impl Trainer {
             live.watchpoints = Watchpoints::read(&recordings.stream(StreamKind::Watchpoint))?;
             (live.metadata.pid, live.metadata.protocol) = (std::process::id(), PROTOCOL);
         }
-        Ok(Trainer { recordings, counters, warnings, stop: AtomicBool::new(false), live: Mutex::new(live) })
+        let mut alarms = Alarms::default();
+        alarms.scalars.watchpoints = live.watchpoints.for_scalars();
+        let (live, alarms) = (ReentrantMutex::new(RefCell::new(live)), Mutex::new(alarms));
+        Ok(Trainer { recordings, counters, warnings, stop: AtomicBool::new(false), live, alarms })
     }
 
     pub fn request_stop(&self) {
@@ -72,39 +78,48 @@ impl Trainer {
     }
 
     pub fn stop_requested(&self) -> bool {
-        if self.recordings.history.store.check_writable().is_ok()
-            && let Some(mut live) = self.live.try_lock()
-        {
-            // A failing disk is for the next commit to report.
-            let _ = self.poll(&mut live);
+        if self.recordings.history.store.check_writable().is_ok() {
+            // A failing disk is for the flusher to report.
+            let _ = self.try_live(|live| self.poll(live));
         }
         self.stop.load(Relaxed)
     }
 
     /// Forgets the steps that a resume has cut off, or frees the memory of a closed run.
     pub fn reset(&self) {
-        let live = &mut *self.live.lock();
-        (live.recorder, live.in_step) = (Recorder::default(), false);
+        if let Ok(mut live) = self.live.lock().try_borrow_mut() {
+            (live.recorder, live.in_step) = (Recorder::default(), false);
+        }
+        let mut alarms = self.alarms.lock();
+        alarms.scalars.reset();
+        alarms.pause_at = None;
+    }
+
+    /// Fails if this thread is in the middle of recording or of a pause.
+    pub fn check_idle(&self) -> Result<()> {
+        self.with_live(|_| Ok(()))
     }
 
     /// Makes a command's changes to the watchpoints, and returns the id of the one that it set.
     pub fn change_watchpoints(&self, command: &Command) -> Result<Option<u64>> {
-        self.change(&mut *self.lock()?, command)
+        self.with_live(|live| self.change(live, command))
     }
 
     pub fn describe(&self, rank: u32, graph: Graph, device: Device) -> Result<()> {
-        let live = &mut *self.lock()?;
-        live.metadata.backend.clone_from(&device.backend);
-        if live.metadata.phase == Phase::Pending {
-            self.enter(live, Phase::ReceiveGraph)?;
-        }
+        self.with_live(|live| {
+            live.metadata.backend.clone_from(&device.backend);
+            if live.metadata.phase == Phase::Pending { self.enter(live, Phase::ReceiveGraph) } else { Ok(()) }
+        })?;
         // At step 0, so that no resume cuts them off.
         self.stream(StreamKind::Graph).rank(rank).note(0, Body::Graph(graph))?;
         self.stream(StreamKind::Device).rank(rank).note(0, Body::Device(device))
     }
 
     pub fn record<'a>(&self, step: u64, recordings: impl Iterator<Item = Recording<'a>>) -> Result<()> {
-        let live = &mut *self.lock()?;
+        self.with_live(|live| self.take(live, step, recordings))
+    }
+
+    fn take<'a>(&self, live: &mut Live, step: u64, recordings: impl Iterator<Item = Recording<'a>>) -> Result<()> {
         if step != live.metadata.step {
             self.finish_step(live)?;
         }
@@ -141,12 +156,16 @@ impl Trainer {
     }
 
     pub fn end_step(&self) -> Result<()> {
-        self.finish_step(&mut *self.lock()?)
+        self.with_live(|live| self.finish_step(live))
     }
 
     fn finish_step(&self, live: &mut Live) -> Result<()> {
+        let pause_at = self.alarms.lock().pause_at.take();
+        live.halt |= pause_at.is_some();
         if !std::mem::take(&mut live.in_step) {
-            return Ok(());
+            let Some(step) = pause_at else { return Ok(()) };
+            live.metadata.step = step;
+            return self.wait(live);
         }
         if let Some(Goal::Steps(left)) = &mut live.goal {
             *left -= 1;
@@ -161,17 +180,10 @@ impl Trainer {
         for part in records.chunk_by(|a, b| a.rank == b.rank).flat_map(|rank| rank.chunks(1024)) {
             self.stream(StreamKind::Tensor).rank(part[0].rank).note(part[0].step, Body::Tensors(part.to_vec()))?;
         }
-        for hit in hits {
-            live.halt |= live.goal.is_some();
-            if let Some(watchpoint) = live.watchpoints.set.get(&hit.watchpoint).filter(|_| hit.is_evidence()) {
-                self.stop.fetch_or(watchpoint.on_hit == OnHit::Stop && live.goal.is_none(), Relaxed);
-                live.halt |= watchpoint.on_hit == OnHit::Pause;
-                if live.warned.insert(hit.watchpoint) {
-                    self.warnings.push(Warning::Hit { watchpoint: watchpoint.clone(), hit: hit.clone() });
-                }
-            }
-            self.stream(StreamKind::WatchpointHit).rank(hit.rank).note(hit.step, Body::Hit(hit))?;
-        }
+        let mut alarms = self.alarms.lock();
+        records.iter().for_each(|record| alarms.saw(record));
+        drop(alarms);
+        live.halt |= self.act_on(hits, &live.watchpoints, live.goal.is_some())?;
         Ok(())
     }
 
@@ -180,8 +192,16 @@ impl Trainer {
         self.stream(StreamKind::Metadata).note(live.metadata.step, Body::Metadata(live.metadata.clone()))
     }
 
-    fn lock(&self) -> Result<parking_lot::MutexGuard<'_, Live>> {
-        self.recordings.history.store.check_trains().map(|()| self.live.lock())
+    fn with_live<T>(&self, work: impl FnOnce(&mut Live) -> Result<T>) -> Result<T> {
+        let store = &self.recordings.history.store;
+        store.check_trains()?;
+        let live = self.live.lock();
+        work(&mut *live.try_borrow_mut().map_err(|_| Error::Reentrant { path: store.root().to_owned() })?)
+    }
+
+    /// `None` if it is in use, on any thread.
+    fn try_live<T>(&self, work: impl FnOnce(&mut Live) -> T) -> Option<T> {
+        Some(work(&mut *self.live.try_lock()?.try_borrow_mut().ok()?))
     }
 
     fn follower_rank(&self) -> Option<u32> {

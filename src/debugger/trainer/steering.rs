@@ -101,15 +101,23 @@ impl Trainer {
                     .note(live.metadata.step, Body::Watchpoint { id, watchpoint: watchpoint.clone() })?;
                 live.watchpoints.apply(id, watchpoint);
             }
+            self.alarms.lock().update(&live.watchpoints, id);
         }
         Ok(set)
     }
 
     fn recheck(&self, live: &mut Live) -> Result<()> {
         let step = live.metadata.step;
-        let records = self.recordings.at(step)?;
-        let hits = Rejudge::new(self.recordings.clone(), self.counters.clone())?.step(&live.watchpoints, &records)?;
-        for rank in records.iter().map(|record| record.rank).collect::<BTreeSet<_>>() {
+        let records = self.recordings.tensors(step..=step)?.collect::<Result<Vec<_>>>()?;
+        let mut hits =
+            Rejudge::new(self.recordings.clone(), self.counters.clone())?.step(&live.watchpoints, &records)?;
+        let mut ranks: BTreeSet<_> = records.iter().map(|record| record.rank).collect();
+        let for_scalars = live.watchpoints.for_scalars();
+        for (mut scalar, value) in self.stored_scalars(step)? {
+            ranks.extend(value.map(|_| scalar.0.rank));
+            hits.extend(value.into_iter().flat_map(|value| scalar.judge(&for_scalars, step, value)));
+        }
+        for rank in ranks {
             self.stream(StreamKind::WatchpointHit).rank(rank).note(step, Body::Recheck)?;
         }
         for hit in hits {

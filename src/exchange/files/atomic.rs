@@ -10,6 +10,8 @@ use tempfile::{NamedTempFile, TempPath};
 use super::fault;
 use crate::Result;
 use crate::error::IoContext;
+use crate::storage::fs::{Disk, FileSystem};
+use crate::storage::local_path;
 
 /// Lets `write` fill a new file, which then takes the place of `path`. After a failure, `path` is as it was.
 pub(crate) fn write_atomically<T>(path: &Path, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
@@ -37,7 +39,7 @@ pub(crate) struct Draft {
 impl Draft {
     pub fn new(path: PathBuf) -> Result<Self> {
         check_replaceable(&path)?;
-        let mut folder = std::path::absolute(&path).doing("resolve", &path)?;
+        let mut folder = local_path(&path)?;
         folder.pop();
         let mut builder = tempfile::Builder::new();
         let file = builder.prefix(".lastgood-export-").permissions(Permissions::from_mode(0o666)).tempfile_in(&folder);
@@ -69,6 +71,6 @@ pub(crate) struct Closed {
 impl Closed {
     pub fn publish(self) -> Result<()> {
         self.temporary.persist(&self.path).doing("write", &self.path)?;
-        File::open(&self.folder).and_then(|folder| folder.sync_all()).doing("sync", &self.folder)
+        Disk.sync_dir(&self.folder).doing("sync", &self.folder)
     }
 }

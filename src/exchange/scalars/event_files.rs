@@ -55,7 +55,7 @@ pub(super) fn target(path: &Path) -> Result<PathBuf> {
             ))),
         };
     }
-    std::fs::create_dir_all(path).doing("create", path)?;
+    std::fs::create_dir_all(crate::storage::local_path(path)?).doing("create", path)?;
     for entry in std::fs::read_dir(path).doing("list", path)? {
         let other = entry.doing("list", path)?.path();
         let name = name_of(&other);

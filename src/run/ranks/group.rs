@@ -69,8 +69,14 @@ struct Failure {
     lasting: bool,
 }
 
-const KINDS: [ErrorKind; 5] =
-    [ErrorKind::Usage, ErrorKind::NotFound, ErrorKind::Unavailable, ErrorKind::Reopen, ErrorKind::Damage];
+const KINDS: [ErrorKind; 6] = [
+    ErrorKind::Usage,
+    ErrorKind::NotFound,
+    ErrorKind::Unavailable,
+    ErrorKind::Reopen,
+    ErrorKind::Damage,
+    ErrorKind::Internal,
+];
 
 impl Failure {
     fn new(rank: u32, error: &Error, lasting: bool) -> Self {

@@ -30,7 +30,7 @@ type Database = Arc<Vec<(std::ffi::OsString, Vec<u8>)>>;
 struct Moment(Nodes, Arc<Vec<Model>>, Database);
 
 fn open(disk: &Simulated) -> crate::Result<Run> {
-    let dir = RunDir { root: disk.0.lock().nodes.base.join("run"), fs: Arc::new(disk.clone()) };
+    let dir = RunDir::on(Arc::new(disk.clone()), &disk.0.lock().nodes.base.join("run"))?;
     Options::new().inline_limit_bytes(64).retention(Retention::new().keep_last(KEEP_LAST as u64)).open_in(dir)
 }
 

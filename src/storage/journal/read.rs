@@ -31,6 +31,7 @@ impl Reader {
     pub fn open(dir: &RunDir, run: u64) -> Result<Self> {
         let reader = Self::open_any(dir)?;
         if reader.header.run != run {
+            dir.check_present()?;
             // `FORMAT` has no checksum, so the writer's note decides which of the two is wrong.
             if witness::read(dir, reader.header.run) > 0 {
                 return Err(Error::damaged(dir.path(RunDir::FORMAT), "its run id is not the one in the journal"));

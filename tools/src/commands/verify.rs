@@ -25,6 +25,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let progress = Progress::new("verifying");
     let report = Run::verify(&args.run, |done, total| progress.set(done, total))?;
     drop(progress);
+    report.warnings.iter().for_each(|warning| output::note("warning", warning));
     // A pack has no second copy to be rebuilt from.
     let repairable = report.findings.iter().any(|it| it.file.ends_with("journal") || it.file.ends_with("FORMAT"));
     let repair = repairable.then(|| format!("lastgood repair {}", text::quote_path(&args.run)));
