@@ -85,6 +85,7 @@ class Debugging:
         """
         texts = [_text(condition, "a condition") for condition in conditions]
         hits, first_bad_step, last_good, unmatched = self._debugger.replay(texts, attempt_id(attempt))
+        self._warn()
         folded = [
             FoldedHit(**_named(_HIT, first), last_step=last_step, step_count=steps, lasting=lasting)
             for first, last_step, steps, lasting in hits
@@ -93,7 +94,9 @@ class Debugging:
 
     def last_good(self, *, attempt: int | None = None) -> int | None:
         """Return the newest checkpoint before the first live hit and before any lasting NaN or infinity."""
-        return self._debugger.last_good(attempt_id(attempt))
+        step = self._debugger.last_good(attempt_id(attempt))
+        self._warn()
+        return step
 
     def recorded(
         self, name: str, step: int | None = None, *, slot: int = 0, rank: int = 0, attempt: int | None = None
@@ -128,7 +131,8 @@ class Debugging:
         self._warn()
 
     def _warn(self, *messages: str) -> None:
-        warn([*self._native.take_warnings(), *messages])
+        if waiting := [*self._native.take_warnings(), *messages]:
+            warn(waiting)
 
 
 def _named(names: tuple[str, ...], row: tuple[Any, ...]) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class DependencyError(UnavailableError, ImportError):
 
 
 class ClosedError(Error):
-    """The run is closed, or belongs to the process that this one was forked from."""
+    """The run is closed, its folder is gone, or it belongs to the process that this one was forked from."""
 
 
 class DamageError(Error):

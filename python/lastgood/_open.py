@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import weakref
 from typing import Any, Literal
 
 from . import _native, _ranks, _signals, _state
 from ._arguments import path_of
-from ._errors import LockedError, UsageError
+from ._errors import ClosedError, LockedError, UsageError
 from ._retention import retention
 from ._run import Run
 
@@ -57,7 +58,9 @@ def open(
         _signals.check_thread()
     stored_config = None if config is None else _state.encode_config(config)
     if not readonly and (old := _writers.get(os.path.realpath(path))):
-        old.close()
+        # Its folder may have been deleted to make way for this run.
+        with contextlib.suppress(ClosedError):
+            old.close()
     ranks = _ranks.Ranks(timeout) if distributed and not readonly and _ranks.place()[1] > 1 else None
     transport = (ranks.rank, ranks.world_size, ranks.timeout, ranks) if ranks else None
     try:

@@ -15,7 +15,7 @@ from ._arguments import attempt_id, path_of, whole
 from ._counters import Counters
 from ._data import Datasets
 from ._debugger import Debugging
-from ._errors import UsageError
+from ._errors import UsageError, warn
 from ._exchange import Exchange
 from ._progress import Progress
 from ._results import Attempt, Difference
@@ -77,6 +77,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         a hit with `on_hit="stop"`. With several ranks, all must read it, and all get the same answer.
         """
         requested = self._debugger.stop_requested()
+        self._warn()
         return self._ranks.any(requested) if self._ranks else requested
 
     @property
@@ -153,6 +154,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
             checkpoint = self._native.load(step, attempt_id(attempt), self.rank)
         else:
             checkpoint = _state.checkpoint_of(self._native, step, attempt_id(attempt), rank)
+        self._warn()
         if into is None:
             return _state.load(checkpoint)
         _check_state(into, MutableMapping)
@@ -198,6 +200,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
     def flush(self) -> None:
         """Make what was logged durable now, without a checkpoint."""
         self._native.flush()
+        self._warn()
 
     def close(self) -> None:
         """Wait for a commit under way, and release the run. Closing twice does nothing."""
@@ -226,11 +229,13 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         try:
             self._native.close(finished)
         finally:
-            _signals.forget(self._stop)
-            if self._ranks:
-                self._ranks.close()
-                self._ranks = None
-        self._finalizer.detach()
+            # A close from inside another call is refused, and that call goes on.
+            if self._native.is_closed():
+                _signals.forget(self._stop)
+                if self._ranks:
+                    self._ranks.close()
+                    self._ranks = None
+                self._finalizer.detach()
         self._warn()
 
 
@@ -245,6 +250,7 @@ def _close_unattended(native: _native.Run, stop: Callable[[], None]) -> None:
         native.close(not crashed)
     finally:
         _signals.forget(stop)
+    warn(native.take_warnings())
 
 
 def _check_state(state: object, kind: type) -> None:

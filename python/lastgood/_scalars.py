@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arguments import attempt_id, rank_id, whole
+from ._arguments import attempt_id, name_of, rank_id, whole
 from ._errors import UsageError, warn
 from ._progress import Progress
 
@@ -31,20 +31,25 @@ class Scalars:
         if type(values) is not dict or not _FLOAT.issuperset(map(type, values.values())):
             values = _numbers(values)
         try:
-            messages = self._native.log(step, values, gauge)
+            messages, pause = self._native.log(step, values, gauge)
         except (TypeError, OverflowError, UnicodeError):
             whole(step, "a step")
             raise UsageError(f"the names of scalars must be strings, and these are {list(values)!r}") from None
         self._progress.step = step
         if messages:
             warn(messages)
+        if pause:
+            self._native.debugger().end_step()
 
     def scalars(
         self, name: str, *, rank: int = 0, attempt: int | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Return a scalar's steps, ascending and each once, and its values."""
-        steps, values = self._native.scalars(name, attempt_id(attempt), rank_id(rank))
-        return np.frombuffer(steps, np.int64), np.frombuffer(values, np.float64)
+        steps, values = self._native.scalars(name_of(name, "a scalar's name"), attempt_id(attempt), rank_id(rank))
+        signed = np.frombuffer(steps, np.int64)
+        # Rust and imports can store steps that only an unsigned integer holds.
+        fits = not signed.size or signed[-1] >= 0
+        return signed if fits else np.frombuffer(steps, np.uint64), np.frombuffer(values, np.float64)  # type: ignore[return-value]
 
     def scalar_names(self, *, rank: int = 0, attempt: int | None = None) -> list[str]:
         """List the names of the timeline's scalars."""

@@ -2,7 +2,10 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
+import time
 from dataclasses import astuple
 
 import numpy as np
@@ -127,3 +130,32 @@ def test_the_device_path_agrees_with_the_host(run, monkeypatch, name):
     assert host.hash != whole.hash == chunked.hash != run.recorded("swapped").hash
     kept = [torch.as_tensor(record.values).view(torch.uint8) for record in (host, chunked)]
     assert torch.equal(*kept)
+
+
+def test_a_hit_on_a_scalar_stops_the_loop(run):
+    run.watch("tensor_too_large", nodes=["loss"], max_gt=100, on_hit="stop")
+    run.log(2, {"loss": 1.0})
+    assert not run.stop_requested
+    with pytest.warns(lastgood.RunWarning, match="hit by loss at step 3"):
+        run.log(3, {"loss": 1000.0})
+    assert run.stop_requested
+
+
+def test_a_hit_on_a_scalar_pauses_for_a_debugger(run):
+    run.watch("tensor_too_large", nodes=["loss"], max_gt=100, on_hit="pause")
+    answers = []
+
+    def debug():
+        with lastgood.open(run.path, readonly=True) as reader:
+            while not reader.hits():
+                time.sleep(0.01)
+        command = [sys.executable, "-m", "lastgood", "debug", run.path]
+        answers.append(subprocess.run(command, input="hits\nterminate\n", capture_output=True, text=True).stdout)
+
+    debugger = threading.Thread(target=debug)
+    debugger.start()
+    with pytest.warns(lastgood.RunWarning, match="hit by loss"):
+        run.log(3, {"loss": 1000.0})
+    assert run.stop_requested
+    debugger.join()
+    assert "loss" in answers[0]

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -192,3 +193,109 @@ def test_compress_shrinks_floats_and_keeps_their_bits(tmp_path):
     assert sum(pack.stat().st_size for pack in (tmp_path / "packs").iterdir()) < 0.85 * w.nbytes
     with lastgood.open(tmp_path, readonly=True) as run:
         assert run.load()["w"].tobytes() == w.tobytes()
+
+
+@pytest.mark.parametrize("during", ["commit", "resume"])
+def test_a_signal_handler_can_read_and_its_writes_are_refused_at_once(tmp_path, during):
+    source = """
+        import signal
+        def handler(*_):
+            print(run.steps(), run.load()["n"])
+            for write in (lambda: run.commit(9, {}), run.close):
+                try:
+                    write()
+                except lastgood.UsageError as error:
+                    print("handle_signals" in str(error))
+        class Signalling:
+            def state_dict(self):
+                return {}
+            def load_state_dict(self, _):
+                signal.raise_signal(signal.SIGTERM)
+        signal.signal(signal.SIGTERM, handler)
+        with lastgood.open(sys.argv[1]) as run:
+            run.commit(1, {"n": 5, "object": Signalling()})
+            if sys.argv[2] == "resume":
+                run.resume({"n": 0, "object": Signalling()})
+            else:
+                fetch = lambda offset, region: signal.raise_signal(signal.SIGTERM)
+                run._native.commit(1, [("w", "uint8", [8], (fetch, 8), None)], [], 0, False)
+            run.commit(2, {})
+            print(run.steps())
+    """
+    result = script(source, tmp_path, during)
+    assert result.stdout == "[1] 5\nTrue\nTrue\n[1, 2]\n", result.stderr
+
+
+@pytest.mark.parametrize("ending", ["1 / 0", "import os; os.kill(os.getpid(), 9)"])
+def test_a_trainer_that_ends_before_its_first_write_has_crashed(tmp_path, ending):
+    assert script(f"run = lastgood.open(sys.argv[1]); {ending}", tmp_path).returncode != 0
+    assert show(tmp_path)["status"] == "crashed"
+
+
+def test_a_notebook_cell_can_delete_its_run_and_open_it_again(tmp_path):
+    for step in range(1, 5):
+        shutil.rmtree(tmp_path / "run", ignore_errors=True)
+        run = lastgood.open(tmp_path / "run")
+        run.commit(step, {"w": np.ones(5000)})
+        assert run.steps() == [step]
+    (tmp_path / "run").rename(tmp_path / "moved")
+    with pytest.raises(lastgood.ClosedError, match="moved or deleted"):
+        run.close()
+
+
+def test_copying_the_folder_keeps_the_lock(tmp_path):
+    with lastgood.open(tmp_path / "run") as run:
+        run.commit(1, {})
+        shutil.copytree(run.path, tmp_path / "copy")
+        refused = script("lastgood.open(sys.argv[1])", run.path).stderr
+        assert "LockedError" in refused and f"process {os.getpid()}" in refused
+        assert show(run.path)["status"] == "live"
+        run.commit(2, {})
+
+
+def test_a_forked_child_that_outlives_its_killed_parent_holds_no_lock(tmp_path):
+    source = """
+        import os, lastgood
+        run = lastgood.open(sys.argv[1])
+        if os.fork() == 0:
+            print("forked", flush=True)
+            sys.stdin.read()
+            os._exit(0)
+        sys.stdin.read()
+    """
+    command = [sys.executable, "-c", "import sys\n" + textwrap.dedent(source), tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() == b"forked\n"
+        parent.kill()
+        parent.wait()
+        lastgood.open(tmp_path).close()
+
+
+def test_a_url_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with lastgood.open("run") as run:
+        run.commit(1, {})
+        for call in (lastgood.open, run.fork):
+            with pytest.raises(lastgood.UsageError, match="URL"):
+                call("memory://bucket/x")
+    assert os.listdir() == ["run"]
+
+
+def test_no_step_reads_back_as_another(tmp_path):
+    (tmp_path / "late.csv").write_text(f"step,loss\n{2**64 - 1},1\n")
+    with lastgood.open(tmp_path / "run") as run:
+        with pytest.raises(lastgood.UsageError, match="a step must be"):
+            run.log(2**64 - 1, {"loss": 1.0})
+        with pytest.raises(lastgood.UsageError, match="name"):
+            run.scalars(3)
+        run.import_file(tmp_path / "late.csv")
+        assert run.scalars("loss")[0].tolist() == [2**64 - 1]
+
+
+def test_a_tensor_without_memory_is_refused(tmp_path):
+    with lastgood.open(tmp_path) as run:
+        run.commit(1, {"w": np.ones(1)})
+        tensor = dict(run._native.load(1, None).tensors())["w"]
+        for region in [(0, 8), (2**64 - 4, 8)]:
+            with pytest.raises(lastgood.UsageError, match="has no memory"):
+                tensor.read_range(0, region)
