@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, final
 from typing_extensions import Self
 
 __all__ = [
+    "DTYPES",
     "VERSION",
     "Checkpoint",
     "Counters",
@@ -56,6 +57,8 @@ _Layout: TypeAlias = tuple[int, Sequence[str], Sequence[str]]
 # keep_last, keep_every, and keep_best as a name and whether the highest value wins.
 _Retention: TypeAlias = tuple[int | None, int | None, tuple[str, bool] | None]
 
+# The names of the dtypes that a run can store.
+DTYPES: list[str]
 VERSION: str
 
 def main(relaunch: Sequence[str], args: Sequence[str]) -> int: ...

@@ -28,6 +28,7 @@ fn main(py: Python<'_>, relaunch: Vec<OsString>, args: Vec<OsString>) -> u8 {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("DTYPES", Vec::from_iter(lastgood::DType::ALL.iter().map(|dtype| dtype.name())))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_class::<run::Run>()?;
     module.add_class::<run::Pending>()?;
