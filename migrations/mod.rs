@@ -9,9 +9,10 @@ mod fixtures;
 mod tests;
 mod v1_create;
 
-use crate::storage::format::Format;
-use crate::storage::{RunDir, WriterLock, check_process, codec, random_id, records};
+use crate::format::{codec, random_id, records};
+use crate::store::{BlobOptions, Database, Format, RunDir, Store, WriterLock, check_process};
 use crate::{Error, Result};
+use std::sync::Arc;
 
 /// It is given the run's folder and id.
 type Step = fn(&RunDir, u64) -> Result<()>;
@@ -23,18 +24,22 @@ pub(crate) const STEPS: [Step; FORMAT_VERSION as usize] = [v1_create::apply];
 pub const FORMAT_VERSION: u32 = records::FORMAT;
 
 /// Locks the folder and brings it to the current format, creating a run if there is none.
-/// Returns the lock and the run's id.
-pub(crate) fn open_for_writing(dir: &RunDir) -> Result<(WriterLock, u64)> {
+pub(crate) fn open_writer(dir: &RunDir, options: BlobOptions) -> Result<Arc<Store>> {
     // Read once before the lock is created, so that a folder that is refused stays untouched.
     read_format(dir, &STEPS)?;
     dir.create_dirs(&dir.root)?;
     let lock = WriterLock::acquire(dir)?;
     let format = read_format(dir, &STEPS)?.unwrap_or_else(|| Format { version: 0, run: random_id() });
-    advance(dir, format, &STEPS).map(|()| (lock, format.run))
+    advance(dir, format, &STEPS)?;
+    Database::open_writer(dir.clone(), format.run, lock, options).map(Store::new)
+}
+
+pub(crate) fn open_reader(dir: RunDir) -> Result<Arc<Store>> {
+    Database::open_reader(dir.clone(), run_id(&dir)?).map(Store::new)
 }
 
 /// Checks that the folder holds a run that this build can read, and returns its id.
-pub(crate) fn open_for_reading(dir: &RunDir) -> Result<u64> {
+pub(crate) fn run_id(dir: &RunDir) -> Result<u64> {
     existing_format(dir, &STEPS).map(|format| format.run)
 }
 

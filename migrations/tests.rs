@@ -7,8 +7,8 @@ use std::{fs, io};
 
 use super::{Step, migrate, v1_create};
 use crate::error::IoContext;
-use crate::storage::fs::{Disk, File, FileSystem, Open};
-use crate::storage::{RunDir, codec, journal, records};
+use crate::format::{codec, records};
+use crate::store::{Disk, File, FileSystem, Open, RunDir, journal};
 use crate::{Error, FORMAT_VERSION, Result, Run};
 
 const STEPS: [Step; 3] = [v1_create::apply, |dir, _| put(dir, "two"), |dir, _| put(dir, "three")];

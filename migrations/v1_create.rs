@@ -1,7 +1,7 @@
 //! Format 1: the folders, an empty journal and the trees.
 
 use crate::Result;
-use crate::storage::{RunDir, Store, journal};
+use crate::store::{Database, RunDir, journal};
 
 pub(super) fn apply(dir: &RunDir, run: u64) -> Result<()> {
     // Someone else may have made the folder itself, and not durably.
@@ -14,5 +14,5 @@ pub(super) fn apply(dir: &RunDir, run: u64) -> Result<()> {
     }
     journal::write_generation(dir, run, 0, |_| Ok(()))?;
     dir.sync_dir(&dir.root)?;
-    Store::create_trees(dir, run)
+    Database::create_trees(dir, run)
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::debugger::Position;
+use crate::catalog::Position;
 use crate::memory::Counter;
 
 /// The result of any lastgood call.
@@ -225,7 +225,15 @@ pub enum Error {
         /// What there is.
         known: Vec<String>,
     },
-    /// An argument or a call is wrong, for the reason given.
+    /// A debugger cannot reach a trainer that would take its command.
+    #[error("{detail}")]
+    #[non_exhaustive]
+    NoTrainer {
+        /// Why not, and what to do.
+        detail: String,
+    },
+
+    /// An argument or a call is wrong, and the text says how to correct it. Nothing else is reported as this.
     #[error("{0}")]
     Invalid(String),
     /// A file to import or export is at fault.
@@ -339,9 +347,13 @@ impl Error {
             Displaced { .. } | Gone { .. } | Closed { .. } | Forked { .. } => ErrorKind::Reopen,
             Internal { .. } => ErrorKind::Internal,
             NotFound { .. } | Unknown { .. } | UnknownSession { .. } | Removed { .. } => ErrorKind::NotFound,
-            Io { .. } | DiskFull { .. } | Locked { .. } | NoLocks { .. } | Limit { .. } | Interrupted => {
-                ErrorKind::Unavailable
-            }
+            Io { .. }
+            | DiskFull { .. }
+            | Locked { .. }
+            | NoLocks { .. }
+            | NoTrainer { .. }
+            | Limit { .. }
+            | Interrupted => ErrorKind::Unavailable,
             _ => ErrorKind::Usage,
         }
     }

@@ -62,43 +62,60 @@
 compile_error!("lastgood needs a 64-bit, little-endian Unix");
 
 // The layers. Each uses only those before it.
-mod storage;
+mod format;
+
+mod store;
 
 #[path = "../migrations/mod.rs"]
 mod migrations;
+
+mod catalog;
 
 pub mod tensor;
 
 pub mod memory;
 pub mod placement;
 
+mod checkpoint;
+
 pub mod session;
 
 pub mod pages;
 
+mod history;
+
 pub mod debugger;
+
+mod ranks;
+
+mod lifecycle;
 
 mod run;
 
 pub mod exchange;
 
-// What every layer reports with.
+// What every layer reports, waits and works with.
 mod error;
+mod threads;
+mod wait;
 mod warning;
 
 #[cfg(test)]
 mod fuzz;
 
+pub use catalog::CheckpointInfo;
+pub use checkpoint::{State, Tensor};
 pub use error::{Error, ErrorKind, Result};
+pub use format::Value;
+pub use lifecycle::{Finding, Gc, GcPlan, Goal, Repair, Retention, Sharing, Verification};
 pub use migrations::FORMAT_VERSION;
+pub use ranks::Transport;
 pub use run::{
-    Checkpoint, CheckpointInfo, Diff, Evidence, Finding, FirstDifference, Gc, GcPlan, Goal, Migration, Options, Origin,
-    PendingCommit, Repair, Retention, Run, Sharing, Status, Summary, Timeline, Transport, Verification, Which,
+    Checkpoint, Diff, Evidence, FirstDifference, Migration, Options, Origin, PendingCommit, Run, Status, Summary,
+    Timeline, Which,
 };
-pub use session::{State, Tensor};
-pub use storage::value::Value;
-pub use storage::wait::interruptible;
 pub use tensor::{DType, TensorView};
+pub use wait::interruptible;
 pub use warning::Warning;
 
 #[cfg(doctest)]

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::Error;
-use crate::debugger::{Difference, Hit, Watchpoint};
+use crate::debugger::{Hit, Watchpoint};
+use crate::history::Difference;
 
 /// Something that a user should hear of. [`Run::take_warnings`](crate::Run::take_warnings) returns them.
 #[derive(Clone, Debug)]

@@ -49,7 +49,7 @@ class Scalars:
         signed = np.frombuffer(steps, np.int64)
         # Rust and imports can store steps that only an unsigned integer holds.
         fits = not signed.size or signed[-1] >= 0
-        return signed if fits else np.frombuffer(steps, np.uint64), np.frombuffer(values, np.float64)  # type: ignore[return-value]
+        return signed if fits else np.frombuffer(steps, np.uint64), np.frombuffer(values, np.float64)
 
     def scalar_names(self, *, rank: int = 0, attempt: int | None = None) -> list[str]:
         """List the names of the timeline's scalars."""

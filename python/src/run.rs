@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use lastgood::{Goal, Options, PendingCommit, Retention, Sharing, State, Timeline, Which};
 use parking_lot::Mutex;
+use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyByteArray, PyDict};
@@ -163,7 +164,7 @@ impl Run {
     ///
     /// Returns the warnings, and whether a pause is due.
     fn log(&self, step: i64, values: &Bound<'_, PyDict>, gauge: bool) -> PyResult<(Vec<String>, bool)> {
-        let step = u64::try_from(step)?;
+        let step = u64::try_from(step).map_err(|_| PyOverflowError::new_err("a step is negative"))?;
         let values = values.iter().map(|(name, value)| Ok((name.extract::<PyBackedStr>()?, value.extract::<f64>()?)));
         let values = values.collect::<PyResult<Vec<_>>>()?;
         if gauge { self.0.log_gauges(step, values) } else { self.0.log(step, values) }.map_err(raise)?;

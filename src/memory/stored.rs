@@ -3,14 +3,14 @@
 use super::counters::Cell;
 use super::{Counter, Counters, Group};
 use crate::Result;
-use crate::storage::tables::COUNTERS;
-use crate::storage::{Batch, Store, records};
+use crate::format::records;
+use crate::store::Store;
 
 impl Counters {
     /// The counters as of the last commit.
     pub(crate) fn load(store: &Store) -> Result<Self> {
         let counters = Counters::default();
-        for (_, record) in store.read(|view| view.all(COUNTERS))? {
+        for record in store.db.read(|view| view.counters())? {
             let records::Counter { reserved, peak, limit, .. } = record;
             counters.0.lock().insert(counter_of(&record), Cell { reserved, charged: 0, peak, limit });
         }
@@ -44,12 +44,6 @@ impl Counters {
             let cell = cells.entry(counter_of(record)).or_default();
             cell.reserved = record.reserved;
             cell.peak = cell.peak.max(cell.used());
-        }
-    }
-
-    pub(crate) fn stage(records: &[records::Counter], batch: &mut Batch) {
-        for record in records {
-            batch.put(COUNTERS, &(record.kind, record.id), record);
         }
     }
 }

@@ -3,8 +3,8 @@
 use lz4::block::{self, CompressionMode};
 
 use super::{Entry, Page};
-use crate::storage::codec;
-use crate::storage::records::CompressedMatrix;
+use crate::format::codec;
+use crate::format::records::CompressedMatrix;
 use crate::{Error, Result};
 
 /// No LZ4 block grows by more than this factor.

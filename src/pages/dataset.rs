@@ -10,11 +10,9 @@ use rkyv::util::AlignedVec;
 
 use super::selection::Selection;
 use super::{Cursor, PageFormat, PageReader, RowInfo, StoredPage};
+use crate::format::records::{self, Extent};
 use crate::memory::Counters;
-use crate::storage::packs::PackReader;
-use crate::storage::records::{self, Extent};
-use crate::storage::tables::{DATASETS, PAGES};
-use crate::storage::{RunDir, Store};
+use crate::store::{PackReader, RunDir, Store};
 use crate::{Error, Result};
 
 /// A stored data set. It needs nothing more of its run's handle, so other threads and forked
@@ -51,18 +49,18 @@ pub struct PageInfo {
 
 impl Dataset {
     pub(crate) fn open(store: &Store, counters: Counters, name: &str) -> Result<Self> {
-        let (record, pages) = store.read(|view| {
-            let Some(record) = view.get(DATASETS, &name.to_owned())?.map(|record| record.owned()) else {
-                return Err(Error::unknown("data set", name, view.all(DATASETS)?.iter().map(|(name, _)| name)));
+        let (record, pages) = store.db.read(|view| {
+            let Some(record) = view.dataset(name)? else {
+                return Err(Error::unknown("data set", name, view.dataset_names()?));
             };
-            let pages = view.range(PAGES, (record.id, 0)..=(record.id, u64::MAX)).map(|row| Ok(row?.1.owned()));
+            let pages = view.pages(record.id).map(|row| Ok(row?.1.owned()));
             Ok((record, pages.collect::<Result<Vec<_>>>()?))
         })?;
         let formats = record.shards.iter().map(|name| name.parse()).collect::<Result<Vec<_>>>()?;
         if formats.is_empty() || pages.iter().map(|page| page.rows).sum::<u64>() != record.rows {
-            return Err(store.malformed(&format!("the pages of data set {name} do not add up")));
+            return Err(store.db.malformed(&format!("the pages of data set {name} do not add up")));
         }
-        let (name, dir, pid) = (name.to_owned(), store.dir().clone(), std::process::id());
+        let (name, dir, pid) = (name.to_owned(), store.db.dir().clone(), std::process::id());
         let all = Selection::new(&record, &pages, vec![true; formats.len()]);
         Ok(Dataset(Arc::new(Inner { name, dir, record, formats, pages, counters, pid }), Arc::new(all)))
     }

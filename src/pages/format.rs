@@ -7,8 +7,8 @@ use rkyv::util::AlignedVec;
 
 use super::compressed::Scheme;
 use super::{Entry, Page};
-use crate::storage::codec::{self, Record};
-use crate::storage::records::{self, Matrix};
+use crate::format::codec::{self, Record};
+use crate::format::records::{self, Matrix};
 use crate::{Error, Result};
 
 /// How a shard encodes its pages. Every format keeps every bit.

@@ -4,7 +4,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use super::Page;
 use crate::memory::{Charge, Counters};
-use crate::storage::wait::{POLL, check_interrupt};
+use crate::wait::{POLL, check_interrupt};
 use crate::{Error, Result};
 
 /// Where a shard returns a written page's buffer, or its failure.

@@ -10,8 +10,8 @@ use super::format::Decoded;
 use super::{Dataset, Page, PageView, RowInfo};
 use crate::error::IoContext;
 use crate::memory::Charge;
-use crate::storage::packs::PackReader;
-use crate::storage::wait::{POLL, check_interrupt};
+use crate::store::PackReader;
+use crate::wait::{POLL, check_interrupt};
 use crate::{Error, Result};
 
 const PREFETCH_PER_SHARD: usize = 4;
@@ -129,7 +129,10 @@ impl PageReader {
                 Ok(page) => break page,
                 Err(RecvTimeoutError::Timeout) => check_interrupt()?,
                 Err(RecvTimeoutError::Disconnected) => {
-                    break Err(Error::Invalid("a reader's thread panicked; please report this".into()));
+                    break Err(Error::Internal {
+                        path: self.dataset.dir().root.clone(),
+                        detail: "a reader's thread panicked".into(),
+                    });
                 }
             }
         };

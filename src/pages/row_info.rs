@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::storage::records;
+use crate::format::records;
 use crate::{Error, Result};
 
 /// Labels, weights and the like. Each list is empty, or has an item for every row.

@@ -1,7 +1,7 @@
 //! The pages that a data set shows: all of them, or those of some shards.
 
-use crate::storage::codec::hash;
-use crate::storage::records::{self, Hash};
+use crate::format::codec::hash;
+use crate::format::records::{self, Hash};
 
 pub(super) struct Selection {
     /// Whether each shard is shown.

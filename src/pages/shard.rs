@@ -10,11 +10,9 @@ use rkyv::util::AlignedVec;
 use super::pool::Returns;
 use super::{Page, PageFormat};
 use crate::error::IoContext;
-use crate::storage::codec::{self, hash};
-use crate::storage::packs::PackWriter;
-use crate::storage::records::{self, Checked, Extent, Hash, PackContent};
-use crate::storage::tables::PAGES;
-use crate::storage::{Batch, Store};
+use crate::format::codec::{self, hash};
+use crate::format::records::{self, Checked, Extent, Hash, PackContent};
+use crate::store::{Batch, PackWriter, Store};
 use crate::{Error, Result};
 
 /// Records beyond this go ahead in entries of their own, unseen until the data set's record follows.
@@ -39,8 +37,8 @@ impl Shard {
         dir: Option<&Path>,
         returns: Returns,
     ) -> Result<Self> {
-        let dir = dir.map(crate::storage::local_path).transpose()?;
-        dir.iter().try_for_each(|dir| store.dir().create_dirs(dir))?;
+        let dir = dir.map(crate::store::local_path).transpose()?;
+        dir.iter().try_for_each(|dir| store.db.dir().create_dirs(dir))?;
         let (jobs, queue) = unbounded::<Job>();
         let mut sink = Sink {
             store: store.clone(),
@@ -61,7 +59,7 @@ impl Shard {
             Ok((sink.finish()?, hashes))
         };
         let thread = std::thread::Builder::new().name("lastgood-shard".into()).spawn(work);
-        Ok(Shard { jobs, thread: thread.doing("start a thread for", store.root())? })
+        Ok(Shard { jobs, thread: thread.doing("start a thread for", store.db.root())? })
     }
 
     /// A failed shard takes no more pages; its error comes through the pool or from [`Shard::join`].
@@ -70,9 +68,9 @@ impl Shard {
     }
 
     /// Lets all shards finish at once, and waits for them.
-    pub fn join(shards: Vec<Shard>) -> Result<Vec<Written>> {
+    pub fn join(shards: Vec<Shard>, run: &Path) -> Result<Vec<Written>> {
         let threads: Vec<_> = shards.into_iter().map(|shard| shard.thread).collect();
-        let panicked = |_| Err(Error::Invalid("a shard's thread panicked; please report this".into()));
+        let panicked = |panic| Err(Error::panicked(run, panic));
         let outcomes: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap_or_else(panicked)).collect();
         outcomes.into_iter().collect()
     }
@@ -110,25 +108,25 @@ impl Sink {
         let info = self.place(&codec::encode(&info))?;
 
         let (rows, entries) = (page.view().rows() as u64, page.entries.len() as u64);
-        self.batch.put(
-            PAGES,
-            &(self.dataset, number),
+        self.batch.put_page(
+            self.dataset,
+            number,
             &records::Page { base_row: page.base_row, rows, entries, matrix, info },
         );
         if self.batch.bytes() >= MAX_BATCH_BYTES {
-            self.store.write(std::mem::take(&mut self.batch))?;
+            self.store.db.write(std::mem::take(&mut self.batch))?;
         }
         Ok(hash(content.as_flattened()))
     }
 
     fn place(&mut self, bytes: &[u8]) -> Result<Checked> {
         let extent = match &mut self.pack {
-            _ if bytes.len() <= self.store.inline_limit() => Extent::Inline(bytes.to_vec()),
+            _ if bytes.len() <= self.store.blobs.options().inline_limit => Extent::Inline(bytes.to_vec()),
             Some(pack) => pack.append(bytes)?,
             none => {
                 let pack = match &self.dir {
-                    Some(dir) => PackWriter::create_in(self.store.dir(), dir, PackContent::Pages),
-                    None => PackWriter::create(self.store.dir(), PackContent::Pages),
+                    Some(dir) => PackWriter::create_in(self.store.db.dir(), dir, PackContent::Pages),
+                    None => PackWriter::create(self.store.db.dir(), PackContent::Pages),
                 };
                 none.insert(pack?).append(bytes)?
             }

@@ -7,10 +7,11 @@ use super::page::cost;
 use super::pool::Pool;
 use super::shard::Shard;
 use super::{Dataset, Layout, Page, PageView};
+use crate::catalog::Row;
+use crate::format::codec::hash;
+use crate::format::{random_id, records};
 use crate::memory::{Charge, Counters};
-use crate::storage::codec::hash;
-use crate::storage::tables::{DATASETS, PAGES};
-use crate::storage::{Batch, Store, random_id, records};
+use crate::store::{Batch, Store};
 use crate::warning::Warnings;
 use crate::{Error, Result, Warning};
 
@@ -49,7 +50,7 @@ impl DatasetWriter {
         name: &str,
         layout: &Layout,
     ) -> Result<Self> {
-        store.check_writable()?;
+        store.db.check_writable()?;
         layout.check()?;
         if name.is_empty() {
             return Err(Error::Invalid("a data set needs a name".into()));
@@ -166,7 +167,7 @@ impl DatasetWriter {
         }
         self.close_page();
         let (mut batch, mut hashes) = (Batch::default(), Vec::new());
-        for (records, page_hashes) in Shard::join(std::mem::take(&mut self.shards))? {
+        for (records, page_hashes) in Shard::join(std::mem::take(&mut self.shards), self.store.db.root())? {
             batch.extend(records);
             hashes.extend(page_hashes);
         }
@@ -178,17 +179,16 @@ impl DatasetWriter {
         }
         self.record.fingerprint = hash(&content);
 
-        let turn = self.store.turn()?;
-        let old = self.store.read(|view| view.get(DATASETS, &self.name))?.map(|record| record.owned());
+        let guard = self.store.commits.lock_as_writer()?;
+        let old = self.store.db.read(|view| view.dataset(&self.name))?;
         if let Some(id) = old.as_ref().map(|old| old.id) {
-            let pages: Vec<_> =
-                self.store.read(|view| view.range(PAGES, (id, 0)..=(id, u64::MAX)).map(|row| Ok(row?.0)).collect())?;
-            pages.iter().for_each(|key| batch.remove(PAGES, key));
+            let pages: Vec<_> = self.store.db.read(|view| view.pages(id).map(|row| Ok(row?.0)).collect())?;
+            pages.into_iter().for_each(|number| batch.remove_row(&Row::Page(id, number)));
         }
-        batch.put(DATASETS, &self.name, &self.record);
+        batch.put_dataset(&self.name, &self.record);
         crate::placement::note_import(&mut batch, &self.name);
-        self.store.write(batch)?;
-        drop(turn);
+        self.store.db.write(batch)?;
+        drop(guard);
         if old.is_some_and(|old| old.fingerprint != self.record.fingerprint) {
             self.warnings.push(Warning::DatasetReplaced { name: self.name.clone() });
         }
@@ -196,7 +196,7 @@ impl DatasetWriter {
     }
 
     fn admit(&mut self, rows: PageView<'_>) -> Result<()> {
-        self.store.check_writable()?;
+        self.store.db.check_writable()?;
         rows.check()?;
         if rows.entries.len() as u64 > MAX_ROW_ENTRIES && rows.iter().any(|row| row.len() as u64 > MAX_ROW_ENTRIES) {
             return Err(Error::Invalid(format!("a row may have at most {MAX_ROW_ENTRIES} entries")));
@@ -231,9 +231,9 @@ impl DatasetWriter {
 
 impl Drop for DatasetWriter {
     fn drop(&mut self) {
-        if self.store.check_process().is_ok() {
+        if self.store.db.check_process().is_ok() {
             // Dropping what the shards wrote unlinks their packs.
-            let _ = Shard::join(std::mem::take(&mut self.shards));
+            let _ = Shard::join(std::mem::take(&mut self.shards), self.store.db.root());
         } else {
             std::mem::forget(std::mem::take(&mut self.shards));
         }

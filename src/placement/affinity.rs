@@ -39,12 +39,12 @@ impl fmt::Display for Affinity {
     }
 }
 
-/// For each level, the share of that level's weight which a resource needs to stay in a merge. The default is 0.
+/// For each level, the fraction of that level's weight which a resource needs to stay in a merge. The default is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Thresholds(pub(super) [u32; 5]);
 
 impl Thresholds {
-    /// Sets a level's share, from 0 to 1. It is held in parts per million.
+    /// Sets a level's fraction, from 0 to 1. It is held in parts per million.
     pub fn set(&mut self, level: Level, share: f64) -> Result<()> {
         if !(0.0..=1.0).contains(&share) {
             return Err(Error::Invalid(format!("the {level} threshold must be from 0 to 1, not {share}")));

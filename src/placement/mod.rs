@@ -18,4 +18,4 @@ pub use topology::Topology;
 pub use universe::{Level, Resource, Universe};
 
 pub(crate) use plan::Shard;
-pub(crate) use stored::{importer, note_import};
+pub(crate) use stored::note_import;

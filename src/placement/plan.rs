@@ -37,7 +37,7 @@ impl Plan {
         (0..self.shards.len()).filter(|&shard| self.shards[shard].rank == rank).collect()
     }
 
-    /// The share of all bytes that are read where they lie, from 0 to 1.
+    /// The fraction of all bytes that are read where they lie, from 0 to 1.
     pub fn local_share(&self) -> f64 {
         let total: u64 = self.shards.iter().map(|shard| shard.bytes).sum();
         let local: u64 = self.shards.iter().filter(|shard| shard.local).map(|shard| shard.bytes).sum();

@@ -1,4 +1,4 @@
-//! The rows of the `topology` tree.
+//! A topology to and from its records.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -6,15 +6,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use super::discover::host_name;
 use super::{Affinity, Level, Topology};
 use crate::Result;
-use crate::storage::codec::stored_twin;
-use crate::storage::records::{self, Placement};
-use crate::storage::tables::TOPOLOGY;
-use crate::storage::{Batch, Store};
-
-// The first part of a key.
-const UNIVERSE: u8 = 0;
-const AFFINITIES: u8 = 1;
-const IMPORTER: u8 = 2;
+use crate::format::codec::stored_twin;
+use crate::format::records::{self, Placement};
+use crate::store::{Batch, Store};
 
 stored_twin!(Level: Core, Socket, Computer, Rack, Cluster);
 
@@ -23,21 +17,15 @@ const LEVELS: [Level; 5] = [Level::Core, Level::Socket, Level::Computer, Level::
 
 /// Records that this computer wrote a data set.
 pub(crate) fn note_import(batch: &mut Batch, dataset: &str) {
-    batch.put(TOPOLOGY, &(IMPORTER, dataset.into(), 0), &Placement::Importer(host_name()));
-}
-
-/// The computer that wrote a data set.
-pub(crate) fn importer(store: &Store, dataset: &str) -> Result<Option<String>> {
-    let row = store.read(|view| view.get(TOPOLOGY, &(IMPORTER, dataset.into(), 0)))?;
-    Ok(if let Some(Placement::Importer(host)) = row.map(|row| row.owned()) { Some(host) } else { None })
+    batch.put_placement(dataset, 0, &Placement::Importer(host_name()));
 }
 
 impl Topology {
     /// The stored topology; an empty one if there is none.
     pub(crate) fn load(store: &Store) -> Result<Self> {
         let mut topology = Topology::default();
-        let malformed = || store.malformed("the topology is not valid");
-        for ((_, dataset, shard), row) in store.read(|view| view.all(TOPOLOGY))? {
+        let malformed = || store.db.malformed("the topology is not valid");
+        for (dataset, shard, row) in store.db.read(|view| view.placements())? {
             match row {
                 Placement::Universe { resources, thresholds, ranks, folders, run_on } => {
                     for records::Resource { name, level, locality, parent } in resources {
@@ -63,10 +51,10 @@ impl Topology {
 
     /// Replaces the stored topology, in one transaction.
     pub(crate) fn save(&self, store: &Store) -> Result<()> {
-        let (_turn, mut batch) = (store.turn()?, Batch::default());
-        for ((kind, dataset, shard), _) in store.read(|view| view.all(TOPOLOGY))? {
-            if kind == AFFINITIES && !self.affinities.contains_key(&(dataset.clone(), shard)) {
-                batch.remove(TOPOLOGY, &(kind, dataset, shard));
+        let (_guard, mut batch) = (store.commits.lock_as_writer()?, Batch::default());
+        for (dataset, shard, row) in store.db.read(|view| view.placements())? {
+            if matches!(row, Placement::Affinities(_)) && !self.affinities.contains_key(&(dataset.clone(), shard)) {
+                batch.remove_affinities(dataset, shard);
             }
         }
         let resources = self.universe.resources().iter().cloned().map(|it| records::Resource {
@@ -82,15 +70,15 @@ impl Topology {
             folders: self.folders.iter().map(|(path, on)| (path.as_os_str().as_bytes().into(), on.clone())).collect(),
             run_on: self.run_on.clone(),
         };
-        batch.put(TOPOLOGY, &(UNIVERSE, String::new(), 0), &universe);
+        batch.put_placement("", 0, &universe);
         for ((dataset, shard), list) in &self.affinities {
             let list = list.iter().map(|it| records::Affinity {
                 hard: it.hard,
                 weight: it.weight,
                 on: it.resources.iter().cloned().collect(),
             });
-            batch.put(TOPOLOGY, &(AFFINITIES, dataset.clone(), *shard), &Placement::Affinities(list.collect()));
+            batch.put_placement(dataset, *shard, &Placement::Affinities(list.collect()));
         }
-        store.write(batch)
+        store.db.write(batch)
     }
 }

@@ -15,7 +15,7 @@ pub struct Topology {
     pub(super) ranks: Vec<String>,
     /// Folders, with the resources that hold them.
     pub(super) folders: Vec<(PathBuf, Vec<String>)>,
-    /// What holds the run's own folder. It is settled once, since hosts may mount the run at different paths.
+    /// What holds the run's own folder. It is worked out once, since hosts may mount the run at different paths.
     pub(super) run_on: Vec<String>,
     /// By data set and shard.
     pub(super) affinities: BTreeMap<(String, u32), Vec<Affinity>>,

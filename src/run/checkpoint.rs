@@ -1,16 +1,13 @@
 //! A committed state, read back.
 
-use std::time::SystemTime;
-
 use indexmap::IndexMap;
 
 use super::Core;
-use super::ranks::view_of;
-use super::references::CheckpointKey;
+use crate::catalog::{CheckpointInfo, CheckpointKey};
+use crate::checkpoint::format1;
+use crate::checkpoint::format1::TensorPath;
+use crate::format::records::{self, Skeleton};
 use crate::session::Space;
-use crate::storage::records::{self, Skeleton};
-use crate::storage::tables::CHECKPOINTS;
-use crate::storage::time_from_ms;
 use crate::{Error, Result, Tensor, Value};
 
 /// Chooses a checkpoint of a timeline.
@@ -21,53 +18,15 @@ pub enum Which {
     Newest,
     /// The one of this step.
     Step(u64),
-    /// The last good one: see [`Timeline::last_good`](super::Timeline::last_good).
+    /// The last good one: see [`Timeline::last_good`](crate::Timeline::last_good).
     Good,
-    /// The best by [`Retention::keep_best`](super::Retention::keep_best): this handle's rule, or else the last writer's.
+    /// The best by [`Retention::keep_best`](crate::Retention::keep_best): this handle's rule, or else the last writer's.
     Best,
 }
 
 impl From<u64> for Which {
     fn from(step: u64) -> Self {
         Which::Step(step)
-    }
-}
-
-/// What a listing shows of a checkpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CheckpointInfo {
-    /// Its step.
-    pub step: u64,
-    /// The attempt that committed it.
-    pub attempt: u32,
-    /// When it was committed.
-    pub time: SystemTime,
-    /// The size of its state's tensors, before deduplication.
-    pub bytes: u64,
-    /// The committing process's resident memory.
-    pub host_memory_bytes: u64,
-    /// The accelerator memory that the process said it held.
-    pub device_memory_bytes: u64,
-    /// How many ranks committed it. The memory figures are rank 0's.
-    pub world_size: u32,
-}
-
-impl CheckpointInfo {
-    pub(super) fn new((attempt, step): (u32, u64), record: &records::ArchivedCheckpoint) -> Self {
-        CheckpointInfo {
-            step,
-            attempt,
-            time: time_from_ms(record.time_ms.to_native()),
-            bytes: record.bytes.to_native(),
-            host_memory_bytes: record.host_memory.to_native(),
-            device_memory_bytes: record.device_memory.to_native(),
-            world_size: record.world_size.to_native(),
-        }
-    }
-
-    pub(super) fn key(&self) -> CheckpointKey {
-        (self.attempt, self.step)
     }
 }
 
@@ -86,17 +45,18 @@ impl Checkpoint {
     /// A rank that had no part in it gets rank 0's state.
     pub(super) fn read(core: &Core, key: CheckpointKey, rank: u32) -> Result<Self> {
         let (store, owner) = (&core.store, format!("step {}", key.1));
-        let record = store.read(|view| view.get(CHECKPOINTS, &key))?;
-        let record = record.ok_or_else(|| Error::Removed { path: store.root().to_owned() })?;
+        let record = store.db.read(|view| view.checkpoint(key))?;
+        let record = record.ok_or_else(|| Error::Removed { path: store.db.root().to_owned() })?;
         let (info, record) = (CheckpointInfo::new(key, &record), record.owned());
-        let base = record.sessions.first().ok_or_else(|| store.malformed("a checkpoint has no base space"))?;
+        let base = record.sessions.first().ok_or_else(|| store.db.malformed("a checkpoint has no base space"))?;
         let base = core.sessions.stored_space(base, &owner)?;
         let skeleton = store
+            .blobs
             .read_record::<Skeleton>(&record.skeleton)
             .map_err(|error| error.within(|| format!("the values of {owner}")))?;
         let rank = if rank < info.world_size { rank } else { 0 };
-        let view = view_of(skeleton.owned(), &base, rank);
-        let (values, tensors) = view.ok_or_else(|| store.malformed("a state's values make no sense"))?;
+        let view = format1::decode(skeleton.owned(), base.state()).and_then(|manifest| manifest.into_state(rank));
+        let (values, tensors) = view.ok_or_else(|| store.db.malformed("a state's values make no sense"))?;
         Ok(Checkpoint { info, base, rank, values, tensors, record })
     }
 
@@ -126,6 +86,11 @@ impl Checkpoint {
     /// The state's tensors, in the order in which their names first appeared.
     pub fn tensors(&self) -> impl Iterator<Item = (&str, &Tensor)> {
         self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor))
+    }
+
+    /// Every name that the state has for its tensors. A tied one has several.
+    pub(crate) fn tensor_paths(&self) -> Vec<TensorPath<'_>> {
+        format1::tensor_paths(&self.values, &self.tensors)
     }
 
     /// The state's plain value under this key.

@@ -4,14 +4,15 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
-use super::staging::Staging;
 use super::{Core, Run};
+use crate::checkpoint::format1::Encoded;
+use crate::checkpoint::{Manifest, NewTensor, Staging, StateTensor};
 use crate::error::IoContext;
-use crate::memory::{Counters, resident_bytes};
-use crate::session::{Captured, StateTensor, StateTensors};
-use crate::storage::tables::CHECKPOINTS;
-use crate::storage::wait::Watched;
-use crate::storage::{Batch, check_process, codec, now_ms, records};
+use crate::format::{now_ms, records};
+use crate::memory::resident_bytes;
+use crate::session::Captured;
+use crate::store::{Batch, check_process};
+use crate::wait::Watched;
 use crate::{Error, Result, State, Value};
 
 type Outcome = Arc<Watched<Option<Result<()>>>>;
@@ -32,12 +33,12 @@ pub struct PendingCommit {
 }
 
 /// Everything but the tensors, as it was at the call.
-pub(super) struct Capture {
-    pub step: u64,
+struct Capture {
+    step: u64,
     attempt: u32,
     sessions: Captured,
     counters: Vec<records::Counter>,
-    pub values: Vec<records::Node>,
+    values: Vec<records::Node>,
     host_memory: u64,
     device_memory: u64,
 }
@@ -50,8 +51,9 @@ impl Run {
     ///
     /// Committing the newest step again replaces it. An earlier step needs a [`Run::resume`] first.
     pub fn commit(&self, step: u64, mut state: State<'_>) -> Result<()> {
-        let _turn = self.core.store.trainer_turn()?;
-        let capture = self.core.capture(step, &mut state).map_err(|error| self.core.refuse_commit(step, error))?;
+        let _guard = self.core.store.commits.lock()?;
+        let capture =
+            self.core.capture(step, &mut state).map_err(|error| self.core.group().refuse_commit(step, error))?;
         self.core.commit_in_place(capture, &state)
     }
 
@@ -62,8 +64,8 @@ impl Run {
     /// A failure is returned by [`PendingCommit::wait`], or else by the next commit, resume or close.
     pub fn commit_async(&self, step: u64, mut state: State<'_>) -> Result<PendingCommit> {
         let core = Arc::clone(&self.core);
-        let turn = core.store.trainer_turn()?;
-        let refuse = |error| self.core.refuse_commit(step, error);
+        let guard = core.store.commits.lock()?;
+        let refuse = |error| self.core.group().refuse_commit(step, error);
         let capture = core.capture(step, &mut state).map_err(refuse)?;
         let pending =
             PendingCommit { step, outcome: Outcome::default(), core: Arc::downgrade(&core), root: self.path().into() };
@@ -75,15 +77,15 @@ impl Run {
         };
         staging.fill(&state).map_err(refuse)?;
 
-        let (outcome, turn) = (pending.outcome.clone(), turn.hand_off());
+        let (outcome, guard) = (pending.outcome.clone(), guard.hand_off());
         let work = move || {
             let result = catch_unwind(AssertUnwindSafe(|| core.write(capture, &staging.tensors())))
-                .unwrap_or_else(|panic| Err(Error::panicked(core.store.root(), panic)))
+                .unwrap_or_else(|panic| Err(Error::panicked(core.store.db.root(), panic)))
                 .map_err(|cause| Error::CommitFailed { step, cause: Box::new(cause) });
             *core.staging.lock() = Some(staging);
             *core.failure.lock() = result.clone().err().map(|error| Failure { outcome: outcome.clone(), error });
             outcome.update(|outcome| *outcome = Some(result));
-            drop((core, turn));
+            drop((core, guard));
         };
         std::thread::Builder::new()
             .name("lastgood-commit".into())
@@ -94,7 +96,7 @@ impl Run {
 }
 
 impl Core {
-    /// Refuses a commit or captures it. The caller holds the turn.
+    /// Refuses a commit or captures it. The caller holds the commit lock.
     fn capture(&self, step: u64, state: &mut State<'_>) -> Result<Capture> {
         state.check()?;
         let values = Value::Map(std::mem::take(&mut state.values)).to_nodes()?;
@@ -115,9 +117,9 @@ impl Core {
         })
     }
 
-    pub(super) fn check_step(&self, step: u64) -> Result<()> {
-        match self.store.read(|view| Ok(view.summary().checkpoint))? {
-            Some(newest) if newest > step => Err(Error::StepBehind { path: self.store.root().into(), step, newest }),
+    fn check_step(&self, step: u64) -> Result<()> {
+        match self.store.db.summary()?.checkpoint {
+            Some(newest) if newest > step => Err(Error::StepBehind { path: self.store.db.root().into(), step, newest }),
             _ => Ok(()),
         }
     }
@@ -131,26 +133,19 @@ impl Core {
     }
 
     fn write(&self, mut capture: Capture, tensors: &[StateTensor<'_>]) -> Result<()> {
-        if self.group().size() > 1 || tensors.iter().any(|tensor| tensor.place.is_some()) {
-            return self.write_together(capture, tensors);
+        let (step, values) = (capture.step, std::mem::take(&mut capture.values));
+        if self.group().size() == 1 && tensors.iter().all(|tensor| tensor.place.is_none()) {
+            return self.record_commit(capture, Manifest::of_one(values, tensors), Batch::default());
         }
-        let skeleton = records::Skeleton { values: std::mem::take(&mut capture.values), ..Default::default() };
-        self.record_commit(capture, StateTensors::ToWrite(tensors), skeleton, Batch::default())
+        let record = |manifest: Manifest<NewTensor<'_>>, batch| self.record_commit(capture, manifest, batch);
+        self.group().commit((&self.store, &self.counters), step, (values, tensors), || self.check_step(step), record)
     }
 
     /// Adds the checkpoint to `batch`, and writes it.
-    pub(super) fn record_commit(
-        &self,
-        capture: Capture,
-        tensors: StateTensors<'_>,
-        skeleton: records::Skeleton,
-        mut batch: Batch,
-    ) -> Result<()> {
+    fn record_commit(&self, capture: Capture, manifest: Manifest<NewTensor<'_>>, mut batch: Batch) -> Result<()> {
         let Capture { step, attempt, mut sessions, counters, host_memory, device_memory, .. } = capture;
-        let (bytes, encoded) = (tensors.bytes(), codec::encode(&skeleton));
-        drop(skeleton);
-        let skeleton = self.sessions.stage_commit(&mut sessions, tensors, &encoded, &mut batch)?;
-        Counters::stage(&counters, &mut batch);
+        let (skeleton, bytes) = self.sessions.stage_commit(&mut sessions, Encoded::new(manifest), &mut batch)?;
+        batch.put_counters(&counters);
         let checkpoint = records::Checkpoint {
             time_ms: now_ms(),
             bytes,
@@ -159,18 +154,20 @@ impl Core {
             world_size: self.group().size(),
             skeleton,
             sessions: sessions.records(),
-            best_by: self.best_rule()?,
+            best_by: self.pruner.retention.best_rule(&self.store)?,
             counters,
         };
-        batch.put(CHECKPOINTS, &(attempt, step), &checkpoint);
+        batch.put_checkpoint((attempt, step), &checkpoint);
         batch.summarise(move |summary| {
             (summary.step, summary.checkpoint, summary.unfinished) = (summary.step.max(step), Some(step), true);
         });
-        let replaces = self.store.read(|view| view.get(CHECKPOINTS, &(attempt, step)))?.is_some();
-        self.store.write(batch)?;
+        let replaces = self.store.db.read(|view| view.checkpoint((attempt, step)))?.is_some();
+        self.store.db.write(batch)?;
         self.sessions.confirm_commit(sessions);
-        self.pruning.lock().unswept += usize::from(replaces);
-        self.prune(false);
+        if replaces {
+            self.pruner.note_replaced();
+        }
+        self.pruner.prune(&self.history, &self.health, false);
         Ok(())
     }
 

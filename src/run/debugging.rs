@@ -1,9 +1,9 @@
 //! Recording, watchpoints, replay and the debugger, as a run offers them.
 
-use super::references::chunks_of;
 use super::{Run, Timeline};
+use crate::catalog::{CheckpointInfo, Row, StreamKind};
 use crate::debugger::{
-    self, Body, Command, Debugger, Device, Graph, Health, Recording, Recordings, Replay, StreamKind, Watchpoint,
+    Body, Command, Debugger, Device, Graph, Health, Recording, Recordings, Replay, Watchpoint, replay,
 };
 use crate::{Result, Warning};
 
@@ -80,7 +80,7 @@ impl Timeline<'_> {
     /// Judges its tensors against watchpoints, which need not have been set in training.
     /// With none, it looks for NaNs and infinities in the tensors and the scalars.
     pub fn replay(&self, watchpoints: &[Watchpoint]) -> Result<Replay> {
-        let mut replay = debugger::replay(&self.recordings(), self.core.counters.clone(), watchpoints)?;
+        let mut replay = replay(&self.recordings(), self.core.counters.clone(), watchpoints)?;
         let live = self.recordings().first_hit_step()?;
         replay.first_bad_step = replay.first_bad_step.into_iter().chain(live).min();
         replay.last_good = self.last_present_before(&self.checkpoints()?, replay.first_bad_step)?;
@@ -98,39 +98,23 @@ impl Timeline<'_> {
     /// The step that [`Timeline::last_good`] stays before, if the run has gone wrong.
     pub fn first_bad_step(&self) -> Result<Option<u64>> {
         match self.attempt {
-            None => {
-                // Not under the lock, since a signal handler may run in the middle and ask the same.
-                let mut health = std::mem::take(&mut *self.core.health.lock());
-                let step = health.first_bad_step(&self.recordings());
-                *self.core.health.lock() = health;
-                step
-            }
+            None => self.core.health.first_bad_step(&self.recordings()),
             Some(_) => Health::default().first_bad_step(&self.recordings()),
         }
     }
 
-    pub(super) fn last_good_of(&self, checkpoints: &[super::CheckpointInfo]) -> Result<Option<u64>> {
+    pub(super) fn last_good_of(&self, checkpoints: &[CheckpointInfo]) -> Result<Option<u64>> {
         self.last_present_before(checkpoints, self.first_bad_step()?)
     }
 
-    fn last_present_before(&self, checkpoints: &[super::CheckpointInfo], bad: Option<u64>) -> Result<Option<u64>> {
-        let lost = self.core.store.lost_chunks()?;
-        for info in before(checkpoints, bad).rev() {
-            let needed = match lost.is_empty() {
-                true => Vec::new(),
-                false => self.core.store.read(|view| chunks_of(view, info.key()))?,
-            };
+    fn last_present_before(&self, checkpoints: &[CheckpointInfo], bad: Option<u64>) -> Result<Option<u64>> {
+        let lost = self.core.store.blobs.lost_chunks()?;
+        for info in checkpoints.iter().rev().filter(|info| bad.is_none_or(|bad| info.step < bad)) {
+            let roots = (!lost.is_empty()).then_some(Row::Checkpoint(info.key()));
+            let needed = self.core.store.db.read(|view| view.reach(roots.clone()))?.chunks;
             let Some(cause) = needed.iter().find_map(|hash| lost.get(hash)) else { return Ok(Some(info.step)) };
             self.core.warnings.push(Warning::SkippedCheckpoint { step: info.step, cause: cause.clone() });
         }
         Ok(None)
     }
-}
-
-/// The checkpoints from before the run went wrong.
-pub(super) fn before(
-    checkpoints: &[super::CheckpointInfo],
-    bad: Option<u64>,
-) -> impl DoubleEndedIterator<Item = &super::CheckpointInfo> {
-    checkpoints.iter().filter(move |checkpoint| bad.is_none_or(|bad| checkpoint.step < bad))
 }

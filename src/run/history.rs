@@ -1,8 +1,12 @@
 //! Writes to a run's history.
 
+use std::collections::BTreeMap;
+
 use super::Run;
-use crate::Result;
-use crate::debugger::{Stream, StreamKind};
+use crate::catalog::StreamKind;
+use crate::debugger::Stream;
+use crate::history::Point;
+use crate::{Result, Warning};
 
 impl Run {
     /// Logs scalars for a step. They reach the journal within a second, or with the next commit.
@@ -17,6 +21,15 @@ impl Run {
     /// As [`Run::log`], for timings and other values that need not repeat.
     pub fn log_gauges<N: AsRef<str>>(&self, step: u64, values: impl AsRef<[(N, f64)]>) -> Result<()> {
         self.core.history.log(step, values.as_ref(), true)
+    }
+
+    /// Stores imported scalars in one write, and then gives the warnings.
+    pub(crate) fn add_scalars(
+        &self,
+        scalars: &BTreeMap<String, Vec<Point>>,
+        warnings: impl Iterator<Item = Warning>,
+    ) -> Result<()> {
+        self.core.history.import(scalars).map(|()| warnings.for_each(|warning| self.core.warnings.push(warning)))
     }
 
     /// One of the debugger's streams.
@@ -37,8 +50,8 @@ impl Run {
 
     /// Makes the history so far durable now, without a checkpoint. Another rank than 0 only passes it on to rank 0.
     pub fn flush(&self) -> Result<()> {
-        self.core.store.check_open()?;
+        self.core.store.db.check_open()?;
         self.core.history.pass_relayed()?;
-        self.core.store.flush()
+        self.core.store.db.flush()
     }
 }

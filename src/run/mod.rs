@@ -5,40 +5,24 @@ mod commit;
 mod datasets;
 mod debugging;
 mod diff;
-mod fork;
-mod gc;
 mod history;
-mod migrate;
-mod mismatch;
+mod lifecycle;
 mod open;
-mod placement;
 mod ranks;
-mod references;
-mod repair;
 mod resume;
-mod retention;
 #[cfg(test)]
 mod simulation;
-mod staging;
 mod summary;
-mod timed;
 mod timeline;
-mod verify;
 
-pub use checkpoint::{Checkpoint, CheckpointInfo, Which};
+pub use checkpoint::{Checkpoint, Which};
 pub use commit::PendingCommit;
+pub use diff::mismatch::Evidence;
 pub use diff::{Diff, FirstDifference, Origin};
-pub use fork::Sharing;
-pub use gc::{Gc, GcPlan};
-pub use migrate::Migration;
-pub use mismatch::Evidence;
+pub use lifecycle::Migration;
 pub use open::Options;
-pub use ranks::Transport;
-pub use repair::Repair;
-pub use retention::{Goal, Retention};
 pub use summary::{Status, Summary};
 pub use timeline::Timeline;
-pub use verify::{Finding, Verification};
 
 use std::fmt;
 use std::mem::ManuallyDrop;
@@ -48,10 +32,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::debugger::{Flusher, Health, History, Relay, Trainer};
+use crate::checkpoint::Staging;
+use crate::debugger::{Health, Trainer};
+use crate::history::{Flusher, History};
+use crate::lifecycle::Pruner;
 use crate::memory::Counters;
+use crate::ranks::{FileRelay, Group};
 use crate::session::Sessions;
-use crate::storage::{Batch, Store};
+use crate::store::{Batch, Store};
 use crate::warning::Warnings;
 use crate::{Error, Result, Warning};
 
@@ -67,59 +55,53 @@ pub struct Run {
 }
 
 /// What a run shares with the thread of an asynchronous commit.
-struct Core {
+pub(crate) struct Core {
     store: Arc<Store>,
     counters: Counters,
     sessions: Sessions,
     history: Arc<History>,
     trainer: Trainer,
-    health: Mutex<Health>,
-    retention: Retention,
-    pruning: Mutex<retention::Pruning>,
+    health: Health,
+    pruner: Pruner,
     warnings: Warnings,
     flusher: Mutex<Option<Flusher>>,
-    staging: Mutex<Option<staging::Staging>>,
+    staging: Mutex<Option<Staging>>,
     /// An asynchronous commit's failure that no caller has seen yet.
     failure: Mutex<Option<commit::Failure>>,
     /// Whether the writer before this one had crashed.
     opened_crashed: bool,
     /// Set once every rank has opened the run.
-    group: OnceLock<ranks::Group>,
+    group: OnceLock<Group>,
 }
 
 impl Core {
-    fn group(&self) -> &ranks::Group {
-        self.group.get_or_init(ranks::Group::default)
-    }
-
-    /// A round among the ranks. The caller holds the turn, which keeps rounds in one order on all of them.
-    fn round(&self, doing: impl Into<String>) -> ranks::Round<'_> {
-        self.group().round(doing, Some(&self.history))
+    fn group(&self) -> &Group {
+        self.group.get_or_init(Group::default)
     }
 
     /// Writes what is left, with the run's status. Only training clears an earlier trainer's crash.
     fn write_last(&self, finished: bool) -> Result<()> {
         let trained = self.history.has_trained();
-        if let Err(gone) = self.store.dir().check_present() {
+        if let Err(gone) = self.store.db.dir().check_present() {
             return if trained { Err(gone) } else { Ok(()) };
         }
-        Relay::clear(self.store.dir());
+        FileRelay::clear(self.store.db.dir());
         if trained {
             self.trainer.warn_of_unmatched(true);
-            self.prune(true);
+            self.pruner.prune(&self.history, &self.health, true);
         }
         let (unfinished, mut batch) = (!finished || (self.opened_crashed && !trained), Batch::default());
-        if trained || unfinished != self.store.read(|view| Ok(view.summary().unfinished))? {
+        if trained || unfinished != self.store.db.summary()?.unfinished {
             batch.summarise(move |summary| summary.unfinished = unfinished);
         }
-        self.store.write(batch)
+        self.store.db.write(batch)
     }
 }
 
 impl Run {
     /// The run's folder, as an absolute path.
     pub fn path(&self) -> &Path {
-        self.core.store.root()
+        self.core.store.db.root()
     }
 
     /// The sessions and the base space.
@@ -130,13 +112,13 @@ impl Run {
     /// The memory counters. A reader gets a copy of the last committed ones.
     pub fn counters(&self) -> Result<Counters> {
         let Core { store, counters, .. } = &**self.core;
-        store.check_open()?;
-        if store.is_writer() { Ok(counters.clone()) } else { Counters::load(store) }
+        store.db.check_open()?;
+        if store.db.is_writer() { Ok(counters.clone()) } else { Counters::load(store) }
     }
 
     /// Returns the warnings that have arisen since the last call.
     pub fn take_warnings(&self) -> Vec<Warning> {
-        if self.core.store.check_process().is_ok() { self.core.warnings.take() } else { Vec::new() }
+        if self.core.store.db.check_process().is_ok() { self.core.warnings.take() } else { Vec::new() }
     }
 
     /// Waits for a commit under way, writes the last events, marks the run finished and releases it.
@@ -148,7 +130,7 @@ impl Run {
 
     /// Whether this handle has been closed, or belongs to the process that this one was forked from.
     pub fn is_closed(&self) -> bool {
-        self.core.store.check_open().is_err()
+        self.core.store.db.check_open().is_err()
     }
 
     /// As [`Run::close`], for a trainer that failed: the run is left marked as crashed.
@@ -158,8 +140,8 @@ impl Run {
 
     fn shut(&self, mut finished: bool) -> Result<()> {
         let core = &**self.core;
-        let turn = match core.store.trainer_turn() {
-            Ok(turn) => Some(turn),
+        let guard = match core.store.commits.lock() {
+            Ok(guard) => Some(guard),
             Err(Error::ReadOnly { .. }) => None,
             Err(Error::Closed { .. } | Error::Forked { .. }) => return Ok(()),
             Err(error) => return Err(error),
@@ -168,7 +150,8 @@ impl Run {
         let flusher = core.flusher.lock().take();
         let opened = flusher.is_some();
         if let Some(flusher) = flusher {
-            let closing = core.round("closing the run").within(if finished { Duration::MAX } else { ABORT_GRACE });
+            let closing =
+                core.group().collective("closing the run").within(if finished { Duration::MAX } else { ABORT_GRACE });
             // A rank that is lost now costs the run its mark of having finished, and nothing else.
             let all_finished = closing.agree(Ok(finished), |all| Ok(all.iter().all(|it| *it))).unwrap_or(false);
             flusher.stop();
@@ -178,12 +161,12 @@ impl Run {
             }
             finished = all_finished;
         }
-        if opened && core.store.is_writer() {
+        if opened && core.store.db.is_writer() {
             let written = core.write_last(finished && outcome.is_ok());
             outcome = outcome.and(written);
         }
-        core.store.close();
-        drop(turn);
+        core.store.db.close();
+        drop(guard);
         core.sessions.clear();
         core.trainer.reset();
         *core.staging.lock() = None;
@@ -193,7 +176,7 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        if self.core.store.check_process().is_ok() {
+        if self.core.store.db.check_process().is_ok() {
             let _ = crate::interruptible(|| false, || self.shut(!std::thread::panicking()));
             // SAFETY: the field is not used again, since `self` is being dropped.
             unsafe { ManuallyDrop::drop(&mut self.core) };

@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::ranks::{Group, Ranks};
-use super::{Core, Retention, Run, Transport};
-use crate::debugger::{Flusher, History, Trainer};
+use super::{Core, Run};
+use crate::debugger::{Health, Trainer};
+use crate::history::{Flusher, History};
+use crate::lifecycle::{Pruner, Retention};
 use crate::memory::Counters;
+use crate::ranks::{FileRelay, Group, Ranks, Transport};
 use crate::session::Sessions;
-use crate::storage::{Batch, Placing, RunDir, Store};
+use crate::store::{Batch, BlobOptions, RunDir, Store};
 use crate::warning::Warnings;
 use crate::{Result, Value, Warning, migrations};
 
@@ -20,7 +22,7 @@ use crate::{Result, Value, Warning, migrations};
 #[derive(Clone, Debug)]
 pub struct Options {
     config: Option<Value>,
-    pub(super) placing: Placing,
+    pub(super) blob_options: BlobOptions,
     pub(super) retention: Retention,
     ranks: Option<Ranks>,
 }
@@ -29,7 +31,7 @@ impl Default for Options {
     fn default() -> Self {
         Options {
             config: None,
-            placing: Placing { inline_limit: 4096, compress: false },
+            blob_options: BlobOptions { inline_limit: 4096, compress: false },
             retention: Retention::default(),
             ranks: None,
         }
@@ -53,14 +55,14 @@ impl Options {
     /// The default is 4 KiB, and `usize::MAX` keeps everything in the trees.
     #[must_use]
     pub fn inline_limit_bytes(mut self, bytes: usize) -> Self {
-        self.placing.inline_limit = bytes;
+        self.blob_options.inline_limit = bytes;
         self
     }
 
     /// Whether to compress tensors, without loss. Any handle reads them.
     #[must_use]
     pub fn compress(mut self, compress: bool) -> Self {
-        self.placing.compress = compress;
+        self.blob_options.compress = compress;
         self
     }
 
@@ -100,8 +102,8 @@ impl Options {
         let config = self.config.as_ref().unwrap_or(&Value::None);
         self.retention.check()?;
         let nodes = config.to_nodes()?;
-        let (lock, id) = migrations::open_for_writing(&dir)?;
-        let run = Run::assemble(Store::open_writer(dir, id, lock, self.placing)?, self.retention.clone())?;
+        let run = Run::assemble(migrations::open_writer(&dir, self.blob_options)?, self.retention.clone())?;
+        FileRelay::clear(&dir);
         let Core { history, warnings, .. } = &**run.core;
 
         let previous = run.attempts()?.pop().map(|attempt| attempt.config);
@@ -113,7 +115,7 @@ impl Options {
             history.begin_attempt(None, Some(nodes), mark)?;
         } else if !run.core.opened_crashed {
             // A run on a full disk must still open. The first real write marks it too.
-            let _ = run.core.store.write(mark);
+            let _ = run.core.store.db.write(mark);
         }
         if !changes.is_empty() && previous != Some(Value::None) {
             warnings.push(Warning::ConfigChanged { changes });
@@ -134,15 +136,13 @@ impl Run {
     ///
     /// Nothing is written in the run's folder.
     pub fn open_readonly(path: impl AsRef<Path>) -> Result<Run> {
-        let dir = RunDir::new(path.as_ref())?;
-        let id = migrations::open_for_reading(&dir)?;
-        Run::assemble(Store::open_reader(dir, id)?, Retention::default())
+        Run::assemble(migrations::open_reader(RunDir::new(path.as_ref())?)?, Retention::default())
     }
 
     /// Opens a run for upkeep, which never creates one and leaves its status as it is.
     pub(super) fn open_existing(path: &Path) -> Result<Run> {
         let dir = RunDir::new(path)?;
-        migrations::open_for_reading(&dir)?;
+        migrations::run_id(&dir)?;
         Options::new().open_with(dir, Batch::default())
     }
 
@@ -151,27 +151,22 @@ impl Run {
         Ok(self)
     }
 
-    pub(super) fn assemble(store: Store, retention: Retention) -> Result<Run> {
-        let (store, warnings) = (Arc::new(store), Warnings::default());
+    pub(super) fn assemble(store: Arc<Store>, retention: Retention) -> Result<Run> {
+        let warnings = Warnings::default();
         // A reader's buffers are in another process than the one that the stored limits are for.
-        let counters = if store.is_writer() { Counters::load(&store)? } else { Counters::default() };
+        let counters = if store.db.is_writer() { Counters::load(&store)? } else { Counters::default() };
         let history = History::open(store.clone(), warnings.clone())?;
-        let summary = store.read(|view| Ok(view.summary()))?;
-        if store.missing_entries > 0 {
-            let (path, entries) = (store.root().to_owned(), store.missing_entries);
-            warnings.push(Warning::JournalBehind { path, entries, checkpoint: summary.checkpoint });
-        }
+        store.db.opening_warning()?.into_iter().for_each(|warning| warnings.push(warning));
         let core = Core {
-            opened_crashed: summary.unfinished,
+            opened_crashed: store.db.summary()?.unfinished,
             sessions: Sessions::open(store.clone(), counters.clone())?,
             trainer: Trainer::new(history.clone(), counters.clone(), warnings.clone())?,
-            health: Mutex::default(),
+            health: Health::default(),
             history,
             store,
             counters,
             warnings,
-            retention,
-            pruning: Mutex::default(),
+            pruner: Pruner::new(retention),
             flusher: Mutex::default(),
             staging: Mutex::default(),
             failure: Mutex::default(),

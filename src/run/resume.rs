@@ -1,11 +1,9 @@
 //! Rewinds a run to a checkpoint.
 
-use super::references::CheckpointKey;
-use super::timeline::checkpoints;
-use super::{Checkpoint, CheckpointInfo, Core, Run, Timeline, Which};
-use crate::debugger::Expected;
-use crate::memory::Counters;
-use crate::storage::Batch;
+use super::{Checkpoint, Core, Run, Timeline, Which};
+use crate::catalog::{CheckpointInfo, CheckpointKey};
+use crate::history::Expected;
+use crate::store::Batch;
 use crate::{Error, ErrorKind, Result, Tensor, Warning};
 
 /// A state up to this size is verified before it is handed over, which takes next to no time.
@@ -33,17 +31,17 @@ impl Run {
     ) -> Result<Option<Checkpoint>> {
         let (core, which) = (&**self.core, which.into());
         core.trainer.check_idle()?;
-        let _turn = core.store.trainer_turn()?;
-        // Named in the round, so that a rank which wants another checkpoint is not silently given rank 0's.
+        let _guard = core.store.commits.lock()?;
+        // Named in the collective call, so that a rank which wants another checkpoint is not silently given rank 0's.
         let doing = match which {
             Which::Newest => "resuming".into(),
             Which::Step(step) => format!("resuming at step {step}"),
             Which::Good => "resuming at the last good step".into(),
             Which::Best => "resuming at the best step".into(),
         };
-        let candidates = core.round(doing).agree(core.take_failure(), |_| core.candidates(which))?;
+        let candidates = core.group().collective(doing).agree(core.take_failure(), |_| core.candidates(which))?;
         if candidates.is_empty() {
-            core.round("starting afresh").agree(Ok(()), |_| core.rewind_to_start())?;
+            core.group().collective("starting afresh").agree(Ok(()), |_| core.rewind_to_start())?;
             core.trainer.reset();
             return Ok(None);
         }
@@ -51,7 +49,7 @@ impl Run {
         for &key in candidates.iter().rev() {
             match core.rewind(key, &mut restore) {
                 Ok(checkpoint) => {
-                    for (step, cause) in skipped.into_iter().filter(|_| core.store.is_writer()) {
+                    for (step, cause) in skipped.into_iter().filter(|_| core.store.db.is_writer()) {
                         core.warnings.push(Warning::SkippedCheckpoint { step, cause });
                     }
                     return Ok(Some(checkpoint));
@@ -69,8 +67,8 @@ impl Run {
 impl Core {
     /// The checkpoints that `which` allows, the most wanted last.
     fn candidates(&self, which: Which) -> Result<Vec<CheckpointKey>> {
-        self.store.flush()?;
-        let mut all = self.store.read(|view| checkpoints(view, None))?;
+        self.store.db.flush()?;
+        let mut all = self.store.db.read(|view| view.checkpoints(None))?;
         // A script that always asks for the last good step must be able to start, too.
         let starts = all.is_empty() && !matches!(which, Which::Step(_));
         if !starts && which != Which::Newest {
@@ -82,8 +80,8 @@ impl Core {
     /// Restores every rank's state, and only then starts the attempt.
     fn rewind(&self, key: CheckpointKey, restore: &mut impl FnMut(&Checkpoint) -> Result<()>) -> Result<Checkpoint> {
         let (mut batch, mut sessions) = (Batch::default(), None);
-        let restored = Checkpoint::read(self, key, self.store.rank()).and_then(|checkpoint| {
-            if self.store.is_writer() {
+        let restored = Checkpoint::read(self, key, self.store.db.rank()).and_then(|checkpoint| {
+            if self.store.db.is_writer() {
                 let staged = sessions.insert(self.sessions.stage_rewind(&checkpoint.record.sessions, &mut batch)?);
                 Tensor::check(&self.store, staged.other_tensors())?;
             }
@@ -93,11 +91,11 @@ impl Core {
             restore(&checkpoint).map(|()| checkpoint)
         });
         let outcome = restored.as_ref().map(drop).map_err(Error::clone);
-        self.round(format!("resuming from step {}", key.1)).agree(outcome, |_| {
+        self.group().collective(format!("resuming from step {}", key.1)).agree(outcome, |_| {
             let saved = &restored.as_ref().map_err(Error::clone)?.record.counters;
             let counters = self.counters.detached();
             counters.rewind(saved);
-            Counters::stage(&counters.records(), &mut batch);
+            batch.put_counters(&counters.records());
             self.begin_attempt(key.0, Some(key.1), batch)?;
             sessions.into_iter().for_each(|sessions| self.sessions.confirm_rewind(sessions));
             self.counters.rewind(saved);
@@ -118,7 +116,7 @@ impl Core {
 
     fn begin_attempt(&self, from_attempt: u32, checkpoint: Option<u64>, mut batch: Batch) -> Result<()> {
         let step = checkpoint.unwrap_or(0);
-        let expected = self.store.read(|view| Expected::after(view, from_attempt, step))?;
+        let expected = self.store.db.read(|view| Expected::after(view, from_attempt, step))?;
         batch.summarise(move |summary| {
             (summary.step, summary.checkpoint, summary.unfinished) = (step, checkpoint, true)
         });
@@ -136,13 +134,13 @@ impl Core {
                 names.push(name);
             }
         }
-        let attempt = self.store.read(|view| Ok(view.summary().attempt))?;
+        let attempt = self.store.db.summary()?.attempt;
         Ok((!names.is_empty()).then_some(Warning::ScalarsCutOff { names, attempt }))
     }
 
     /// Rank 0 verifies the tensors of all ranks.
     fn check_state(&self, checkpoint: &Checkpoint) -> Result<()> {
-        let state = checkpoint.base().variables().filter(|variable| variable.of_state && self.store.is_writer());
-        Tensor::check(&self.store, state.filter_map(|variable| variable.tensor.as_ref()))
+        let state = checkpoint.base().state().filter(|_| self.store.db.is_writer());
+        Tensor::check(&self.store, state.map(|(_, tensor)| tensor))
     }
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::storage::{RunDir, WriterLock, journal, time_from_ms};
+use crate::format::time_from_ms;
+use crate::store::{RunDir, WriterLock, journal};
 use crate::{Result, migrations};
 
 /// Whether a run is being written, and how its last trainer ended.
@@ -42,7 +43,7 @@ impl Summary {
     /// Reads a run's summary without opening the run, in the same short time whatever its size.
     pub fn read(path: impl AsRef<Path>) -> Result<Summary> {
         let dir = RunDir::new(path.as_ref())?;
-        let id = migrations::open_for_reading(&dir)?;
+        let id = migrations::run_id(&dir)?;
         // Asked before and after, so that a writer that comes or goes meanwhile is no crash.
         let holder = WriterLock::holder(&dir);
         let stored = journal::summary(&dir, id)?;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use super::{Checkpoint, CheckpointInfo, Core, Run, Which};
-use crate::debugger::{self, Attempt, Series, Spans};
-use crate::storage::View;
-use crate::storage::tables::CHECKPOINTS;
+use super::{Checkpoint, Core, Run, Which};
+use crate::catalog::CheckpointInfo;
+use crate::history::{Attempt, Point, Series, timed_series};
+use crate::wait::check_interrupt;
 use crate::{Error, Result};
 
 /// A history in which each step appears once: the run's own, or that of an abandoned attempt.
@@ -34,7 +34,7 @@ impl Run {
 
     /// Every attempt, in order.
     pub fn attempts(&self) -> Result<Vec<Attempt>> {
-        self.core.store.flush()?;
+        self.core.store.db.flush()?;
         Attempt::all(&self.core.store)
     }
 
@@ -63,22 +63,20 @@ impl Timeline<'_> {
 
     /// The ranks that have logged scalars in any attempt, ascending.
     pub fn scalar_ranks(&self) -> Result<Vec<u32>> {
-        self.core.store.flush()?;
-        let ranks: BTreeSet<u32> = self.core.store.read(debugger::scalar_keys)?.iter().map(|key| key.1).collect();
-        Ok(ranks.into_iter().collect())
+        let names = self.core.history.read(None, |view, _| view.scalar_names())?;
+        Ok(BTreeSet::from_iter(names.into_iter().map(|(_, rank)| rank)).into_iter().collect())
     }
 
     /// Its checkpoints, by ascending step. A writer first waits for a commit under way.
     pub fn checkpoints(&self) -> Result<Vec<CheckpointInfo>> {
         let store = &self.core.store;
-        let _turn = store.turn_to_read()?;
-        store.read(|view| checkpoints(view, self.attempt))
+        let _guard = store.commits.lock_to_read()?;
+        store.db.read(|view| view.checkpoints(self.attempt))
     }
 
     /// For each of its attempts, the last step that no later resume cut off. Later events are not part of it.
     pub fn last_steps(&self) -> Result<BTreeMap<u32, u64>> {
-        self.core.store.flush()?;
-        Ok(self.core.store.read(|view| Spans::read(view, self.attempt))?.0.into_iter().collect())
+        self.core.history.read(self.attempt, |_, spans| Ok(spans.0.iter().copied().collect()))
     }
 
     /// Reads one of its checkpoints. If retention removes the chosen one meanwhile, it chooses again.
@@ -88,7 +86,7 @@ impl Timeline<'_> {
             let info = self.choose(&self.checkpoints()?, which)?;
             match Checkpoint::read(self.core, info.key(), self.rank) {
                 Err(Error::Removed { .. }) if !matches!(which, Which::Step(_)) && tried != Some(info) => {
-                    crate::storage::wait::check_interrupt()?;
+                    check_interrupt()?;
                     tried = Some(info);
                 }
                 outcome => return outcome,
@@ -100,7 +98,10 @@ impl Timeline<'_> {
         let (step, wanted) = match which {
             Which::Newest => (checkpoints.last().map(|checkpoint| checkpoint.step), "to load".into()),
             Which::Step(step) => (Some(step), format!("at step {step}")),
-            Which::Best => (self.best_of(checkpoints, self.core.retention.best())?, "with a keep_best score".into()),
+            Which::Best => (
+                self.core.pruner.retention.best_of(&self.core.history, self.attempt, checkpoints)?,
+                "with a keep_best score".into(),
+            ),
             Which::Good => (self.last_good_of(checkpoints)?, "from before the run went wrong".into()),
         };
         let found = checkpoints.iter().find(|checkpoint| Some(checkpoint.step) == step);
@@ -111,16 +112,7 @@ impl Timeline<'_> {
 
     /// The names of its scalars, sorted.
     pub fn scalar_names(&self) -> Result<Vec<String>> {
-        self.core.store.flush()?;
-        self.core.store.read(|view| {
-            let spans = Spans::read(view, self.attempt)?;
-            let names = self.names(view)?.into_iter();
-            names
-                .filter_map(|name| {
-                    debugger::has_scalar(view, &spans, &name, self.rank).map(|has| has.then_some(name)).transpose()
-                })
-                .collect()
-        })
+        self.core.history.scalar_names(self.attempt, self.rank)
     }
 
     /// A scalar's values. It is an error if the run has never logged that name.
@@ -130,34 +122,11 @@ impl Timeline<'_> {
 
     /// A scalar's values within a range of steps.
     pub fn scalars_in(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Series> {
-        self.core.store.flush()?;
-        self.core.store.read(|view| {
-            let series = debugger::series(view, &Spans::read(view, self.attempt)?, name, self.rank, &steps)?;
-            if series.steps.is_empty() {
-                let names = self.names(view)?;
-                if !names.iter().any(|known| known == name) {
-                    return Err(Error::unknown("scalar", name, names));
-                }
-            }
-            Ok(series)
-        })
+        self.core.history.series(self.attempt, self.rank, name, steps)
     }
 
-    /// The names that its rank has logged in any attempt.
-    fn names(&self, view: View<'_>) -> Result<Vec<String>> {
-        let keys = debugger::scalar_keys(view)?.into_iter();
-        Ok(keys.filter(|(_, rank)| *rank == self.rank).map(|(name, _)| name).collect())
+    /// A scalar's values with their wall times, for an export.
+    pub(crate) fn timed_scalars(&self, name: &str) -> Result<Vec<Point>> {
+        self.core.history.read(self.attempt, |view, spans| timed_series(view, spans, name, self.rank))
     }
-}
-
-pub(super) fn checkpoints(view: View<'_>, attempt: Option<u32>) -> Result<Vec<CheckpointInfo>> {
-    let spans = Spans::read(view, attempt)?;
-    let mut by_step = BTreeMap::new();
-    for row in view.range(CHECKPOINTS, ..) {
-        let (key @ (attempt, step), record) = row?;
-        if spans.contains(attempt, step) {
-            by_step.insert(step, CheckpointInfo::new(key, &record));
-        }
-    }
-    Ok(by_step.into_values().collect())
 }

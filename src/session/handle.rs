@@ -3,11 +3,10 @@
 use std::fmt;
 
 use super::registry::BASE;
-use super::snapshot::Writing;
-use super::{Key, Lookup, Sessions, Space, Tensor, Variable};
-use crate::storage::tables::SESSIONS;
-use crate::storage::{Batch, Turn};
-use crate::{Error, Result, TensorView};
+use super::snapshot::{Snapshots, unwritten};
+use super::{Key, Lookup, Sessions, Space, Variable};
+use crate::store::{Batch, CommitGuard};
+use crate::{Error, Result, Tensor, TensorView};
 
 /// A handle on a session, which any thread may use. Its calls fail once the session has ended.
 #[derive(Clone)]
@@ -30,7 +29,7 @@ impl Session {
     /// A new name gets the next external id.
     pub fn put<'a>(&self, variable: impl Into<Lookup<'a>>, tensor: TensorView<'_>) -> Result<Key> {
         let lookup = variable.into();
-        let _turn = self.after_commits()?;
+        let _guard = self.after_commits()?;
         let tensor = Some(self.copy(&tensor)?);
         self.write(|space| {
             let (key, name) = match lookup {
@@ -43,14 +42,14 @@ impl Session {
 
     /// Copies a tensor into the variable at `key`, and gives it a name that no other variable has.
     pub fn put_named(&self, key: impl Into<Key>, name: &str, tensor: TensorView<'_>) -> Result<()> {
-        let _turn = self.after_commits()?;
+        let _guard = self.after_commits()?;
         let tensor = Some(self.copy(&tensor)?);
         self.write(|space| space.insert(Variable { key: key.into(), name: Some(name.into()), tensor, of_state: false }))
     }
 
     /// Lists a variable that awaits a value.
     pub fn placeholder(&self, key: impl Into<Key>, name: Option<&str>) -> Result<()> {
-        let _turn = self.after_commits()?;
+        let _guard = self.after_commits()?;
         self.write(|space| {
             space.insert(Variable { key: key.into(), name: name.map(Into::into), tensor: None, of_state: false })
         })
@@ -63,7 +62,7 @@ impl Session {
 
     /// Drops a variable with its key and name. Returns whether there was one.
     pub fn remove<'a>(&self, variable: impl Into<Lookup<'a>>) -> Result<bool> {
-        let _turn = self.after_commits()?;
+        let _guard = self.after_commits()?;
         self.write(|space| Ok(space.remove(variable.into())))
     }
 
@@ -91,36 +90,38 @@ impl Session {
 
     /// The variables and the stash as they are now. No tensor is copied.
     pub fn space(&self) -> Result<Space> {
-        let _turn = (self.id == BASE).then(|| self.sessions.store.turn_to_read()).transpose()?;
+        let _guard = (self.id == BASE).then(|| self.sessions.store.commits.lock_to_read()).transpose()?;
         self.current_space()
     }
 
     /// Stores an image of the variables and the stash for good, and returns its id.
     pub fn snapshot(&self) -> Result<u64> {
         let Sessions { store, counters, .. } = &self.sessions;
-        let _turn = store.turn()?;
+        let _guard = store.commits.lock_as_writer()?;
         let (space, mut batch) = (self.current_space()?, Batch::default());
-        let (mut writing, _) = Writing::start(store, counters, &[&space], Vec::new(), &mut batch)?;
-        let id = writing.add(self.id, &space, true, &mut batch);
-        store.write(batch)?;
+        let in_memory = unwritten(store, [&space].into_iter())?;
+        let blobs =
+            counters.write_blobs(store, &Vec::from_iter(in_memory.iter().map(Tensor::with_width)), &mut batch)?;
+        let id = Snapshots::new(store, &in_memory, blobs)?.add(self.id, &space, true, &mut batch);
+        store.db.write(batch)?;
         Ok(id)
     }
 
     /// A commit under way is about to change the base's variables, so other changes to them wait for it.
-    fn after_commits(&self) -> Result<Option<Turn>> {
+    fn after_commits(&self) -> Result<Option<CommitGuard>> {
         let store = &self.sessions.store;
-        (self.id == BASE && store.is_writer()).then(|| store.turn()).transpose()
+        (self.id == BASE && store.db.is_writer()).then(|| store.commits.lock_as_writer()).transpose()
     }
 
     fn copy(&self, tensor: &TensorView<'_>) -> Result<Tensor> {
-        self.sessions.store.check_writable()?;
+        self.sessions.store.db.check_writable()?;
         Tensor::copy_of(tensor, &self.sessions.counters)
     }
 
     fn current_space(&self) -> Result<Space> {
         let Session { sessions, id } = self;
-        sessions.store.check_open()?;
-        if sessions.store.is_writer() {
+        sessions.store.db.check_open()?;
+        if sessions.store.db.is_writer() {
             return sessions
                 .live
                 .lock()
@@ -130,8 +131,8 @@ impl Session {
                 .ok_or(Error::UnknownSession { id: *id });
         }
         loop {
-            return match sessions.store.read(|view| view.get(SESSIONS, id))? {
-                Some(record) => match sessions.stored_space(&record.owned(), &format!("session {id}")) {
+            return match sessions.store.db.read(|view| view.session(*id))? {
+                Some(record) => match sessions.stored_space(&record, &format!("session {id}")) {
                     // The writer has replaced that snapshot since the record was read.
                     Err(Error::Removed { .. }) => continue,
                     other => other,
@@ -143,7 +144,7 @@ impl Session {
     }
 
     fn write<T>(&self, change: impl FnOnce(&mut Space) -> Result<T>) -> Result<T> {
-        self.sessions.store.check_writable()?;
+        self.sessions.store.db.check_writable()?;
         let mut live = self.sessions.live.lock();
         let live = live.spaces.get_mut(&self.id).ok_or(Error::UnknownSession { id: self.id })?;
         live.version += 1;

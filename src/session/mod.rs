@@ -5,20 +5,13 @@
 
 mod commit;
 mod handle;
-mod mosaic;
 mod registry;
 mod snapshot;
 mod space;
-mod state;
-mod tensor;
 
+pub use crate::checkpoint::{Place, State, Tensor};
 pub use handle::Session;
 pub use registry::Sessions;
 pub use space::{Footprint, Key, Lookup, Space, Variable};
-pub use state::{Place, State};
-pub use tensor::Tensor;
 
-pub(crate) use commit::{Captured, StateTensors};
-pub(crate) use mosaic::{Tile, is_tiling};
-pub(crate) use state::StateTensor;
-pub(crate) use tensor::tensor_record;
+pub(crate) use commit::Captured;

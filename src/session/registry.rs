@@ -6,14 +6,15 @@ use std::thread::{self, ThreadId};
 
 use parking_lot::Mutex;
 
-use super::{Session, Space, snapshot};
+use super::snapshot::to_space;
+use super::{Session, Space};
+use crate::catalog::{IdKind, Row};
+use crate::format::records;
 use crate::memory::Counters;
-use crate::storage::tables::{IDS, SESSIONS, SNAPSHOTS};
-use crate::storage::{Batch, Store, records};
+use crate::store::{Batch, Store};
 use crate::{Error, Result};
 
 pub(super) const BASE: u64 = 0;
-const SESSION_IDS: &str = "session";
 
 /// A run's sessions. Clones share them.
 ///
@@ -46,9 +47,8 @@ pub(super) struct LiveSpace {
 impl Sessions {
     pub(crate) fn open(store: Arc<Store>, counters: Counters) -> Result<Self> {
         let sessions = Sessions { store, counters, live: Arc::default() };
-        if sessions.store.is_writer() {
-            let records: Vec<_> =
-                sessions.store.read(|view| view.all(SESSIONS))?.into_iter().map(|(_, record)| record).collect();
+        if sessions.store.db.is_writer() {
+            let records = sessions.store.db.read(|view| view.sessions())?;
             sessions.live.lock().spaces = sessions.load(&records)?;
         }
         Ok(sessions)
@@ -61,14 +61,14 @@ impl Sessions {
 
     /// Starts a session as a copy of the base, with an empty stash, and binds it to this thread.
     pub fn start(&self) -> Result<Session> {
-        let _turn = self.store.turn()?;
+        let _guard = self.store.commits.lock_as_writer()?;
         self.check_unbound()?;
-        let id = self.store.last_id(SESSION_IDS)? + 1;
-        let base = self.store.read(|view| view.get(SESSIONS, &BASE))?;
+        let id = self.store.db.read(|view| view.last_id(IdKind::Session))? + 1;
+        let base = self.store.db.read(|view| view.session(BASE))?;
         let mut batch = Batch::default();
-        batch.put(IDS, &SESSION_IDS.to_owned(), &id);
-        batch.put(SESSIONS, &id, &records::Session { id, snapshot: base.and_then(|base| base.owned().snapshot) });
-        self.store.write(batch)?;
+        batch.put_last_id(IdKind::Session, id);
+        batch.put_session(&records::Session { id, snapshot: base.and_then(|base| base.snapshot) });
+        self.store.db.write(batch)?;
 
         let mut live = self.live.lock();
         let mut started = LiveSpace::default();
@@ -80,7 +80,7 @@ impl Sessions {
 
     /// Binds a live session to this thread, taking it from any other.
     pub fn resume(&self, id: u64) -> Result<Session> {
-        let _turn = self.store.turn()?;
+        let _guard = self.store.commits.lock_as_writer()?;
         self.check_unbound()?;
         self.check_started(id)?;
         let mut live = self.live.lock();
@@ -91,7 +91,7 @@ impl Sessions {
 
     /// The session that is bound to this thread.
     pub fn current(&self) -> Result<Session> {
-        self.store.check_open()?;
+        self.store.db.check_open()?;
         let id = self.live.lock().bound.get(&thread::current().id()).copied();
         id.map(|id| Session::new(self, id)).ok_or(Error::NoSession)
     }
@@ -106,11 +106,11 @@ impl Sessions {
 
     /// Ends a session and unbinds it. Nothing is merged back, and its snapshots stay readable.
     pub fn end(&self, id: u64) -> Result<()> {
-        let _turn = self.store.turn()?;
+        let _guard = self.store.commits.lock_as_writer()?;
         self.check_started(id)?;
         let mut batch = Batch::default();
-        batch.remove(SESSIONS, &id);
-        self.store.write(batch)?;
+        batch.remove_row(&Row::Session(id));
+        self.store.db.write(batch)?;
         let mut live = self.live.lock();
         live.spaces.remove(&id);
         live.bound.retain(|_, bound| *bound != id);
@@ -119,34 +119,35 @@ impl Sessions {
 
     /// The ids of the live sessions, ascending, without the base.
     pub fn live(&self) -> Result<Vec<u64>> {
-        self.store.read(|view| view.range(SESSIONS, BASE + 1..).map(|row| Ok(row?.0)).collect())
+        Ok(self
+            .store
+            .db
+            .read(|view| view.sessions())?
+            .iter()
+            .map(|session| session.id)
+            .filter(|&id| id != BASE)
+            .collect())
     }
 
     /// Reads a snapshot that [`Session::snapshot`] took.
     pub fn snapshot(&self, id: u64) -> Result<Space> {
-        match self.store.read(|view| view.get(SNAPSHOTS, &id))? {
-            Some(record) if record.explicit => {
-                snapshot::to_space(&self.store, record.owned(), &format!("snapshot {id}"))
-            }
+        match self.store.db.read(|view| view.snapshot(id))? {
+            Some(record) if record.explicit => to_space(&self.store, record.owned(), &format!("snapshot {id}")),
             _ => Err(Error::unknown("snapshot", id, self.snapshots()?.iter().map(|(id, _)| id))),
         }
     }
 
     /// The id of each snapshot that was taken, with the id of its session.
     pub fn snapshots(&self) -> Result<Vec<(u64, u64)>> {
-        self.store.read(|view| {
-            let taken =
-                view.range(SNAPSHOTS, ..).filter(|row| row.as_ref().map_or(true, |(_, record)| record.explicit));
-            taken.map(|row| row.map(|(id, record)| (id, record.session.to_native()))).collect()
-        })
+        self.store.db.read(|view| view.explicit_snapshots())
     }
 
     /// The space that a session's record stands for. `label` names it in errors.
     pub(crate) fn stored_space(&self, record: &records::Session, label: &str) -> Result<Space> {
         let Some(id) = record.snapshot else { return Ok(Space::default()) };
-        let stored = self.store.read(|view| view.get(SNAPSHOTS, &id))?;
-        let stored = stored.ok_or_else(|| Error::Removed { path: self.store.root().to_owned() })?;
-        let mut space = snapshot::to_space(&self.store, stored.owned(), label)?;
+        let stored = self.store.db.read(|view| view.snapshot(id))?;
+        let stored = stored.ok_or_else(|| Error::Removed { path: self.store.db.root().to_owned() })?;
+        let mut space = to_space(&self.store, stored.owned(), label)?;
         if stored.session != record.id {
             space.clear_stash();
         }
@@ -175,7 +176,7 @@ impl Sessions {
     }
 
     fn check_started(&self, id: u64) -> Result<()> {
-        match id != BASE && self.store.read(|view| view.get(SESSIONS, &id))?.is_some() {
+        match id != BASE && self.store.db.read(|view| view.session(id))?.is_some() {
             true => Ok(()),
             false => Err(Error::UnknownSession { id }),
         }

@@ -3,43 +3,32 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::tensor::tensor_record;
-use super::{Key, Space, Tensor, Variable};
-use crate::Result;
-use crate::memory::Counters;
-use crate::storage::records::{self, Blob};
-use crate::storage::tables::{IDS, SNAPSHOTS};
-use crate::storage::{Batch, Source, Store};
+use super::{Key, Space, Variable};
+use crate::catalog::IdKind;
+use crate::checkpoint::tensor_record;
+use crate::format::records::{self, Blob};
+use crate::store::{Batch, Store};
+use crate::{Result, Tensor};
 
-const SNAPSHOT_IDS: &str = "snapshot";
-
-/// Snapshots on their way into a batch. The caller holds the turn.
-pub(super) struct Writing {
+/// Snapshots on their way into a batch. The caller holds the commit lock.
+pub(crate) struct Snapshots {
     /// The blobs of tensors that are held in memory, by their identity.
     blobs: HashMap<usize, Blob>,
     last_id: u64,
 }
 
-impl Writing {
-    /// Stores the tensors of `spaces`, and `others` with them. Returns the blobs of `others`.
-    pub fn start<'a>(
-        store: &Store,
-        counters: &Counters,
-        spaces: &[&'a Space],
-        mut sources: Vec<(&'a dyn Source, usize)>,
-        batch: &mut Batch,
-    ) -> Result<(Self, Vec<Blob>)> {
-        let tensors = || spaces.iter().flat_map(|space| space.tensors());
-        Tensor::check(store, tensors())?;
-        let in_memory: HashMap<usize, &Tensor> =
-            tensors().filter(|tensor| tensor.stored().is_none()).map(|tensor| (tensor.identity(), tensor)).collect();
-        let others = sources.len();
-        sources.extend(in_memory.values().map(|tensor| (*tensor as &dyn Source, tensor.dtype().size())));
+/// Checks the stored tensors of `spaces`, and returns those that are held in memory, each once.
+pub(super) fn unwritten<'a>(store: &Store, spaces: impl Iterator<Item = &'a Space> + Clone) -> Result<Vec<Tensor>> {
+    Tensor::check(store, spaces.clone().flat_map(Space::tensors))?;
+    let in_memory = spaces.flat_map(Space::tensors).filter(|tensor| tensor.stored().is_none());
+    Ok(in_memory.map(|tensor| (tensor.identity(), tensor.clone())).collect::<HashMap<_, _>>().into_values().collect())
+}
 
-        let (plan, _charge) = counters.plan_write(store, &sources)?;
-        let mut blobs = store.write_blobs(&sources, plan, batch)?;
-        let own = in_memory.keys().copied().zip(blobs.split_off(others)).collect();
-        Ok((Writing { blobs: own, last_id: store.last_id(SNAPSHOT_IDS)? }, blobs))
+impl Snapshots {
+    /// Takes the blobs that the [`unwritten`] tensors were stored as.
+    pub fn new(store: &Store, tensors: &[Tensor], blobs: Vec<Blob>) -> Result<Self> {
+        let last_id = store.db.read(|view| view.last_id(IdKind::Snapshot))?;
+        Ok(Snapshots { blobs: tensors.iter().map(Tensor::identity).zip(blobs).collect(), last_id })
     }
 
     /// Adds a snapshot of a space whose tensors are stored, and returns its id.
@@ -62,8 +51,8 @@ impl Writing {
         });
         let snapshot = records::Snapshot { session, explicit, variables: variables.collect(), stash: stash.collect() };
         self.last_id += 1;
-        batch.put(IDS, &SNAPSHOT_IDS.to_owned(), &self.last_id);
-        batch.put(SNAPSHOTS, &self.last_id, &snapshot);
+        batch.put_last_id(IdKind::Snapshot, self.last_id);
+        batch.put_snapshot(self.last_id, &snapshot);
         self.last_id
     }
 }

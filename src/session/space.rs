@@ -1,11 +1,10 @@
 //! A variable space and its stash, copied on write.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
-use super::Tensor;
-use crate::{Error, Result};
+use crate::{Error, Result, Tensor};
 
 /// A variable's key, made from a node or a `(node, index)` pair. Negative nodes are external, the rest internal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,6 +66,7 @@ pub struct Variable {
     pub name: Option<String>,
     /// Its value; a placeholder has none until it is fed.
     pub tensor: Option<Tensor>,
+    /// Whether it came with a commit's state, and so goes when a later state lacks it.
     pub(crate) of_state: bool,
 }
 
@@ -148,6 +148,27 @@ impl Space {
     /// The tensors of the variables and the stash.
     pub(crate) fn tensors(&self) -> impl Iterator<Item = &Tensor> {
         self.variables().filter_map(|variable| variable.tensor.as_ref()).chain(self.stash.values())
+    }
+
+    /// The variables that the last commit's state brought, in the order in which their names first appeared.
+    pub(crate) fn state(&self) -> impl Iterator<Item = (&str, &Tensor)> {
+        let state = self.variables().rev().filter(|variable| variable.of_state);
+        state.filter_map(|variable| Some((variable.name.as_deref()?, variable.tensor.as_ref()?)))
+    }
+
+    /// Drops the last state's tensors, and lists the next one's as placeholders. A name that stays keeps its key.
+    pub(super) fn expect_state<'a>(&mut self, mut names: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
+        let kept: HashSet<&str> = names.clone().collect();
+        let gone =
+            self.variables().filter(|it| it.of_state && !it.name.as_deref().is_some_and(|name| kept.contains(name)));
+        for key in gone.map(|variable| variable.key).collect::<Vec<_>>() {
+            self.remove(key.into());
+        }
+        names.try_for_each(|name| self.put_of_state(name.into(), None))
+    }
+
+    pub(super) fn put_of_state(&mut self, name: String, tensor: Option<Tensor>) -> Result<()> {
+        self.insert(Variable { key: self.key_for(&name)?, name: Some(name), tensor, of_state: true })
     }
 
     /// The key of `name`; for a new name, the next external id.

@@ -11,7 +11,7 @@ mod tally;
 mod tests;
 mod view;
 
-pub use crate::storage::Source;
+pub use crate::store::Source;
 pub use dtype::{DType, Element};
 /// The 16-bit floats of the `half` crate, version 2, which are [`Element`]s.
 pub use half::{bf16, f16};

@@ -2,8 +2,8 @@
 
 use super::TensorView;
 use super::tally::Tally;
-use crate::storage::codec::hash;
-use crate::storage::threads;
+use crate::format::codec::hash;
+use crate::threads;
 
 /// The bytes that are hashed and then tallied while they are in the cache. Stored hashes depend on it.
 const PIECE: usize = 128 << 10;
@@ -83,7 +83,7 @@ impl TensorView<'_> {
             let mut parts = vec![Default::default(); self.bytes().len().div_ceil(PIECE)];
             let jobs = parts.iter_mut().zip(self.bytes().chunks(PIECE));
             let work = || {
-                threads::share(threads, jobs, |jobs| {
+                threads::spread(threads, jobs, |jobs| {
                     jobs.for_each(|(part, piece)| *part = summarise(piece));
                     Ok(())
                 })

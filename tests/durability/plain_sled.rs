@@ -1,6 +1,6 @@
 //! `db/` is an ordinary sled database of rkyv records.
 
-#[path = "../../src/storage/records.rs"]
+#[path = "../../src/format/records.rs"]
 #[allow(dead_code, reason = "only some of the stored types are read here")]
 mod records;
 

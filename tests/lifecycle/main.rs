@@ -6,8 +6,10 @@ mod runs;
 
 mod fork;
 mod gc;
+mod layers;
 mod process;
 mod ranks;
+mod reach;
 mod readers;
 mod resources;
 mod retention;

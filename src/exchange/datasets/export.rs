@@ -11,7 +11,7 @@ use crate::exchange::files::atomic::Draft;
 use crate::exchange::files::fault;
 use crate::exchange::progress::Progress;
 use crate::pages::{Dataset, Entry, RowInfo};
-use crate::storage::wait::check_interrupt;
+use crate::wait::check_interrupt;
 use crate::{Error, Result};
 
 /// Settings for [`Dataset::export`].

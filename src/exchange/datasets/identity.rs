@@ -11,8 +11,8 @@ use crate::Result;
 use crate::error::IoContext;
 use crate::exchange::files::fault;
 use crate::exchange::files::source::BUFFER_BYTES;
-use crate::storage::records::Hash;
-use crate::storage::wait::check_interrupt;
+use crate::format::records::Hash;
+use crate::wait::check_interrupt;
 
 /// A hash of some files and options.
 pub(super) struct Identity {

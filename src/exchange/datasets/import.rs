@@ -122,7 +122,7 @@ impl<'a> DatasetImport<'a> {
         let mut has_zero = false;
         let scanned = self.read(path, format, 0, |rows| {
             has_zero = rows.entries.iter().any(|entry| entry.index == 0);
-            // The first 0 settles it, so the scan stops there.
+            // The first 0 decides it, so the scan stops there.
             if has_zero { Err(Error::Interrupted) } else { Ok(()) }
         });
         if has_zero { Ok(0) } else { scanned.map(|_| 1) }

@@ -6,7 +6,7 @@ use super::Column;
 use crate::Result;
 use crate::exchange::files::fault;
 use crate::pages::{Entry, Page};
-use crate::storage::wait::check_interrupt;
+use crate::wait::check_interrupt;
 
 pub(super) const BATCH_ITEMS: usize = 1 << 20;
 /// A row is held in memory whole.

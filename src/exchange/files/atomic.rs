@@ -10,8 +10,7 @@ use tempfile::{NamedTempFile, TempPath};
 use super::fault;
 use crate::Result;
 use crate::error::IoContext;
-use crate::storage::fs::{Disk, FileSystem};
-use crate::storage::local_path;
+use crate::store::{Disk, FileSystem, local_path};
 
 /// Lets `write` fill a new file, which then takes the place of `path`. After a failure, `path` is as it was.
 pub(crate) fn write_atomically<T>(path: &Path, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {

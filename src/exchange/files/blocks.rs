@@ -6,10 +6,9 @@ use std::path::Path;
 use crossbeam_channel::bounded;
 
 use super::fault;
-use crate::Result;
 use crate::error::IoContext;
-use crate::storage::threads;
-use crate::storage::wait::check_interrupt;
+use crate::wait::check_interrupt;
+use crate::{Result, threads};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 const MAX_LINE_BYTES: usize = 256 << 20;

@@ -8,8 +8,8 @@ use npyz::{Endianness, NpyHeader, Order, TypeChar};
 
 use super::fault;
 use crate::error::IoContext;
-use crate::storage::wait::check_interrupt;
 use crate::tensor::decoder;
+use crate::wait::check_interrupt;
 use crate::{DType, Result};
 
 /// NumPy's own default limit.

@@ -10,8 +10,9 @@ use std::path::Path;
 use super::files::fault;
 use super::files::npy::Npy;
 use super::progress::Progress;
-use crate::debugger::{Body, Device, Recording, StreamKind};
-use crate::storage::wait::check_interrupt;
+use crate::catalog::StreamKind;
+use crate::debugger::{Body, Device, Recording};
+use crate::wait::check_interrupt;
 use crate::{Error, Result, Run, TensorView};
 use rank::Rank;
 

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::files::{self, TensorFile};
-use super::metadata;
+use super::files::TensorFile;
 use super::order::Order;
+use super::{files, metadata};
 use crate::Result;
 use crate::debugger::{Device, Graph, GraphNode, TensorRecord};
 use crate::exchange::files::npy::Npy;

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use crate::error::IoContext;
 use crate::exchange::files::fault;
 use crate::exchange::files::source::extension;
-use crate::storage::wait::check_interrupt;
+use crate::wait::check_interrupt;
 use crate::{Error, Result};
 
 /// TensorBoard reads the files that have this in their name.
@@ -55,7 +55,7 @@ pub(super) fn target(path: &Path) -> Result<PathBuf> {
             ))),
         };
     }
-    std::fs::create_dir_all(crate::storage::local_path(path)?).doing("create", path)?;
+    std::fs::create_dir_all(crate::store::local_path(path)?).doing("create", path)?;
     for entry in std::fs::read_dir(path).doing("list", path)? {
         let other = entry.doing("list", path)?.path();
         let name = name_of(&other);

@@ -6,15 +6,15 @@ use std::path::Path;
 
 use prost::Message;
 
-use super::event_files;
 use super::points::Points;
 use super::proto::{Event, START};
-use super::tfrecord::{self, Next};
+use super::tfrecord::Next;
+use super::{event_files, tfrecord};
 use crate::Result;
 use crate::error::IoContext;
 use crate::exchange::files::{fault, source};
 use crate::exchange::progress::Progress;
-use crate::storage::wait::check_interrupt;
+use crate::wait::check_interrupt;
 
 pub(super) fn read(path: &Path, progress: Progress<'_>, points: &mut Points) -> Result<()> {
     let folders = if path.is_dir() { event_files::find(path)? } else { [(String::new(), vec![path.into()])].into() };

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::columns::{self, Columns, EXTRA, NOT_NUMBERS};
+use super::columns;
+use super::columns::{Columns, EXTRA, NOT_NUMBERS};
 use super::points::Points;
 use crate::Result;
-use crate::debugger::MAX_NAME_BYTES;
 use crate::exchange::files::{fault, shown, source};
 use crate::exchange::progress::Progress;
+use crate::history::MAX_NAME_BYTES;
 
 /// Python writes these bare, which JSON does not allow.
 const NON_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::debugger::{MAX_NAME_BYTES, Point, keep_last};
 use crate::exchange::files::shown;
-use crate::storage::now_ms;
+use crate::format::now_ms;
+use crate::history::{MAX_NAME_BYTES, Point, keep_last};
 
 /// They are held in memory and stored in one write.
 const MAX_POINTS: usize = 20_000_000;

@@ -10,12 +10,12 @@ use prost::Message;
 use super::proto::{Event, Summary, Value};
 use super::table::needs_guard;
 use super::{Kind, event_files, tfrecord};
-use crate::debugger::Point;
 use crate::error::IoContext;
 use crate::exchange::files::atomic::write_atomically;
 use crate::exchange::files::source::{extension, unzipped};
 use crate::exchange::progress::Progress;
-use crate::storage::wait::check_interrupt;
+use crate::history::Point;
+use crate::wait::check_interrupt;
 use crate::{Error, Result};
 
 type Row<'a> = (&'a str, &'a Point);

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use crate::error::IoContext;
 use crate::exchange::progress::Progress;
-use crate::storage::Source;
-use crate::storage::wait::check_interrupt;
+use crate::store::Source;
+use crate::wait::check_interrupt;
 use crate::{Result, Tensor};
 
 /// Whole chunks, so that none is read twice.

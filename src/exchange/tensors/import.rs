@@ -9,7 +9,7 @@ use super::{numpy_read, resolve, shards};
 use crate::exchange::files::fault;
 use crate::exchange::progress::Progress;
 use crate::exchange::{Content, Format};
-use crate::storage::Source;
+use crate::store::Source;
 use crate::{Error, Result, Run, State, Value};
 
 /// Settings for [`Run::import_tensors`].

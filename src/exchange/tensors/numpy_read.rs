@@ -15,7 +15,7 @@ use crate::error::IoContext;
 use crate::exchange::files::npy::{Npy, column_major_index};
 use crate::exchange::files::source::open_regular;
 use crate::exchange::files::{fault, npz};
-use crate::storage::Source;
+use crate::store::Source;
 
 pub(super) fn npy(path: &Path, name: &str, scratch: &Path) -> Result<Found> {
     let (file, length) = open_regular(path)?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::error::IoContext;
-use crate::storage::Source;
+use crate::store::Source;
 use crate::{DType, Result};
 
 /// A tensor that a reader found.

@@ -3,11 +3,11 @@
 use rkyv::util::AlignedVec;
 
 use super::Dataset;
+use crate::format::codec::Record;
+use crate::format::records::{self, Checked};
 use crate::pages::page::cost;
 use crate::pages::{RowInfo, StoredPage};
-use crate::storage::codec::Record;
-use crate::storage::packs::PackReader;
-use crate::storage::records::{self, Checked};
+use crate::store::PackReader;
 use crate::{Error, Result};
 
 impl Dataset {

@@ -17,8 +17,8 @@ use rustix::io::Errno;
 use self::disk::{Cut, Node, Nodes};
 use self::model::{KEEP_LAST, Model, identify, state, tensors};
 use self::seam::{Machine, Simulated, Sync};
-use crate::debugger::StreamKind;
-use crate::storage::RunDir;
+use crate::catalog::StreamKind;
+use crate::store::RunDir;
 use crate::{Options, Retention, Run, Value, Which};
 
 const OPERATIONS: u64 = 24;
@@ -61,7 +61,7 @@ fn work(rng: &mut Rng, base: &Path, skipped: Option<Sync>) -> Result<Vec<Moment>
             (Some(run), choice) => {
                 let run = handle.insert(run);
                 match choice {
-                    1 => run.core.store.compact_journal(),
+                    1 => run.core.store.db.compact_journal(),
                     2 => run
                         .stream(StreamKind::Data)
                         .put(model.newest(), Value::Bytes(vec![version as u8; 300 << 10]))

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use super::disk::{Naming, Node, Nodes, Write};
-use crate::storage::fs::{File, FileSystem, Open};
+use crate::store::{File, FileSystem, Open};
 
 /// The syncs of the commit path, by what they make durable.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -26,6 +26,8 @@ pub fn refusal(status: StatusCode, reason: impl Into<String>) -> anyhow::Error {
 pub fn response(error: &anyhow::Error) -> Response {
     let status = match (error.downcast_ref(), error.downcast_ref().map(lastgood::Error::kind)) {
         (Some(Refusal(status, _)), _) => *status,
+        // The status of a command that no trainer takes is a part of the released routes.
+        _ if matches!(error.downcast_ref(), Some(lastgood::Error::NoTrainer { .. })) => StatusCode::BAD_REQUEST,
         (_, None | Some(ErrorKind::Usage)) => StatusCode::BAD_REQUEST,
         (_, Some(ErrorKind::NotFound)) => StatusCode::NOT_FOUND,
         (_, Some(ErrorKind::Unavailable)) => StatusCode::SERVICE_UNAVAILABLE,

@@ -73,7 +73,7 @@ impl Steering {
         let releases = matches!(command, Command::Detach | Command::Terminate);
         let outcome = debugger.send(command);
         // A command that was not refused may still be taken, even if its answer was not seen.
-        if holds && !matches!(outcome, Err(Error::Invalid(_))) {
+        if holds && !matches!(outcome, Err(Error::Invalid(_) | Error::NoTrainer { .. })) {
             self.held.lock().insert(path.clone());
         } else if releases && outcome.is_ok() {
             self.held.lock().remove(path);

@@ -1,0 +1,16 @@
+//! What a commit stores and a resume gets back: the caller's [`State`], its [`Manifest`], and stored tensors.
+
+pub(crate) mod format1;
+mod manifest;
+mod staging;
+mod state;
+mod tensor;
+mod tiles;
+
+pub use state::{Place, State};
+pub use tensor::Tensor;
+
+pub(crate) use manifest::{HashedState, Manifest, NewTensor};
+pub(crate) use staging::Staging;
+pub(crate) use state::StateTensor;
+pub(crate) use tensor::tensor_record;

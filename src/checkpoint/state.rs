@@ -1,0 +1,128 @@
+//! What a trainer hands to a commit.
+
+use std::collections::HashSet;
+
+use crate::store::Source;
+use crate::{DType, Error, Result, TensorView, Value};
+
+/// A training state: tensors by name, borrowed from the caller, and plain values.
+///
+/// After a commit, sessions see its tensors as variables of the base space, in place of the last state's.
+#[derive(Default)]
+pub struct State<'a> {
+    pub(crate) tensors: Vec<StateTensor<'a>>,
+    pub(crate) values: Vec<(Value, Value)>,
+    pub(crate) device_memory_bytes: u64,
+}
+
+pub(crate) struct StateTensor<'a> {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub source: Box<dyn Source + 'a>,
+    /// Set for a shard.
+    pub place: Option<Box<Place>>,
+}
+
+/// Where a shard lies in its tensor, as in `Place::within(&[8, 16]).at(&[4, 0])`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub(crate) offsets: Vec<usize>,
+    pub(crate) whole: Vec<usize>,
+}
+
+impl Place {
+    /// The start of a tensor whose shape is `whole`.
+    pub fn within(whole: &[usize]) -> Self {
+        Place { offsets: vec![0; whole.len()], whole: whole.to_vec() }
+    }
+
+    /// Moves the shard's first element to `offsets`.
+    #[must_use]
+    pub fn at(self, offsets: &[usize]) -> Self {
+        Place { offsets: offsets.to_vec(), ..self }
+    }
+}
+
+impl StateTensor<'_> {
+    /// Its bytes, and the size of its elements.
+    pub fn with_width(&self) -> (&dyn Source, usize) {
+        (&*self.source, self.dtype.size())
+    }
+}
+
+impl<'a> State<'a> {
+    /// An empty state.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a tensor in memory.
+    #[must_use]
+    pub fn put(self, name: impl Into<String>, tensor: TensorView<'a>) -> Self {
+        self.put_source(name, tensor.dtype(), tensor.shape(), tensor.bytes())
+    }
+
+    /// Adds a tensor whose bytes are fetched piece by piece during the commit's call.
+    #[must_use]
+    pub fn put_source(
+        mut self,
+        name: impl Into<String>,
+        dtype: DType,
+        shape: &[usize],
+        source: impl Source + 'a,
+    ) -> Self {
+        let (name, shape) = (name.into(), shape.to_vec());
+        self.tensors.push(StateTensor { name, dtype, shape, source: Box::new(source), place: None });
+        self
+    }
+
+    /// Adds a tensor in memory that is one box of the tensor `name`.
+    ///
+    /// The shards of all ranks must cover that tensor. A checkpoint gives it whole, on any number
+    /// of ranks, and [`Tensor::part`](crate::Tensor::part) reads any box of it.
+    #[must_use]
+    pub fn put_shard(self, name: impl Into<String>, tensor: TensorView<'a>, place: Place) -> Self {
+        self.put_shard_source(name, tensor.dtype(), tensor.shape(), tensor.bytes(), place)
+    }
+
+    /// As [`State::put_shard`], for bytes that are fetched as by [`State::put_source`].
+    #[must_use]
+    pub fn put_shard_source(
+        mut self,
+        name: impl Into<String>,
+        dtype: DType,
+        shape: &[usize],
+        source: impl Source + 'a,
+        place: Place,
+    ) -> Self {
+        let (name, shape, place) = (name.into(), shape.to_vec(), Some(Box::new(place)));
+        self.tensors.push(StateTensor { name, dtype, shape, source: Box::new(source), place });
+        self
+    }
+
+    /// Adds a plain value, such as a counter or a cursor's position.
+    #[must_use]
+    pub fn set(mut self, key: impl Into<Value>, value: impl Into<Value>) -> Self {
+        self.values.push((key.into(), value.into()));
+        self
+    }
+
+    /// Notes how much accelerator memory the process holds, which only the caller's framework knows.
+    #[must_use]
+    pub fn device_memory_bytes(mut self, bytes: u64) -> Self {
+        self.device_memory_bytes = bytes;
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let mut names = HashSet::new();
+        for StateTensor { name, dtype, shape, source, place } in &self.tensors {
+            dtype.check_size(shape, source.size()).map_err(|error| Error::Invalid(format!("{name}: {error}")))?;
+            if !names.insert((name, place.as_ref().map(|place| &place.offsets))) {
+                return Err(Error::Invalid(format!("the state has two tensors named {name}")));
+            }
+        }
+        Ok(())
+    }
+}

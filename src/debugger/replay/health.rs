@@ -1,0 +1,119 @@
+//! Finds the step at which a run went wrong.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+
+use crate::Result;
+use crate::catalog::{Position, StreamKind};
+use crate::debugger::{Body, Recordings, TensorRecord};
+use crate::history::non_finite_tail;
+
+/// Since when a name has been non-finite, from its values in step order.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Streak {
+    /// The first and the last step of the non-finite values at the end.
+    span: Option<(u64, u64)>,
+    /// A name that was only ever infinite, such as an attention mask, has not turned bad.
+    counts: bool,
+}
+
+impl Streak {
+    pub fn note(&mut self, step: u64, finite: bool, has_nan: bool) {
+        if has_nan && !self.counts {
+            // Masked scores are infinite by design, and turn bad only with their first NaN.
+            self.span = None;
+        }
+        self.counts |= finite || has_nan;
+        match &mut self.span {
+            Some((_, last)) if !finite => *last = step,
+            None if !finite => self.span = Some((step, step)),
+            // One bad value among a step's several makes the step bad.
+            Some((_, last)) if *last == step => {}
+            span => *span = None,
+        }
+    }
+
+    /// Whether it has been non-finite in the same way ever since `step`.
+    pub fn covers(&self, step: u64) -> bool {
+        self.span.is_some_and(|(first, _)| first <= step)
+    }
+
+    /// The step from which it has stayed non-finite.
+    pub fn since(&self) -> Option<u64> {
+        self.span.filter(|_| self.counts).map(|(first, _)| first)
+    }
+}
+
+/// Follows a timeline, and reads only what is new each time it is asked.
+#[derive(Default)]
+pub(crate) struct Health(Mutex<Seen>);
+
+#[derive(Default)]
+struct Seen {
+    attempt: Option<u32>,
+    read: HashMap<(StreamKind, u32), Position>,
+    tensors: HashMap<(u32, u32, String), Streak>,
+    /// For each rank, the step of its first hit.
+    first_hits: HashMap<u32, u64>,
+}
+
+impl Health {
+    /// The first step with a live hit, or from which some name has stayed non-finite.
+    pub fn first_bad_step(&self, recordings: &Recordings) -> Result<Option<u64>> {
+        // Not under the lock, since a signal handler may run in the middle and ask the same.
+        let mut seen = std::mem::take(&mut *self.0.lock());
+        let step = seen.first_bad_step(recordings);
+        *self.0.lock() = seen;
+        step
+    }
+}
+
+impl Seen {
+    fn first_bad_step(&mut self, recordings: &Recordings) -> Result<Option<u64>> {
+        let spans = recordings.spans()?;
+        let attempt = spans.0.last().map(|(attempt, _)| *attempt);
+        if attempt != self.attempt {
+            *self = Seen { attempt, ..Seen::default() };
+        }
+        for kind in [StreamKind::Tensor, StreamKind::WatchpointHit] {
+            for rank in recordings.stream(kind).ranks()? {
+                let from = self.read.get(&(kind, rank)).copied().unwrap_or_default();
+                for event in recordings.stream(kind).rank(rank).scan(spans.clone(), from, 0..=u64::MAX)? {
+                    let event = event?;
+                    self.read.insert((kind, rank), event.position.next());
+                    match event.body {
+                        Body::Tensors(records) => records.iter().for_each(|record| self.note(record)),
+                        // A scalar's hit can come some steps late.
+                        Body::Hit(hit) if hit.is_evidence() => {
+                            let first = self.first_hits.entry(rank).or_insert(hit.step);
+                            *first = hit.step.min(*first);
+                        }
+                        Body::Recheck if self.first_hits.get(&rank) == Some(&event.step) => {
+                            self.first_hits.remove(&rank);
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+        let scalars = recordings.history.store.db.read(|view| {
+            let mut streaks = Vec::new();
+            for (name, rank) in view.scalar_names()? {
+                let (streak, tail) = (streaks.push_mut(Streak::default()), non_finite_tail(view, &spans, &name, rank)?);
+                tail.into_iter().for_each(|(step, value)| streak.note(step, value.is_finite(), value.is_nan()));
+            }
+            Ok(streaks)
+        })?;
+        let streaks = self.tensors.values().chain(&scalars).filter_map(Streak::since);
+        Ok(streaks.chain(self.first_hits.values().copied()).min())
+    }
+
+    fn note(&mut self, record: &TensorRecord) {
+        self.tensors.entry(record.identity()).or_default().note(
+            record.step,
+            record.stats.is_finite(),
+            record.stats.nan > 0,
+        );
+    }
+}

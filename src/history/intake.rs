@@ -1,0 +1,260 @@
+//! Takes new scalars and events, on any rank, and bounds how many wait for the journal.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use super::pending::Log;
+use super::repeat::Expected;
+use super::scalars::timed::{Point, timed_blocks};
+use super::streams::write::StreamLog;
+use crate::catalog::{Position, Spans, StreamKind};
+use crate::format::{codec, records};
+use crate::store::{Batch, Buffered, Store, View};
+use crate::warning::Warnings;
+use crate::{Error, Result, Warning};
+
+/// With more than this waiting, a caller writes it out before adding to it.
+const MAX_WAITING_BYTES: usize = 8 << 20;
+pub(crate) const MAX_NAME_BYTES: usize = 4096;
+
+/// One addition to a rank's history. It is never stored, so it may change with any release.
+#[derive(rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+pub(crate) enum Addition {
+    Scalars {
+        step: u64,
+        values: Vec<(String, f64)>,
+        gauge: bool,
+    },
+    /// `stream` is a place in [`StreamKind::ALL`].
+    Event {
+        step: u64,
+        stream: u8,
+        body: records::Body,
+    },
+    /// The bytes of a recorded tensor, ahead of the event that names them.
+    Values {
+        step: u64,
+        bytes: Vec<u8>,
+    },
+}
+
+/// Carries the history of the other ranks to rank 0.
+pub(crate) trait Relay: Send + Sync {
+    /// Takes a follower's addition, to be sent later.
+    fn push(&self, addition: Addition);
+
+    /// Passes on what is waiting: a follower's history to rank 0, and on rank 0 the followers' into `history`.
+    fn pass(&self, history: &History) -> Result<()>;
+}
+
+pub(crate) struct History {
+    pub store: Arc<Store>,
+    pub warnings: Warnings,
+    log: Mutex<Log>,
+    /// Set where several ranks train.
+    pub relay: OnceLock<Arc<dyn Relay>>,
+}
+
+impl History {
+    pub fn open(store: Arc<Store>, warnings: Warnings) -> Result<Arc<Self>> {
+        let log = Log::open(&store)?;
+        let history = Arc::new(History { store, warnings, log: Mutex::new(log), relay: OnceLock::new() });
+        history.store.db.set_buffered(Arc::downgrade(&history) as Weak<dyn Buffered>);
+        Ok(history)
+    }
+
+    pub fn has_trained(&self) -> bool {
+        self.log.lock().trained
+    }
+
+    /// Whether the last attempt ended in a crash, or is this handle's own training.
+    pub fn was_interrupted(&self) -> bool {
+        self.log.lock().was_interrupted()
+    }
+
+    /// Notes that a commit is being made, and returns the attempt that it belongs to.
+    pub fn note_commit(&self) -> u32 {
+        let mut log = self.log.lock();
+        (log.fresh, log.trained) = (false, true);
+        log.attempt
+    }
+
+    /// Writes `batch` with the start of an attempt, under the last one's config unless one is given.
+    pub fn begin_attempt(
+        &self,
+        resumed: Option<(u64, Expected)>,
+        config: Option<Vec<records::Node>>,
+        mut batch: Batch,
+    ) -> Result<()> {
+        let (resumed_from, expected) = resumed.unzip();
+        let (id, record) = self.log.lock().next_attempt(resumed_from, config);
+        batch.put_attempt(id, &record);
+        batch.summarise(move |summary| summary.attempt = id);
+        self.store.db.write(batch)?;
+        self.log.lock().start_attempt(id, record, expected);
+        Ok(())
+    }
+
+    pub fn log<N: AsRef<str>>(&self, step: u64, values: &[(N, f64)], gauge: bool) -> Result<()> {
+        if let Some((name, _)) = values.iter().find(|(name, _)| !(1..=MAX_NAME_BYTES).contains(&name.as_ref().len())) {
+            let len = name.as_ref().len();
+            return Err(Error::Invalid(format!(
+                "a scalar's name needs 1 to {MAX_NAME_BYTES} bytes, and one has {len}"
+            )));
+        }
+        if self.store.db.rank() > 0 {
+            let values: Vec<_> = values.iter().map(|(name, value)| (name.as_ref().to_owned(), *value)).collect();
+            return self.relay(size_of_val(&values[..]), Addition::Scalars { step, values, gauge });
+        }
+        self.log_for(0, step, values, gauge)
+    }
+
+    fn log_for<N: AsRef<str>>(&self, rank: u32, step: u64, values: &[(N, f64)], gauge: bool) -> Result<()> {
+        self.append(step, values.len() * size_of::<f64>(), |log| {
+            log.logged |= step > 0;
+            for (name, value) in values {
+                log.scalars.push(rank, name.as_ref(), step, *value, gauge, &mut log.batch);
+                if !gauge && let Some(difference) = log.compare(rank, name.as_ref(), step, *value) {
+                    self.warnings.push(Warning::NotRepeated(difference.into()));
+                }
+            }
+        })
+    }
+
+    /// Stores whole scalars at once. That is not training, so the run's status stays and nothing is compared.
+    pub fn import(&self, scalars: &BTreeMap<String, Vec<Point>>) -> Result<()> {
+        self.store.db.check_writable()?;
+        let mut batch = Batch::default();
+        {
+            let log = &mut *self.log.lock();
+            log.fresh = false;
+            // An open block would later be stored again, after the imported ones, and win over them.
+            log.scalars.start_attempt(log.attempt, &mut log.batch);
+            for (name, points) in scalars {
+                timed_blocks(points).for_each(|block| batch.put_scalars(&log.scalars.next_key(name), &block));
+            }
+        }
+        let last = scalars.values().flatten().map(|point| point.step).max().unwrap_or(0);
+        batch.summarise(move |summary| summary.step = summary.step.max(last));
+        self.store.db.write(batch)
+    }
+
+    pub fn put(&self, kind: StreamKind, rank: u32, step: u64, body: records::Body) -> Result<Position> {
+        let bytes = size_of::<records::Event>() + codec::encode(&body).len();
+        self.append(step, bytes, |log| {
+            let event = records::Event { step, attempt: log.attempt, rank, body };
+            let (stream, batch) = log.stream(kind, kind.partition(rank));
+            stream.push(event, bytes, batch)
+        })
+    }
+
+    /// As [`History::put`], on any rank. Of the streams that all ranks share, followers add only their device.
+    pub fn note(&self, kind: StreamKind, rank: u32, step: u64, body: records::Body) -> Result<()> {
+        match self.store.db.rank() {
+            0 => self.put(kind, rank, step, body).map(drop),
+            _ if kind.is_per_rank() || kind == StreamKind::Device => {
+                self.relay(codec::encode(&body).len(), Addition::Event { step, stream: kind as u8, body })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Stores a recorded tensor's bytes. They are durable with the event that names them.
+    pub fn keep_values(&self, step: u64, bytes: &[u8]) -> Result<records::Blob> {
+        let mut chunks = Vec::new();
+        for part in bytes.chunks(MAX_WAITING_BYTES) {
+            let mut batch = Batch::default();
+            chunks.extend(batch.attach(records::PackContent::Values, part).chunks);
+            match self.store.db.rank() {
+                0 => self.append(step, part.len(), |log| log.batch.extend(batch))?,
+                _ => self.relay(part.len(), Addition::Values { step, bytes: part.to_vec() })?,
+            }
+        }
+        Ok(records::Blob { len: bytes.len() as u64, chunks })
+    }
+
+    pub fn clean(&self, kind: StreamKind, partition: u32) -> Result<Position> {
+        self.store.db.check_writable()?;
+        let mut log = self.log.lock();
+        log.waiting_bytes += size_of::<records::EventBlock>();
+        let (stream, batch) = log.stream(kind, partition);
+        Ok(stream.clean(batch))
+    }
+
+    /// The tail with the events that are still in memory, if the writer knows this stream.
+    pub(super) fn pending_tail(&self, kind: StreamKind, partition: u32) -> Option<Position> {
+        self.log.lock().streams.get(&(kind, partition)).map(StreamLog::tail)
+    }
+
+    fn append<T>(&self, step: u64, bytes: usize, add: impl FnOnce(&mut Log) -> T) -> Result<T> {
+        self.store.db.check_writable()?;
+        self.hold(step, bytes, add)
+    }
+
+    /// Hands a follower's addition to the relay, and holds the follower back if too many bytes wait to be sent.
+    fn relay(&self, bytes: usize, addition: Addition) -> Result<()> {
+        self.store.db.check_trains()?;
+        if let Some(relay) = self.relay.get() {
+            relay.push(addition);
+        }
+        self.hold(0, bytes, |_| ())
+    }
+
+    pub fn pass_relayed(&self) -> Result<()> {
+        self.relay.get().map_or(Ok(()), |relay| relay.pass(self))
+    }
+
+    /// Takes in what another rank has relayed.
+    pub fn add(&self, rank: u32, addition: Addition) -> Result<()> {
+        match addition {
+            Addition::Scalars { step, values, gauge } => self.log_for(rank, step, &values, gauge),
+            Addition::Event { step, stream, body } => StreamKind::ALL
+                .get(usize::from(stream))
+                .map_or(Ok(()), |kind| self.put(*kind, rank, step, body).map(drop)),
+            Addition::Values { step, bytes } => self.keep_values(step, &bytes).map(drop),
+        }
+    }
+
+    /// Runs a query on the timeline that `attempt` left, with all that this handle has added so far.
+    pub fn read<T>(&self, attempt: Option<u32>, query: impl Fn(View<'_>, &Spans) -> Result<T>) -> Result<T> {
+        self.store.db.flush()?;
+        self.store.db.read(|view| query(view, &Spans::read(view, attempt)?))
+    }
+
+    fn hold<T>(&self, step: u64, bytes: usize, add: impl FnOnce(&mut Log) -> T) -> Result<T> {
+        let mut log = self.log.lock();
+        if log.waiting_bytes > MAX_WAITING_BYTES {
+            drop(log);
+            self.flush()?;
+            log = self.log.lock();
+        }
+        // Watchpoints and graphs are often set before the resume. At step 0, no resume can cut them off.
+        log.fresh &= step == 0;
+        log.trained = true;
+        log.step = log.step.max(Some(step));
+        log.waiting_bytes += bytes;
+        Ok(add(&mut log))
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        let waiting = self.log.lock().waiting_bytes;
+        if waiting > 0 {
+            if self.store.db.rank() == 0 {
+                self.store.db.flush()?
+            } else {
+                self.pass_relayed()?
+            }
+            let mut log = self.log.lock();
+            log.waiting_bytes = log.waiting_bytes.saturating_sub(waiting);
+        }
+        Ok(())
+    }
+}
+
+impl Buffered for History {
+    fn drain(&self, batch: &mut Batch) {
+        self.log.lock().drain(batch);
+    }
+}

@@ -1,0 +1,26 @@
+//! What a trainer adds to a run between commits: attempts, scalars and the events of the eight streams.
+//!
+//! Each kind has a folder with a writer, which gathers additions into blocks, and a reader of those blocks.
+
+mod attempts;
+mod flusher;
+mod intake;
+mod pending;
+mod repeat;
+mod scalars;
+mod streams;
+
+pub use attempts::Attempt;
+pub use repeat::Difference;
+pub use scalars::read::Series;
+
+pub(crate) use flusher::Flusher;
+pub(crate) use intake::{Addition, History, MAX_NAME_BYTES, Relay};
+pub(crate) use repeat::Expected;
+pub(crate) use scalars::read::{cut_scalars, non_finite_tail, series};
+pub(crate) use scalars::timed::{Point, keep_last, timed_series};
+pub(crate) use streams::read::block_events;
+pub(crate) use streams::write::empty_block;
+
+/// After this many flushes have each stored a small piece of a block, the block takes their place.
+pub(crate) const MAX_PIECES: usize = 128;

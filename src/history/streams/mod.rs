@@ -1,0 +1,4 @@
+//! The eight streams of events. What an event says is left to the debugger.
+
+pub(super) mod read;
+pub(super) mod write;

@@ -1,0 +1,149 @@
+//! A new run that starts from a checkpoint of another, and shares its packs.
+
+use std::path::Path;
+
+use crate::catalog::{CheckpointInfo, Row, Spans, StreamKind, new_attempt};
+use crate::error::IoContext;
+use crate::format::records::{self, Pack, PackContent};
+use crate::history::cut_scalars;
+use crate::store::{Batch, BlobOptions, RunDir, Store, View, WriterLock};
+use crate::{Error, Result, migrations};
+
+/// A live parent's retention can remove a pack between the reading of the records and its link.
+const TRIES: usize = 64;
+
+/// How a fork gets its packs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sharing {
+    /// Hard links, which cost nothing and outlive the parent; copies where links are impossible.
+    #[default]
+    Link,
+    /// Copies, for a backup that shares no bytes with the run.
+    Copy,
+}
+
+/// A fork that is still to be made.
+pub(crate) struct Fork<'a> {
+    pub parent: &'a Store,
+    /// The attempt whose timeline is forked, or the last.
+    pub attempt: Option<u32>,
+    /// Chooses the checkpoint. It is asked again if retention removes its choice.
+    pub choose: &'a dyn Fn() -> Result<CheckpointInfo>,
+    pub sharing: Sharing,
+}
+
+impl Fork<'_> {
+    /// Returns the step that it starts from.
+    pub fn create(&self, path: &Path) -> Result<u64> {
+        let target = RunDir::on(self.parent.db.dir().fs.clone(), path)?;
+        let draft = draft_of(&target)?;
+        self.parent.db.flush()?;
+        // A wrong step is refused before anything is created.
+        (self.choose)()?;
+        let step = self.build(&draft).inspect_err(|_| {
+            if WriterLock::holder(&draft).is_none() {
+                let _ = std::fs::remove_dir_all(&draft.root);
+            }
+        })?;
+        let renamed = target.fs.rename(&draft.root, &target.root).doing("create", &target.root);
+        renamed.inspect_err(|_| drop(std::fs::remove_dir_all(&draft.root)))?;
+        target.root.parent().map_or(Ok(()), |parent| target.sync_dir(parent)).map(|()| step)
+    }
+
+    fn build(&self, draft: &RunDir) -> Result<u64> {
+        if let Some(pid) = WriterLock::holder(draft) {
+            return Err(Error::Locked { path: draft.root.clone(), pid });
+        }
+        // What a killed fork to the same place left.
+        let _ = std::fs::remove_dir_all(&draft.root);
+        // Created first, so that nothing slow lies between choosing the packs and taking them.
+        let fork = migrations::open_writer(draft, BlobOptions::default())?;
+        let mut tries = 1;
+        let (step, batch) = loop {
+            match self.take(draft) {
+                Err(Error::Removed { .. }) if tries < TRIES => tries += 1,
+                other => break other?,
+            }
+        };
+        draft.sync_dir(&draft.path(RunDir::PACKS))?;
+        batch.split().try_for_each(|part| fork.db.write(part)).map(|()| step)
+    }
+
+    /// Gives the draft the packs of a checkpoint, or on failure none. Returns its step and the fork's records.
+    fn take(&self, draft: &RunDir) -> Result<(u64, Batch)> {
+        let (parent, info) = (&self.parent.db, (self.choose)()?);
+        let (batch, mut packs) = parent.read(|view| inherit(view, self.attempt, info, parent.root()))?;
+        // Retention removes only packs of tensors, so those go first.
+        packs.sort_by_key(|(_, pack)| pack.content != PackContent::Tensors);
+        let Err(error) = draft.adopt_packs(parent.dir(), &packs, self.sharing == Sharing::Link) else {
+            return Ok((info.step, batch));
+        };
+        packs.iter().for_each(|(id, _)| drop(draft.fs.remove(&draft.pack(*id))));
+        if let Error::Damaged { path, .. } = &error
+            && parent.read(|view| view.packs())?.iter().all(|(id, _)| parent.dir().pack(*id) != *path)
+        {
+            return Err(Error::Removed { path: parent.root().to_owned() });
+        }
+        Err(error)
+    }
+}
+
+/// The hidden sibling in which a fork is built.
+fn draft_of(target: &RunDir) -> Result<RunDir> {
+    let occupied =
+        || Error::Invalid(format!("cannot fork into {}: it is not a new or empty folder", target.root.display()));
+    if target.root.is_file() {
+        return Err(occupied());
+    }
+    match target.fs.list(&target.root).doing("list", &target.root) {
+        Ok(names) if !names.is_empty() => return Err(occupied()),
+        Ok(_) | Err(Error::NotFound { .. }) => {}
+        Err(error) => return Err(error),
+    }
+    let name = target.root.file_name().ok_or_else(occupied)?.to_string_lossy();
+    RunDir::on(target.fs.clone(), &target.root.with_file_name(format!(".{name}.forking")))
+}
+
+/// The fork's records, and the packs that they refer to.
+fn inherit(
+    view: View<'_>,
+    attempt: Option<u32>,
+    from: CheckpointInfo,
+    parent: &Path,
+) -> Result<(Batch, Vec<(u64, Pack)>)> {
+    let mut batch = Batch::default();
+    let checkpoint = view.checkpoint(from.key())?.ok_or_else(|| Error::Removed { path: parent.into() })?.owned();
+    checkpoint.sessions.iter().for_each(|session| batch.put_session(session));
+    batch.put_counters(&checkpoint.counters);
+
+    let attempts = view.attempts()?;
+    let inherited = attempts.iter().filter(|(id, _)| attempt.is_none_or(|last| *id <= last));
+    inherited.for_each(|(id, record)| batch.put_attempt(*id, record));
+    // Events that share a block with inherited ones keep their attempts' numbers, so those are not reused.
+    let id = attempts.last().map_or(0, |(id, _)| *id) + 1;
+    let config = attempts.into_iter().find(|(id, _)| *id == from.attempt).map(|(_, record)| record.config);
+    let own = new_attempt(Some(from.step), config.unwrap_or_default());
+    batch.put_attempt(id, &records::Attempt { forked_from: Some(parent.to_string_lossy().into()), ..own });
+    batch.summarise(move |summary| {
+        (summary.step, summary.checkpoint, summary.attempt) = (from.step, Some(from.step), id)
+    });
+
+    let spans = Spans::read(view, attempt)?.up_to(from.step);
+    cut_scalars(view, &spans, true, &mut batch)?;
+    let mut roots = view.roots()?;
+    roots.retain(|row| match row {
+        Row::Checkpoint((attempt, step)) => spans.contains(*attempt, *step),
+        // The fork's sessions are the checkpoint's, and its events are chosen below.
+        Row::Session(_) | Row::Events(..) => false,
+        _ => true,
+    });
+    for &kind in StreamKind::ALL {
+        for row in view.event_blocks(kind) {
+            let (key, block) = row?;
+            let kept = kind == StreamKind::Watchpoint || block.count == 0 || spans.may_hold(&block.owned());
+            roots.extend(kept.then_some(Row::Events(kind, key)));
+        }
+    }
+    view.copy(view.reach(roots)?, &mut batch).map(|packs| (batch, packs))
+}

@@ -1,0 +1,16 @@
+//! Looking after a run: retention, gc, forks, `verify` and `repair`.
+
+mod fork;
+mod gc;
+mod repair;
+mod retention;
+mod verify;
+
+pub use fork::Sharing;
+pub use gc::{Gc, GcPlan};
+pub use repair::Repair;
+pub use retention::{Goal, Retention};
+pub use verify::{Finding, Verification};
+
+pub(crate) use fork::Fork;
+pub(crate) use retention::Pruner;

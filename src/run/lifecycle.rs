@@ -1,0 +1,76 @@
+//! Forks, gc, `verify`, `repair` and migration, as a run offers them.
+
+use std::path::Path;
+
+use super::{Run, Timeline, Which};
+use crate::lifecycle::{Fork, Gc, GcPlan, Repair, Sharing, Verification};
+use crate::store::RunDir;
+use crate::{FORMAT_VERSION, Result, migrations};
+
+/// What [`Run::migrate`] did, or would do. The formats are equal if there was nothing to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Migration {
+    /// The format that the run had.
+    pub from: u32,
+    /// The format that this build writes.
+    pub to: u32,
+}
+
+impl Timeline<'_> {
+    /// Creates a run at `path`, a missing or empty folder, with the history and the checkpoints up to
+    /// `which`, and the data sets. Returns that step. A live run will do, and a kill leaves no half run.
+    pub fn fork(&self, path: impl AsRef<Path>, which: impl Into<Which>, sharing: Sharing) -> Result<u64> {
+        let which = which.into();
+        let choose = &|| self.choose(&self.checkpoints()?, which);
+        Fork { parent: &self.core.store, attempt: self.attempt, choose, sharing }.create(path.as_ref())
+    }
+}
+
+impl Run {
+    /// Forks the timeline: see [`Timeline::fork`].
+    pub fn fork(&self, path: impl AsRef<Path>, which: impl Into<Which>) -> Result<u64> {
+        self.timeline().fork(path, which, Sharing::Link)
+    }
+
+    /// Removes what `gc` allows from the run at `path`, and compacts it. The run must not be live.
+    ///
+    /// It refuses a [`Retention::keep_best`](crate::Retention::keep_best) whose scalar has no value at any
+    /// checkpoint's step.
+    pub fn gc(path: impl AsRef<Path>, gc: &Gc) -> Result<GcPlan> {
+        gc.retention.check()?;
+        let run = if gc.dry_run { Run::open_readonly(path)? } else { Run::open_existing(path.as_ref())? };
+        let plan = gc.run(&run.core.history)?;
+        run.close().map(|()| plan)
+    }
+
+    /// Reads every byte that the run at `path` refers to, and changes nothing. A live run will do.
+    ///
+    /// `progress` is given the bytes read so far, and an estimate of the total.
+    pub fn verify(path: impl AsRef<Path>, progress: impl Fn(u64, u64) + Sync) -> Result<Verification> {
+        Verification::of(path.as_ref(), progress)
+    }
+
+    /// Rebuilds the journal and `FORMAT` of the run at `path` if they are damaged, from `db/` where
+    /// that is whole, and from every entry that still is. It keeps the old journal, and every pack.
+    pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
+        Repair::of(path.as_ref(), || Run::open_existing(path.as_ref())?.close())
+    }
+
+    /// Brings the run at `path` to the current format, as opening it for writing does, but never creates one.
+    ///
+    /// After a kill, calling it again finishes the work.
+    pub fn migrate(path: impl AsRef<Path>) -> Result<Migration> {
+        migrate(path.as_ref(), false)
+    }
+
+    /// Says what [`Run::migrate`] would do, and changes nothing.
+    pub fn plan_migration(path: impl AsRef<Path>) -> Result<Migration> {
+        migrate(path.as_ref(), true)
+    }
+}
+
+fn migrate(path: &Path, dry_run: bool) -> Result<Migration> {
+    let from = migrations::migrate(&RunDir::new(path)?, &migrations::STEPS, dry_run)?;
+    Ok(Migration { from, to: FORMAT_VERSION })
+}

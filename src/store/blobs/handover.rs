@@ -1,0 +1,93 @@
+//! One write that several processes divide. Each writes its own packs, and only the writer records them.
+
+use std::collections::HashSet;
+
+use super::BlobStore;
+use super::packs::PackWriter;
+use super::write::{CHUNK_BYTES, WritePlan, chunks_of, empty_blobs};
+use crate::format::codec::hash;
+use crate::format::records::{Blob, Change, Hash, Pack};
+use crate::format::tables::CHUNKS;
+use crate::store::Source;
+use crate::store::batch::Batch;
+use crate::store::fs::dir::RunDir;
+use crate::store::index::trees::View;
+use crate::{Result, threads};
+
+/// What another process has written: its chunks' records, and its synced packs.
+#[derive(rkyv::Archive, rkyv::Serialize, rkyv::Deserialize, Default)]
+pub(crate) struct Handover {
+    changes: Vec<Change>,
+    packs: Vec<(u64, Pack)>,
+}
+
+impl BlobStore {
+    /// The blobs that these sources would be stored as. Nothing is written.
+    pub fn hash(&self, sources: &[(&dyn Source, usize)]) -> Result<Vec<Blob>> {
+        let mut blobs = empty_blobs(sources);
+        let threads = threads::for_bytes(blobs.iter().map(|blob| blob.len).sum());
+        threads::spread(threads, chunks_of(sources, &mut blobs), |chunks| {
+            let mut buffer = Vec::new();
+            for ((source, _), offset, key) in chunks {
+                buffer.resize(CHUNK_BYTES.min((source.size() - offset) as usize), 0);
+                source.read(offset, &mut buffer)?;
+                *key = hash(&buffer);
+            }
+            Ok(())
+        })?;
+        Ok(blobs)
+    }
+
+    /// The chunks of `blobs` that must be written: the run lacks them, or its copy does not read back right.
+    pub fn lacking<'a>(&self, blobs: impl Iterator<Item = &'a Blob> + Clone) -> Result<HashSet<Hash>> {
+        let mut lacking: HashSet<Hash> = blobs.clone().flat_map(|blob| blob.chunks.iter().copied()).collect();
+        self.drop_trusted(&mut lacking);
+        let listed =
+            |view: View<'_>| lacking.iter().try_fold(false, |any, key| Ok(any || view.get(CHUNKS, key)?.is_some()));
+        if self.db.read(listed)? {
+            // Those that read back right become trusted.
+            self.check(blobs, false, &|_| ())?;
+            self.drop_trusted(&mut lacking);
+        }
+        Ok(lacking)
+    }
+
+    fn drop_trusted(&self, keys: &mut HashSet<Hash>) {
+        let trusted = self.db.shared.trusted.lock();
+        keys.retain(|key| !trusted.contains(key));
+    }
+
+    /// Writes the `assigned` chunks of sources that were hashed as `blobs`.
+    pub fn write_assigned(
+        &self,
+        sources: &[(&dyn Source, usize)],
+        mut blobs: Vec<Blob>,
+        mut assigned: HashSet<Hash>,
+        plan: WritePlan,
+    ) -> Result<Batch> {
+        let chunks = chunks_of(sources, &mut blobs).filter(|(_, _, key)| assigned.remove(*key));
+        self.write_chunks(plan, chunks, |sink, ((source, width), offset, key)| {
+            sink.add_hashed(source, width, offset, key)
+        })
+    }
+
+    /// Gives up a batch's packs to the writer. If they are never recorded, the next writer unlinks them.
+    pub fn hand_over(&self, mut batch: Batch) -> Result<Handover> {
+        // The writer's own sync of the folder does not cover another host.
+        if !batch.packs.is_empty() {
+            self.db.dir().sync_dir(&self.db.dir().path(RunDir::PACKS))?;
+        }
+        batch.packs.iter_mut().for_each(PackWriter::keep);
+        let packs = batch.packs.iter().map(|pack| (pack.id, pack.record.clone())).collect();
+        Ok(Handover { changes: batch.changes, packs })
+    }
+
+    /// Adds what another process has written to `batch`, which then answers for its packs.
+    pub fn take_over(&self, written: Handover, batch: &mut Batch) -> Result<()> {
+        written.changes.into_iter().for_each(|change| batch.push(change));
+        for (id, record) in written.packs {
+            batch.packs.push(PackWriter::adopt(self.db.dir(), id, record)?);
+        }
+        Ok(())
+    }
+}

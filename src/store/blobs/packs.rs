@@ -1,0 +1,208 @@
+//! Packs: append-only files of values that are too large for a tree.
+//!
+//! A pack has no structure of its own. The trees say what lies where, and with which hash.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::compression::Planes;
+use crate::error::IoContext;
+use crate::format::codec::{hash, salted};
+use crate::format::random_id;
+use crate::format::records::{Chunk, Extent, Hash, Pack, PackContent};
+use crate::store::fs::dir::RunDir;
+use crate::store::fs::seam::{File, Open};
+use crate::{Error, Result};
+
+/// A pack that this process created. It is unlinked when dropped, unless it is kept.
+pub(crate) struct PackWriter {
+    pub id: u64,
+    pub record: Pack,
+    file: Box<dyn File>,
+    dir: RunDir,
+    path: PathBuf,
+    direct: bool,
+    kept: bool,
+}
+
+impl PackWriter {
+    /// What direct writes must be aligned to, in memory and in the file.
+    pub const BLOCK_BYTES: usize = 4096;
+
+    pub fn create(dir: &RunDir, content: PackContent) -> Result<Self> {
+        let id = random_id();
+        Self::create_at(dir, id, dir.pack(id), content)
+    }
+
+    /// Creates the pack in another folder, given by its absolute path, and links to it from the run.
+    pub fn create_in(dir: &RunDir, folder: &Path, content: PackContent) -> Result<Self> {
+        let id = random_id();
+        let (link, path) = (dir.pack(id), folder.join(dir.outside_name(id)));
+        // The link comes first, so that the next writer finds whatever a kill leaves.
+        dir.fs.symlink(&path, &link).doing("create", &link)?;
+        let pack = Self::create_at(dir, id, path, content).inspect_err(|_| drop(dir.fs.remove(&link)))?;
+        dir.sync_dir(folder).map(|()| pack)
+    }
+
+    fn create_at(dir: &RunDir, id: u64, path: PathBuf, content: PackContent) -> Result<Self> {
+        let file = dir.open(&path, Open::Create)?;
+        Ok(PackWriter {
+            id,
+            record: Pack { len: 0, content },
+            file,
+            dir: dir.clone(),
+            path,
+            direct: false,
+            kept: false,
+        })
+    }
+
+    /// Takes over a pack that another process has written and synced.
+    pub fn adopt(dir: &RunDir, id: u64, record: Pack) -> Result<Self> {
+        let path = dir.pack(id);
+        let file = dir.open_required(&path, Open::Read)?;
+        let pack = PackWriter { id, record, file, dir: dir.clone(), path, direct: false, kept: false };
+        match pack.file.len().doing("read", &pack.path)? == pack.record.len {
+            true => Ok(pack),
+            false => Err(Error::damaged(&pack.path, "it is not as long as the rank that wrote it says")),
+        }
+    }
+
+    /// The pack in `open` for this content, which is created on first use.
+    pub fn for_content<'a>(
+        open: &'a mut HashMap<PackContent, Self>,
+        dir: &RunDir,
+        content: PackContent,
+    ) -> Result<&'a mut Self> {
+        Ok(match open.entry(content) {
+            Entry::Occupied(pack) => pack.into_mut(),
+            Entry::Vacant(slot) => slot.insert(Self::create(dir, content)?),
+        })
+    }
+
+    /// Bypasses the page cache, where the file system allows, for as long as writes are aligned.
+    pub fn go_direct(&mut self) {
+        self.direct = self.file.set_direct(true).is_ok();
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<Extent> {
+        let offset = self.record.len;
+        let mut written = self.file.write_at(bytes, offset);
+        if self.direct && written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput) {
+            self.direct = false;
+            written = self.file.set_direct(false).and_then(|()| self.file.write_at(bytes, offset));
+        }
+        written.doing("write", &self.path)?;
+        self.record.len += bytes.len() as u64;
+        Ok(Extent::Packed { pack: self.id, offset, len: bytes.len() as u64 })
+    }
+
+    /// Makes the contents durable. After a failure the pack must be abandoned.
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync().doing("sync", &self.path)
+    }
+
+    /// Marks the pack as one that the journal may refer to.
+    pub fn keep(&mut self) {
+        self.kept = true;
+    }
+}
+
+impl Drop for PackWriter {
+    fn drop(&mut self) {
+        if !self.kept {
+            self.dir.discard_pack(self.id);
+        }
+    }
+}
+
+impl Extent {
+    pub(crate) fn len(&self) -> u64 {
+        match self {
+            Extent::Inline(bytes) => bytes.len() as u64,
+            Extent::Packed { len, .. } => *len,
+        }
+    }
+}
+
+/// Reads extents and checks them. It keeps a few packs open, and never touches sled.
+pub(crate) struct PackReader<'a> {
+    dir: &'a RunDir,
+    open: Vec<(u64, Box<dyn File>)>,
+    planes: Option<Planes>,
+}
+
+impl<'a> PackReader<'a> {
+    const MAX_OPEN: usize = 8;
+
+    pub fn new(dir: &'a RunDir) -> Self {
+        PackReader { dir, open: Vec::new(), planes: None }
+    }
+
+    /// Fills `out` with the extent's bytes. On failure it is left zeroed, not holding wrong ones.
+    pub fn read(&mut self, extent: &Extent, expected: &Hash, out: &mut [u8]) -> Result<()> {
+        let filled = self.fill(extent, out);
+        self.checked(filled, extent, expected, out)
+    }
+
+    /// As [`PackReader::read`], for the chunk under `key`, which may be compressed.
+    pub fn read_chunk(&mut self, key: &Hash, chunk: &Chunk, out: &mut [u8]) -> Result<()> {
+        let (extent, expected) = (&chunk.extent, salted(*key, chunk.content));
+        let Some((width, _)) = chunk.planes else { return self.read(extent, &expected, out) };
+        let stored = out.len().min(extent.len() as usize);
+        let filled = self.fill(extent, &mut out[..stored]).and_then(|()| {
+            let expanded = self.planes.get_or_insert_default().expand(out, stored, width.into());
+            expanded.ok_or_else(|| self.damage(extent, "cannot be decompressed"))
+        });
+        self.checked(filled, extent, &expected, out)
+    }
+
+    fn checked(&self, filled: Result<()>, extent: &Extent, expected: &Hash, out: &mut [u8]) -> Result<()> {
+        filled
+            .and_then(
+                |()| if hash(out) == *expected { Ok(()) } else { Err(self.damage(extent, "fail their checksum")) },
+            )
+            .inspect_err(|_| out.fill(0))
+    }
+
+    /// Reads an extent as it is stored, without checking it.
+    pub(crate) fn fill(&mut self, extent: &Extent, out: &mut [u8]) -> Result<()> {
+        if extent.len() != out.len() as u64 {
+            return Err(self.damage(extent, "have the wrong length"));
+        }
+        let (pack, offset) = match extent {
+            Extent::Inline(bytes) => {
+                out.copy_from_slice(bytes);
+                return Ok(());
+            }
+            Extent::Packed { pack, offset, .. } => (*pack, *offset),
+        };
+        match self.file(pack)?.read_at(out, offset) {
+            Ok(()) => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(self.damage(extent, "are cut off")),
+            other => other.doing("read", &self.dir.pack_target(pack)),
+        }
+    }
+
+    fn file(&mut self, pack: u64) -> Result<&dyn File> {
+        let index = match self.open.iter().position(|(id, _)| *id == pack) {
+            Some(index) => index,
+            None => {
+                self.open.truncate(Self::MAX_OPEN - 1);
+                self.open.insert(0, (pack, self.dir.open_required(&self.dir.pack(pack), Open::Read)?));
+                0
+            }
+        };
+        Ok(&*self.open[index].1)
+    }
+
+    fn damage(&self, extent: &Extent, fault: &str) -> Error {
+        match extent {
+            Extent::Inline(_) => Error::damaged(self.dir.path(RunDir::JOURNAL), format!("some inline bytes {fault}")),
+            Extent::Packed { pack, offset, len } => {
+                Error::damaged(self.dir.pack(*pack), format!("the {len} bytes at offset {offset} {fault}"))
+            }
+        }
+    }
+}

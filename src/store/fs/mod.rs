@@ -1,0 +1,7 @@
+//! The run's folder on a local file system.
+
+pub(super) mod dir;
+pub(super) mod format_file;
+pub(super) mod lock;
+pub(super) mod process;
+pub(super) mod seam;

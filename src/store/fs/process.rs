@@ -1,0 +1,91 @@
+//! What a forked child must not take over from its parent: sled's global state, and the writer's lock.
+
+use std::fs::File;
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::sync::{Once, OnceLock};
+
+use crate::{Error, Result};
+
+static SLED_IN_USE: AtomicBool = AtomicBool::new(false);
+/// A flag, since every logged value checks it, and asking for the pid is a system call.
+static FORKED: AtomicBool = AtomicBool::new(false);
+static DESCRIPTORS: Slot = Slot::empty();
+const FREE: i32 = -1;
+
+/// A list that only grows, so that a child can walk it without a lock.
+struct Slot {
+    descriptor: AtomicI32,
+    next: OnceLock<Box<Slot>>,
+}
+
+impl Slot {
+    const fn empty() -> Self {
+        Slot { descriptor: AtomicI32::new(FREE), next: OnceLock::new() }
+    }
+}
+
+fn watch_for_forks() {
+    extern "C" fn in_child() {
+        FORKED.store(SLED_IN_USE.load(SeqCst), SeqCst);
+        for slot in std::iter::successors(Some(&DESCRIPTORS), |slot| slot.next.get().map(Box::as_ref)) {
+            if let descriptor @ 0.. = slot.descriptor.swap(FREE, SeqCst) {
+                // SAFETY: it belongs to a `CloseOnFork`, which does not close it again in this process.
+                unsafe { libc::close(descriptor) };
+            }
+        }
+    }
+    static REGISTER: Once = Once::new();
+    // SAFETY: the handler only uses atomics and closes descriptors, which is allowed in a forked child.
+    REGISTER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+}
+
+/// From now on, this process's forked children fail [`check_process`].
+pub(crate) fn note_sled_in_use() {
+    SLED_IN_USE.store(true, SeqCst);
+    watch_for_forks();
+}
+
+/// Fails in a process that was forked after its parent had used sled.
+pub(crate) fn check_process(run: &Path) -> Result<()> {
+    if FORKED.load(SeqCst) { Err(Error::Forked { path: run.to_owned() }) } else { Ok(()) }
+}
+
+/// A file that forked children do not inherit.
+pub(crate) struct CloseOnFork {
+    file: ManuallyDrop<File>,
+    slot: &'static Slot,
+    pid: u32,
+}
+
+impl CloseOnFork {
+    pub fn new(file: File) -> Self {
+        watch_for_forks();
+        let mut slot = &DESCRIPTORS;
+        while slot.descriptor.compare_exchange(FREE, file.as_raw_fd(), SeqCst, SeqCst).is_err() {
+            slot = slot.next.get_or_init(|| Box::new(Slot::empty()));
+        }
+        CloseOnFork { file: ManuallyDrop::new(file), slot, pid: std::process::id() }
+    }
+}
+
+impl Deref for CloseOnFork {
+    type Target = File;
+
+    fn deref(&self) -> &File {
+        &self.file
+    }
+}
+
+impl Drop for CloseOnFork {
+    fn drop(&mut self) {
+        if self.pid == std::process::id() {
+            self.slot.descriptor.store(FREE, SeqCst);
+            // SAFETY: the field is not used again, since `self` is being dropped.
+            unsafe { ManuallyDrop::drop(&mut self.file) };
+        }
+    }
+}
