@@ -84,3 +84,12 @@ def page(browser, serve, origins):
     yield page
     context.close()
     assert problems == []
+
+
+@pytest.fixture
+def hold(page):
+    """After `hold(pattern)`, requests whose URL has a match get no answer, as from a slow server."""
+    held = []
+    yield lambda pattern: page.route(re.compile(pattern), lambda route: held.append(route))
+    for route in held:
+        route.abort()

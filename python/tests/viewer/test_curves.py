@@ -133,6 +133,42 @@ def test_the_keyboard_zooms_pans_reads_and_debugs(page, serve, runs):
     expect(page).to_have_url(re.compile(r"#/debugger\?run=base&step=99"))
 
 
+@pytest.mark.parametrize(
+    ("keys", "summary", "step"),
+    [
+        (["0"], "last 0.01 at step 100", 100),
+        (["0", "+"], "steps 26 to 75, last 0.01333 at step 75", 75),
+        (["-"], "steps 0 to 40, last 0.025 at step 40", 40),
+        (["ArrowRight"], "steps 15 to 35, last 0.02857 at step 35", 35),
+    ],
+)
+def test_keys_need_not_wait_for_the_server(page, serve, hold, runs, keys, summary, step):
+    page.goto(f"{serve(runs)}/#/curves?run=base&from=10&to=30")
+    expect(chart(page)).to_have_accessible_name("loss, steps 10 to 30, last 0.03333 at step 30")
+    hold("api/curve")
+    for key in [*keys, ","]:
+        chart(page).press(key)
+    expect(chart(page).get_by_role("cell").last).to_have_text(str(step))
+    expect(chart(page)).to_have_accessible_name(f"loss, {summary}")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile(rf"#/debugger\?run=base&step={step}$"))
+
+
+def test_a_zoom_has_every_step_of_a_thinned_curve(page, serve, hold, tmp_path):
+    with lastgood.open(tmp_path / "long") as run:
+        run.resume({})
+        for step in range(1, 20_001):
+            run.log(step, {"loss": math.nan if step == 15_000 else float(step)})
+    page.goto(f"{serve(tmp_path)}/#/curves?from=5000&to=5010")
+    expect(chart(page)).to_have_accessible_name("loss, steps 5000 to 5010, last 5010 at step 5010")
+    for step in range(5010, 5005, -1):
+        chart(page).press(",")
+        expect(chart(page).get_by_role("cell").last).to_have_text(str(step))
+    hold("api/curve")
+    chart(page).press("0")
+    expect(chart(page)).to_have_accessible_name(re.compile(r"^loss, last \S+ at step 20000, NaN at step 15000$"))
+
+
 def test_a_nan_is_marked_and_a_click_leads_to_the_debugger(page, serve, runs):
     page.goto(f"{serve(runs)}/#/curves?run=diverged")
     expect(chart(page)).to_have_accessible_name("loss, last NaN at step 100, NaN at step 80")

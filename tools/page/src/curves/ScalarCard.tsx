@@ -19,6 +19,8 @@ export function ScalarCard({ name, shown, settings }: Props) {
     name,
     from: zoom?.[0],
     to: zoom?.[1],
+    // Keys and clicks act on this answer until the next zoom's arrives, so it must span the curve.
+    whole: 1,
     // Rounded, so that resizing the window does not fetch at every pixel.
     width: Math.ceil(width / 200) * 200,
     smoothing: smoothing || null,

@@ -54,14 +54,20 @@ export function lastPoint({ steps, values }: Points, range: Range | null) {
 
 /** The chart in words. With one run: "loss, last 0.42 at step 120". */
 export function summary(name: string, lines: Line[], range: Range | null): string {
+  const [from, to] = range ?? [0, Infinity];
   const parts = lines.map(({ run, curve }) => {
     const last = lastPoint(curve, range);
-    const bad = curve.values.findIndex((value) => typeof value === "string");
+    const bad = curve.steps.findIndex(
+      (step, index) => step >= from && step <= to && typeof curve.values[index] === "string",
+    );
+    const abandoned = (curve.abandoned ?? []).filter(
+      ({ steps }) => (steps[0] as number) <= to && (steps.at(-1) as number) >= from,
+    );
     return [
       lines.length > 1 ? `${run.name}: ` : "",
       last ? `last ${number(last.value)} at step ${last.step}` : "no values",
       bad < 0 ? "" : `, ${number(curve.values[bad])} at step ${curve.steps[bad]}`,
-      ...(curve.abandoned ?? []).map(({ steps }) => `, abandoned up to step ${steps.at(-1)}`),
+      ...abandoned.map(({ steps }) => `, abandoned up to step ${steps.at(-1)}`),
     ].join("");
   });
   return `${name}, ${range ? `steps ${range[0]} to ${range[1]}, ` : ""}${parts.join("; ")}`;

@@ -19,7 +19,14 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
     let (name, rank, wanted) = (params.required("name")?, params.get("rank")?.unwrap_or(0), params.steps()?);
     let (width, weight) = (params.within("width", 1..=MAX_WIDTH, 1000)?, params.within("smoothing", 0.0..=0.999, 0.0)?);
     let thin = |series: &Series| {
-        let picked = pick(&series.steps, &series.values, span(&series.steps, &wanted), width);
+        let (inside, all) = (span(&series.steps, &wanted), 0..series.steps.len());
+        let mut picked = pick(&series.steps, &series.values, inside.clone(), width);
+        // `whole` adds the points of the unzoomed curve, so that the answer serves any other zoom too.
+        if params.flag("whole") && inside != all {
+            picked.extend(pick(&series.steps, &series.values, all, width));
+            picked.sort_unstable();
+            picked.dedup();
+        }
         let steps: Json = picked.iter().map(|&index| series.steps[index]).collect();
         let values: Json = picked.iter().map(|&index| json::float(series.values[index])).collect();
         (json!({ "steps": steps, "values": values }), picked)
