@@ -133,6 +133,40 @@ def test_a_replay_takes_a_watchpoint_and_rechecks(page, serve, runs):
     expect(region(page, "Tensor").get_by_role("columnheader", name="Step")).to_have_text(["Step 5", "Step 6"])
 
 
+def test_the_tree_takes_keys_that_come_within_one_frame(page, serve, runs):
+    page.clock.install(time=0)
+    page.goto(f"{serve(runs)}/#/debugger?run=broken&name=encoder.in&step=2")
+    expect(region(page, "Tensor").get_by_role("table", name="Values")).to_be_visible()
+    page.get_by_role("treeitem", selected=True).focus()
+    page.clock.pause_at(3600)  # No frame and no timer from here on.
+    for keys, name in [(["ArrowDown", "ArrowDown"], "head"), (["ArrowDown"], ODD_NAME), (["ArrowUp"], "head")]:
+        for key in [*keys, "Enter"]:
+            page.keyboard.press(key)
+        expect(page.get_by_role("treeitem", selected=True)).to_have_accessible_name(name)
+
+
+def test_a_command_is_judged_by_the_answer_to_the_one_before(page, serve, hold, runs):
+    page.goto(f"{serve(runs)}/#/debugger?run=broken&name=encoder.out&step=5")
+    state = page.get_by_label("Debugger state")
+    expect(state).to_have_text("Replay at step 0")
+    hold(r"api/debugger\?")  # The polls, not the commands.
+    button(page, "Go to step 5").click()
+    expect(state).to_have_text("Replay at step 5")
+    page.get_by_label("Condition").select_option("tensor_all_zero")
+    button(page, "Add watchpoint").click()
+    expect(button(page, "Recheck")).to_be_enabled()
+
+
+def test_a_step_that_is_loading_is_not_called_unrecorded(page, serve, hold, runs):
+    page.goto(f"{serve(runs)}/#/debugger?run=broken&name=encoder.out&step=11")
+    tensor = region(page, "Tensor")
+    expect(tensor).to_contain_text("It was not recorded at step 11; this is step 10")
+    hold("api/tensor")
+    page.get_by_role("application").press("Home")
+    expect(page).to_have_url(re.compile(r"step=1\b"))
+    expect(tensor).not_to_contain_text("not recorded")
+
+
 def test_a_live_trainer_pauses_steps_and_goes_on(page, serve, trainer, tmp_path):
     page.goto(f"{serve(tmp_path, '--allow-control')}/#/debugger?run=live")
     state = page.get_by_label("Debugger state")

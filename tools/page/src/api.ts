@@ -1,4 +1,4 @@
-import { useCallback, useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { type Params, query } from "./address";
 
 /** JSON has no NaN and no infinities, so those come as text. `Number()` reads all four forms. */
@@ -33,7 +33,13 @@ export function post<T>(route: string, body: unknown): Promise<T> {
   });
 }
 
-export type Polled<T> = { data?: T; error?: string; loading: boolean; reload(): void };
+export type Polled<T> = {
+  data?: T;
+  error?: string;
+  loading: boolean;
+  /** Fetches again now. `known`, if given, is the data until then. */
+  reload(known?: T): void;
+};
 
 /**
  * Fetches a route, and again `everyMs` after each answer while the tab is visible.
@@ -48,7 +54,8 @@ export function usePolled<T>(
   const address = route === null ? null : url(route, params);
   const [state, setState] = useState<{ address?: string; data?: T; error?: string }>({});
   const [reloads, setReloads] = useState(0);
-  useEffect(() => {
+  // Not a plain effect: in the frame that one waits for, an outdated answer could still land.
+  useLayoutEffect(() => {
     if (address === null) return;
     const abort = new AbortController();
     const { signal } = abort;
@@ -73,7 +80,10 @@ export function usePolled<T>(
       clearTimeout(timer);
     };
   }, [address, everyMs, reloads]);
-  const reload = useCallback(() => setReloads((count) => count + 1), []);
+  const reload = (known?: T) => {
+    if (known !== undefined && address !== null) setState({ address, data: known });
+    setReloads((count) => count + 1);
+  };
   if (address === null) return { loading: false, reload };
   const loading = state.address !== address;
   return { data: state.data, error: loading ? undefined : state.error, loading, reload };

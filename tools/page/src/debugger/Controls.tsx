@@ -1,7 +1,7 @@
 // The bar that steps a replay or steers a live trainer.
 
 import type { ComponentChildren } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { change } from "../address";
 import { Action, Choice } from "./parts";
 import type { GraphNode, Mode } from "./types";
@@ -30,7 +30,7 @@ export function Controls(props: {
   const { view, steering, node } = props;
   const { mode, state } = steering;
   const [message, say] = useState<string | null>(null);
-  useEffect(() => say(null), [mode, state?.state, state?.recheck]);
+  useLayoutEffect(() => say(null), [mode, state?.state, state?.recheck]);
   const button = (
     order: Order,
     text: string,

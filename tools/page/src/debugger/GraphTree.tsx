@@ -1,6 +1,6 @@
 // The graph as a searchable tree of scopes.
 
-import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { change } from "../address";
 import { Card } from "../components/Card";
 import { paths, type Scope, scopes, unfolded } from "./scopes";
@@ -37,12 +37,13 @@ export function GraphTree({ view, nodes, hits }: { view: View; nodes: GraphNode[
   const rows = all.slice(0, MAX_ROWS);
   const active = rows.find((it) => it.path === (cursor ?? view.name)) ?? rows[0];
 
-  useEffect(() => setToggled(new Map()), [query]);
-  useEffect(() => {
+  // Plain effects wait for the next frame, and the next key may come before that.
+  useLayoutEffect(() => setToggled(new Map()), [query]);
+  useLayoutEffect(() => {
     setToggled((old) => new Map([...old, ...holders.map((it) => [it, true] as const)]));
     setCursor(null);
   }, [view.name]);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const [box, row] = [list.current, list.current?.querySelector<HTMLElement>('[tabindex="0"]')];
     if (!box || !row) return;
     if (box.contains(document.activeElement)) row.focus();

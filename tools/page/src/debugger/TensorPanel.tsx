@@ -27,7 +27,7 @@ export function TensorPanel({ view, node }: { view: View; node?: GraphNode }) {
   const asked = { run, attempt, rank, name, slot, step };
   const everyMs = view.live && step === null ? 2000 : null;
   const isModule = node?.recorded === false && !isParameter(node.op);
-  const { data, error } = usePolled<Tensor>(
+  const { data, error, loading } = usePolled<Tensor>(
     name === null || isModule ? null : "/api/tensor",
     asked,
     everyMs,
@@ -70,7 +70,7 @@ export function TensorPanel({ view, node }: { view: View; node?: GraphNode }) {
             {visible(error)}
           </p>
         )}
-        {tensor && step !== null && tensor.step !== step && (
+        {tensor && !loading && step !== null && tensor.step !== step && (
           <p class="dbg-aside">
             It was not recorded at step {step}; this is step {tensor.step}.
           </p>

@@ -1,6 +1,6 @@
 // The debugger's watchpoints, and the form that adds one.
 
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { usePolled } from "../api";
 import { Card } from "../components/Card";
 import { Action } from "./parts";
@@ -19,7 +19,7 @@ export function Watchpoints({ view, steering }: { view: View; steering: Steering
   const [name, setName] = useState("tensor_overflow");
   const [form, setForm] = useState<Record<string, string>>({});
   const [message, say] = useState<string | null>(null);
-  useEffect(() => say(null), [steering.mode, steering.state?.state]);
+  useLayoutEffect(() => say(null), [steering.mode, steering.state?.state]);
   const live = steering.mode === "live";
   const watchpoints = steering.state?.watchpoints ?? [];
 

@@ -1,7 +1,7 @@
 // Small controls that several of the debugger's panels use.
 
 import type { ComponentChildren } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { Command } from "../components/Command";
 
 /** A button that stays in the tab order while it is refused, and says why when it is pressed or hovered. */
@@ -57,7 +57,7 @@ export function Field(props: {
   set(value: string | null): void;
 }) {
   const [draft, setDraft] = useState(props.value);
-  useEffect(() => setDraft(props.value), [props.value]);
+  useLayoutEffect(() => setDraft(props.value), [props.value]);
   return (
     <input
       class="dbg-field"

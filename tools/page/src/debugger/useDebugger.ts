@@ -69,15 +69,17 @@ export function useDebugger(view: View, enabled: boolean): Steering {
   async function send(order: Order, details = {}) {
     following.current ||= MOVES.includes(order);
     setBusy(true);
+    // The answer is the new state, by which the next command must be allowed or refused.
+    let after: DebuggerState | undefined;
     try {
-      await post("/api/debugger", { ...target, command: order, ...details });
+      after = await post<DebuggerState>("/api/debugger", { ...target, command: order, ...details });
       if (order === "recheck") change({ hits: "step" }, { replace: true });
       return null;
     } catch (error) {
       return error instanceof Error ? error.message : String(error);
     } finally {
       setBusy(false);
-      polled.reload();
+      polled.reload(after);
     }
   }
 
