@@ -8,15 +8,21 @@ unexport MAKEFLAGS MFLAGS
 # uv does not compile what it installs, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-rust test-python lint lint-rust lint-python lint-page develop browser bench
+.PHONY: test test-rust test-api list-api test-python lint lint-rust lint-python lint-page develop browser bench
 
-test: test-rust test-python lint
+test: test-rust test-python test-api lint
 
 lint: lint-python lint-page lint-rust
 
 # These packages together get the features that maturin's build has, so the two share the library.
 test-rust:
-	cargo test --locked --workspace --exclude lastgood-benches
+	cargo test --locked --workspace --exclude lastgood-benches --exclude lastgood-api-check
+
+# Fails if a public Rust item of a release was removed or changed. `make -s list-api` prints the list for a new release.
+test-api: API_LISTS := tests/release-*/api.txt
+test-api list-api:
+	RUSTDOC=$(CURDIR)/tests/api/rustdoc cargo rustdoc --locked --quiet -p lastgood --lib -- -Z unstable-options --output-format json
+	cargo run --locked --quiet -p lastgood-api-check -- $(or $(CARGO_TARGET_DIR),target)/doc/lastgood.json $(API_LISTS)
 
 test-python: develop browser
 	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile
