@@ -1,21 +1,23 @@
 //! Recording tensors, watchpoints and replay.
 
+use std::sync::Arc;
+
 use lastgood::debugger::{
     Condition, Device, Graph, GraphNode, Hit, OnHit, Recording, TensorId, TensorRecord, Watchpoint,
 };
 use lastgood::tensor::Stats;
-use lastgood::{Error, Result, TensorView};
+use lastgood::{Error, Result, Run, TensorView};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
+use crate::arguments::timeline;
 use crate::call::{blocking, invalid, raise};
 use crate::checkpoint::Tensor;
 use crate::memory::{Fetched, Region, dtype};
-use crate::run::Run;
 use crate::value::{from_node, to_node};
 
 #[pyclass(frozen, module = "lastgood._native")]
-pub struct Debugger(pub Py<Run>);
+pub struct Debugger(pub Arc<Run>);
 
 type StatsRow = (u64, u64, u64, u64, u64, u64, u64, f64, f64, f64, f64);
 type HitRow = (u64, String, u32, u32, u64, Option<f64>, u32);
@@ -64,19 +66,19 @@ impl Debugger {
                 };
                 recordings.push(recording.slot(*slot).op(op).values(values));
             }
-            self.run().record(step, recordings)
+            self.0.record(step, recordings)
         });
         drop(sources);
         raised.into_inner().map_or(outcome, Err)
     }
 
     fn end_step(&self, py: Python<'_>) -> PyResult<()> {
-        blocking(py, || self.run().end_step())
+        blocking(py, || self.0.end_step())
     }
 
     fn record_batch(&self, py: Python<'_>, step: u64, batch: Bound<'_, PyAny>) -> PyResult<()> {
         let batch = from_node(&batch)?;
-        blocking(py, || self.run().record_batch(step, batch))
+        blocking(py, || self.0.record_batch(step, batch))
     }
 
     fn record_graph(
@@ -94,7 +96,7 @@ impl Debugger {
         }
         (device.server, device.backend, device.device_id) = place;
         (device.graphs, graph.name) = (vec![name.clone()], name);
-        blocking(py, || self.run().record_graph(0, graph, device))
+        blocking(py, || self.0.record_graph(0, graph, device))
     }
 
     fn watch(
@@ -121,27 +123,27 @@ impl Debugger {
             watchpoint.on_hit = on_hit;
             watchpoint
         });
-        blocking(py, || watchpoints.map(|watchpoint| self.run().watch(watchpoint)).collect())
+        blocking(py, || watchpoints.map(|watchpoint| self.0.watch(watchpoint)).collect())
     }
 
     fn unwatch(&self, py: Python<'_>, id: Option<u64>) -> PyResult<()> {
-        blocking(py, || id.map_or_else(|| self.run().unwatch_all(), |id| self.run().unwatch(id)))
+        blocking(py, || id.map_or_else(|| self.0.unwatch_all(), |id| self.0.unwatch(id)))
     }
 
     fn watchpoints(&self, py: Python<'_>) -> PyResult<Vec<(u64, String)>> {
-        let watchpoints = blocking(py, || self.run().timeline().recordings().watchpoints())?;
+        let watchpoints = blocking(py, || self.0.timeline().recordings().watchpoints())?;
         Ok(watchpoints.into_iter().map(|(id, watchpoint)| (id, watchpoint.to_string())).collect())
     }
 
     fn hits(&self, py: Python<'_>, attempt: Option<u32>) -> PyResult<Vec<HitRow>> {
-        let hits = blocking(py, || self.0.get().timeline(attempt)?.recordings().hits(0..=u64::MAX))?;
+        let hits = blocking(py, || timeline(&self.0, attempt)?.recordings().hits(0..=u64::MAX))?;
         Ok(hits.into_iter().map(hit_row).collect())
     }
 
     fn replay(&self, py: Python<'_>, conditions: Vec<String>, attempt: Option<u32>) -> PyResult<ReplayRow> {
         let replay = blocking(py, || {
             let watchpoints = conditions.iter().map(|text| parse(text)).collect::<Result<Vec<_>>>()?;
-            self.0.get().timeline(attempt)?.replay(&watchpoints.concat())
+            timeline(&self.0, attempt)?.replay(&watchpoints.concat())
         })?;
         let unmatched =
             replay.unmatched_watchpoints.iter().filter_map(|id| replay.watchpoints.get(id)).map(ToString::to_string);
@@ -150,7 +152,7 @@ impl Debugger {
     }
 
     fn last_good(&self, py: Python<'_>, attempt: Option<u32>) -> PyResult<Option<u64>> {
-        blocking(py, || self.0.get().timeline(attempt)?.last_good())
+        blocking(py, || timeline(&self.0, attempt)?.last_good())
     }
 
     fn recorded(
@@ -163,7 +165,7 @@ impl Debugger {
         attempt: Option<u32>,
     ) -> PyResult<RecordRow> {
         blocking(py, || {
-            let recordings = self.0.get().timeline(attempt)?.recordings();
+            let recordings = timeline(&self.0, attempt)?.recordings();
             let latest = recordings.latest(TensorId::new(name).slot(slot).rank(rank), step.unwrap_or(u64::MAX))?;
             let Some(record) = latest.filter(|record| step.is_none_or(|step| step == record.step)) else {
                 let known: Vec<String> = match step.or(recordings.steps()?.pop()) {
@@ -185,22 +187,16 @@ impl Debugger {
         rank: u32,
         attempt: Option<u32>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let batches = blocking(py, || self.0.get().timeline(attempt)?.recordings().batches(step, rank))?;
+        let batches = blocking(py, || timeline(&self.0, attempt)?.recordings().batches(step, rank))?;
         batches.iter().map(|batch| to_node(py, batch)).collect()
     }
 
     fn stop_requested(&self, py: Python<'_>) -> bool {
-        py.detach(|| self.run().stop_requested())
+        py.detach(|| self.0.stop_requested())
     }
 
     fn request_stop(&self) {
-        self.run().request_stop();
-    }
-}
-
-impl Debugger {
-    fn run(&self) -> &lastgood::Run {
-        &self.0.get().0
+        self.0.request_stop();
     }
 }
 

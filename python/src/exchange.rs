@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use lastgood::exchange::{Format, ScalarExport, ScalarImport, TensorExport, TensorImport};
 use pyo3::prelude::*;
 
-use crate::call::{blocking, invalid};
+use crate::arguments::{file_format, timeline};
+use crate::call::blocking;
 use crate::checkpoint::Checkpoint;
 use crate::run::Run;
 
@@ -33,7 +34,7 @@ impl Exchange {
         step: u64,
         key: Option<&str>,
     ) -> PyResult<()> {
-        let format = named(format)?;
+        let format = file_format(format)?;
         blocking(py, || {
             let import = key.into_iter().fold(TensorImport::new().format(format).step(step), TensorImport::key);
             self.0.get().0.import_tensors(path, &import).map(drop)
@@ -49,7 +50,7 @@ impl Exchange {
         key: Option<&str>,
         max_shard_size: Option<u64>,
     ) -> PyResult<()> {
-        let format = named(format)?;
+        let format = file_format(format)?;
         blocking(py, || {
             let export = key.into_iter().fold(TensorExport::new().format(format), TensorExport::key);
             let export = max_shard_size.into_iter().fold(export, TensorExport::max_shard_size);
@@ -58,7 +59,7 @@ impl Exchange {
     }
 
     fn import_scalars(&self, py: Python<'_>, path: PathBuf, format: &str) -> PyResult<()> {
-        let format = named(format)?;
+        let format = file_format(format)?;
         blocking(py, || self.0.get().0.import_scalars(path, &ScalarImport::new().format(format)).map(drop))
     }
 
@@ -71,18 +72,10 @@ impl Exchange {
         attempt: Option<u32>,
         rank: u32,
     ) -> PyResult<()> {
-        let format = named(format)?;
+        let format = file_format(format)?;
         blocking(py, || {
-            self.0
-                .get()
-                .timeline(attempt)?
-                .rank(rank)
-                .export_scalars(path, &ScalarExport::new().format(format).names(&names))
-                .map(drop)
+            let export = ScalarExport::new().format(format).names(&names);
+            timeline(&self.0.get().0, attempt)?.rank(rank).export_scalars(path, &export).map(drop)
         })
     }
-}
-
-pub fn named(format: &str) -> PyResult<Format> {
-    format.parse().map_err(|error: lastgood::Error| invalid(error.to_string()))
 }

@@ -2,11 +2,12 @@
 //!
 //! It is private to the package, which checks arguments and converts tensors.
 
+mod arguments;
 mod call;
 mod checkpoint;
 mod counters;
-mod dataset;
-mod datasets;
+mod dataset_import;
+mod dataset_reader;
 mod debugger;
 mod exchange;
 mod memory;
@@ -32,10 +33,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_class::<run::Run>()?;
     module.add_class::<run::Pending>()?;
-    module.add_class::<datasets::Datasets>()?;
-    module.add_class::<dataset::Dataset>()?;
-    module.add_class::<dataset::Pages>()?;
-    module.add_class::<dataset::Cursor>()?;
+    module.add_class::<dataset_import::Datasets>()?;
+    module.add_class::<dataset_reader::Dataset>()?;
+    module.add_class::<dataset_reader::Pages>()?;
+    module.add_class::<dataset_reader::Cursor>()?;
     module.add_class::<debugger::Debugger>()?;
     module.add_class::<exchange::Exchange>()?;
     module.add_class::<checkpoint::Checkpoint>()?;

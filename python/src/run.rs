@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lastgood::{Goal, Options, PendingCommit, Retention, Sharing, State, Timeline, Which};
+use lastgood::{Goal, Options, PendingCommit, Retention, Sharing, State, Which};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyByteArray, PyDict};
 
+use crate::arguments::timeline;
 use crate::call::{blocking, invalid, raise, stop_on};
 use crate::checkpoint::Checkpoint;
 use crate::counters::Counters;
-use crate::datasets::Datasets;
+use crate::dataset_import::Datasets;
 use crate::debugger::Debugger;
 use crate::memory::{Fetched, Region, array, dtype};
 use crate::ranks::Ranks;
@@ -20,7 +21,7 @@ use crate::session::Sessions;
 use crate::value::{Pairs, from_node, to_node};
 
 #[pyclass(frozen, module = "lastgood._native")]
-pub struct Run(pub lastgood::Run);
+pub struct Run(pub Arc<lastgood::Run>);
 
 #[derive(FromPyObject)]
 enum Data {
@@ -61,7 +62,8 @@ impl Run {
             let timeout = ranks.timeout();
             options = options.ranks(Arc::new(ranks), timeout);
         }
-        blocking(py, || if readonly { lastgood::Run::open_readonly(path) } else { options.open(path) }).map(Run)
+        let run = blocking(py, || if readonly { lastgood::Run::open_readonly(path) } else { options.open(path) })?;
+        Ok(Run(Arc::new(run)))
     }
 
     #[getter]
@@ -139,7 +141,7 @@ impl Run {
         rank: u32,
     ) -> PyResult<Checkpoint> {
         let which = which(step)?;
-        blocking(py, || self.timeline(attempt)?.rank(rank).load(which)).map(|found| Checkpoint(found, rank))
+        blocking(py, || timeline(&self.0, attempt)?.rank(rank).load(which)).map(|found| Checkpoint(found, rank))
     }
 
     fn fork(
@@ -151,11 +153,11 @@ impl Run {
         attempt: Option<u32>,
     ) -> PyResult<u64> {
         let (which, sharing) = (which(step)?, if copy { Sharing::Copy } else { Sharing::Link });
-        blocking(py, || self.timeline(attempt)?.fork(path, which, sharing))
+        blocking(py, || timeline(&self.0, attempt)?.fork(path, which, sharing))
     }
 
     fn steps(&self, py: Python<'_>, attempt: Option<u32>) -> PyResult<Vec<u64>> {
-        let checkpoints = blocking(py, || self.timeline(attempt)?.checkpoints())?;
+        let checkpoints = blocking(py, || timeline(&self.0, attempt)?.checkpoints())?;
         Ok(checkpoints.iter().map(|checkpoint| checkpoint.step).collect())
     }
 
@@ -177,12 +179,12 @@ impl Run {
         attempt: Option<u32>,
         rank: u32,
     ) -> PyResult<(Bound<'py, PyByteArray>, Bound<'py, PyByteArray>)> {
-        let series = blocking(py, || self.timeline(attempt)?.rank(rank).scalars(name))?;
+        let series = blocking(py, || timeline(&self.0, attempt)?.rank(rank).scalars(name))?;
         Ok((array(py, &series.steps), array(py, &series.values)))
     }
 
     fn scalar_names(&self, py: Python<'_>, attempt: Option<u32>, rank: u32) -> PyResult<Vec<String>> {
-        blocking(py, || self.timeline(attempt)?.rank(rank).scalar_names())
+        blocking(py, || timeline(&self.0, attempt)?.rank(rank).scalar_names())
     }
 
     fn attempts<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
@@ -206,12 +208,12 @@ impl Run {
         Sessions(self.0.sessions().clone())
     }
 
-    fn datasets(this: Py<Self>) -> Datasets {
-        Datasets(this)
+    fn datasets(&self) -> Datasets {
+        Datasets(self.0.clone())
     }
 
-    fn debugger(this: Py<Self>) -> Debugger {
-        Debugger(this)
+    fn debugger(&self) -> Debugger {
+        Debugger(self.0.clone())
     }
 
     fn counters(&self, py: Python<'_>) -> PyResult<Counters> {
@@ -235,13 +237,7 @@ impl Run {
     }
 }
 
-impl Run {
-    pub fn timeline(&self, attempt: Option<u32>) -> lastgood::Result<Timeline<'_>> {
-        attempt.map_or(Ok(self.0.timeline()), |attempt| self.0.timeline_of(attempt))
-    }
-}
-
-pub fn which(step: Option<Bound<'_, PyAny>>) -> PyResult<Which> {
+fn which(step: Option<Bound<'_, PyAny>>) -> PyResult<Which> {
     let Some(step) = step else { return Ok(Which::Newest) };
     match step.extract::<String>().as_deref() {
         Ok("good") => Ok(Which::Good),

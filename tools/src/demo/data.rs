@@ -8,10 +8,7 @@ use lastgood::Run;
 use lastgood::exchange::DatasetImport;
 use lastgood::pages::{Dataset, Layout, Page};
 
-use super::trainer;
-
-pub const TRAIN: &str = "train";
-pub const HELD_OUT: &str = "held_out";
+use super::trainer::{self, HELD_OUT, TRAIN};
 
 /// The model is dense, so its time and its checkpoints grow with the width of the data.
 const MAX_COLUMNS: u64 = 10_000;

@@ -11,11 +11,12 @@ use lastgood::pages::Dataset;
 use lastgood::session::Sessions;
 use lastgood::{Options, Run, Value, Which};
 
-use super::data::{HELD_OUT, TRAIN};
 use super::model::{DROPOUT, HIDDEN, LEARNING_RATE, Model, Params, Shape};
 
 pub const STEPS: u64 = 1200;
 pub const COMMIT_EVERY: u64 = 50;
+pub const TRAIN: &str = "train";
+pub const HELD_OUT: &str = "held_out";
 pub const ACCURACY: &str = "held_out_accuracy";
 const BATCH_ROWS: usize = 32;
 const SEED: u64 = 7;

@@ -1,32 +1,20 @@
 //! Imports and opens a run's data sets.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use lastgood::Run;
 use lastgood::exchange::{Column, DatasetImport, IndexBase};
-use lastgood::pages::{self, Page, PageFormat};
+use lastgood::pages::Page;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes as Bytes;
 
+use crate::arguments::file_format;
 use crate::call::{blocking, hold, raise};
-use crate::dataset::Dataset;
-use crate::run::Run;
+use crate::dataset_reader::{Dataset, Layout};
 
 #[pyclass(frozen, module = "lastgood._native")]
-pub struct Datasets(pub Py<Run>);
-
-/// The page size, and the shards' formats and folders.
-#[derive(FromPyObject)]
-pub struct Layout(u64, Vec<String>, pub Vec<PathBuf>);
-
-impl Layout {
-    pub fn formats(&self) -> lastgood::Result<Vec<PageFormat>> {
-        self.1.iter().map(|name| name.parse()).collect()
-    }
-
-    fn build(self) -> lastgood::Result<pages::Layout> {
-        Ok(pages::Layout::new().page_bytes(self.0).shards(self.formats()?).shard_dirs(self.2))
-    }
-}
+pub struct Datasets(pub Arc<Run>);
 
 #[derive(FromPyObject)]
 enum Label {
@@ -38,19 +26,19 @@ enum Label {
 #[pymethods]
 impl Datasets {
     fn names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        blocking(py, || self.run().dataset_names())
+        blocking(py, || self.0.dataset_names())
     }
 
     fn open(&self, py: Python<'_>, name: &str, part: Option<(u32, u32)>) -> PyResult<Dataset> {
         let opened = blocking(py, || match part {
-            Some((rank, world_size)) => self.run().dataset_part(name, rank, world_size),
-            None => self.run().dataset(name),
+            Some((rank, world_size)) => self.0.dataset_part(name, rank, world_size),
+            None => self.0.dataset(name),
         });
         opened.map(Dataset)
     }
 
     fn set_topology(&self, py: Python<'_>, path: Option<PathBuf>) -> PyResult<()> {
-        blocking(py, || self.run().set_topology(path.as_deref()))
+        blocking(py, || self.0.set_topology(path.as_deref()))
     }
 
     #[allow(clippy::too_many_arguments)]
@@ -65,7 +53,7 @@ impl Datasets {
         one_based: Option<bool>,
         multilabel: bool,
     ) -> PyResult<Dataset> {
-        let format = format.map(crate::exchange::named).transpose()?;
+        let format = format.map(file_format).transpose()?;
         let base = one_based.map_or(IndexBase::Auto, |one| if one { IndexBase::One } else { IndexBase::Zero });
         blocking(py, || {
             let mut import = DatasetImport::new().layout(layout.build()?).index_base(base).multilabel(multilabel);
@@ -79,7 +67,7 @@ impl Datasets {
                     Label::Name(name) => Column::Name(name),
                 });
             }
-            Ok(Dataset(self.run().import_dataset(name, path, &import)?.dataset))
+            Ok(Dataset(self.0.import_dataset(name, path, &import)?.dataset))
         })
     }
 
@@ -93,7 +81,7 @@ impl Datasets {
         next_slice: Py<PyAny>,
     ) -> PyResult<Dataset> {
         blocking(py, || {
-            let mut writer = self.run().create_dataset(name, &layout.build()?)?;
+            let mut writer = self.0.create_dataset(name, &layout.build()?)?;
             writer.set_columns(columns);
             if let Some(sizes) = groups {
                 writer.set_groups(sizes)?;
@@ -103,12 +91,6 @@ impl Datasets {
             }
             writer.finish().map(Dataset)
         })
-    }
-}
-
-impl Datasets {
-    fn run(&self) -> &lastgood::Run {
-        &self.0.get().0
     }
 }
 

@@ -2,18 +2,31 @@
 
 use std::path::PathBuf;
 
-use lastgood::pages::{self, PageReader, PageView, RowInfo};
+use lastgood::pages::{self, PageFormat, PageReader, PageView, RowInfo};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
 use crate::call::blocking;
-use crate::datasets::Layout;
 use crate::memory::array;
 
 type Array<'py> = Bound<'py, PyByteArray>;
 type Info<'py> = (Array<'py>, Array<'py>, Array<'py>, Array<'py>, Array<'py>);
 type Page<'py> = (Array<'py>, Array<'py>, Info<'py>);
+
+/// The page size, and the shards' formats and folders.
+#[derive(FromPyObject)]
+pub struct Layout(u64, Vec<String>, Vec<PathBuf>);
+
+impl Layout {
+    fn formats(&self) -> lastgood::Result<Vec<PageFormat>> {
+        self.1.iter().map(|name| name.parse()).collect()
+    }
+
+    pub fn build(self) -> lastgood::Result<pages::Layout> {
+        Ok(pages::Layout::new().page_bytes(self.0).shards(self.formats()?).shard_dirs(self.2))
+    }
+}
 
 #[pyclass(frozen, module = "lastgood._native")]
 pub struct Dataset(pub pages::Dataset);
