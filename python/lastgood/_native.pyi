@@ -38,13 +38,13 @@ _Dense: TypeAlias = tuple[str, Sequence[int], _Region]
 # A callable that fills a region with a tensor's bytes from an offset on, and the tensor's size.
 # It is called on any thread, only during the commit's call, with offsets that are multiples of 1 MiB.
 _Fetched: TypeAlias = tuple[Callable[[int, _Region], None], int]
-# For a shard, the shape of the whole tensor and its offsets there.
+# For a shard: the shape of the full tensor, and the shard's offsets in it.
 _Place: TypeAlias = tuple[Sequence[int], Sequence[int]]
 _Variable: TypeAlias = str | tuple[int, int]
 _Stats: TypeAlias = tuple[int, int, int, int, int, int, int, float, float, float, float]
 # As `_Fetched`, with the statistics and the checksum that the tensor's device computed.
 _Summarised: TypeAlias = tuple[Callable[[int, _Region], None], int, _Stats, int]
-# A name, a slot, an operator, a dtype's name, a shape and the data.
+# A tensor to record: its name, output slot, operator, dtype's name, shape and data.
 _Entry: TypeAlias = tuple[str, int, str, str, Sequence[int], _Region | _Summarised]
 _Hit: TypeAlias = tuple[int, str, int, int, int, float | None, int]
 _Bytes: TypeAlias = bytes | bytearray
@@ -54,7 +54,7 @@ _Info: TypeAlias = tuple[_Bytes, _Bytes, _Bytes, _Bytes, _Bytes]
 _Page: TypeAlias = tuple[_Bytes, _Bytes, _Info]
 # The page size, and the shards' formats and folders.
 _Layout: TypeAlias = tuple[int, Sequence[str], Sequence[str]]
-# keep_last, keep_every, and keep_best as a name and whether the highest value wins.
+# keep_last, keep_every, and keep_best as a scalar's name and whether higher is better.
 _Retention: TypeAlias = tuple[int | None, int | None, tuple[str, bool] | None]
 
 # The names of the dtypes that a run can store.

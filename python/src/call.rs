@@ -1,4 +1,4 @@
-//! Calls into the library: without the GIL, open to Ctrl-C, and with errors as exceptions.
+//! Calls the library with the GIL released, lets Ctrl-C interrupt it, and turns its errors into exceptions.
 
 use std::cell::RefCell;
 
@@ -6,28 +6,28 @@ use lastgood::{Error, ErrorKind};
 use pyo3::prelude::*;
 
 thread_local! {
-    /// What a signal handler or a callback raised while this thread was in the library.
+    /// The exception that a signal handler or a callback raised while this thread was in the library.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
-/// Runs `work` without the GIL. An exception from a signal handler ends its waits and is raised.
+/// Runs `work` without the GIL. If a signal handler raises, `work` stops waiting and the exception is passed on.
 pub fn blocking<T: Send>(py: Python<'_>, work: impl FnOnce() -> lastgood::Result<T> + Send) -> PyResult<T> {
     let signalled = || Python::try_attach(|py| py.check_signals().map_err(hold).is_err()).unwrap_or(false);
     let outcome = py.detach(|| lastgood::interruptible(signalled, work));
     RAISED.take().map_or_else(|| outcome.map_err(raise), Err)
 }
 
-/// Keeps an exception for the enclosing [`blocking`] to raise, and gives the library an error to stop on.
+/// Keeps an exception for the enclosing [`blocking`] to raise, and returns an error that stops the library.
 pub fn hold(exception: PyErr) -> Error {
     RAISED.set(Some(exception));
     Error::Interrupted
 }
 
-/// The library's error inside an exception, so that one that passes through Python keeps its meaning.
+/// The library's error, attached to its exception so that it can be recovered after passing through Python code.
 #[pyclass(frozen)]
 struct Cause(Error);
 
-/// The error for the library to stop on when a callback has raised. Other ranks see its text.
+/// Converts a callback's exception into an error that stops the library. Other ranks receive the error's message.
 pub fn stop_on(py: Python<'_>, exception: PyErr) -> Error {
     let cause = || Some(exception.value(py).getattr("_cause").ok()?.cast::<Cause>().ok()?.get().0.clone());
     cause().unwrap_or_else(|| {

@@ -7,7 +7,7 @@ use crate::call::{blocking, raise};
 use crate::memory::Region;
 use crate::value::{Pairs, to_pairs};
 
-/// With the rank that asked for it.
+/// A checkpoint and the rank that asked for it. If that rank saved no state, the checkpoint holds another rank's.
 #[pyclass(frozen, module = "lastgood._native")]
 pub struct Checkpoint(pub lastgood::Checkpoint, pub u32);
 
@@ -62,7 +62,7 @@ impl Tensor {
     }
 
     fn read_range(&self, py: Python<'_>, offset: u64, out: Region) -> PyResult<()> {
-        // SAFETY: it is this call's only region, and its destination.
+        // SAFETY: `out` is this call's destination, and the call has no other region that could overlap it.
         let out = unsafe { out.bytes_mut() };
         blocking(py, || self.0.read(offset, out))
     }
@@ -70,7 +70,7 @@ impl Tensor {
     #[staticmethod]
     fn read_many(py: Python<'_>, jobs: Vec<(Py<Tensor>, Region)>) -> PyResult<()> {
         Region::check_disjoint(jobs.iter().map(|(_, region)| *region))?;
-        // SAFETY: they are this call's destinations, each is used once, and none overlaps another.
+        // SAFETY: the regions are this call's destinations, each is used once, and none overlaps another.
         let jobs = jobs.iter().map(|(tensor, region)| (&tensor.get().0, unsafe { region.bytes_mut() }));
         blocking(py, || lastgood::Tensor::read_many(jobs))
     }

@@ -1,4 +1,4 @@
-//! The memory counters.
+//! The counters that track and limit the memory used on the host and on each device.
 
 use lastgood::memory::{self, Counter, Group};
 use pyo3::prelude::*;

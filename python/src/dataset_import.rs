@@ -1,4 +1,4 @@
-//! Imports and opens a run's data sets.
+//! Imports data sets into a run, and lists and opens those that it holds.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Reads a data set: its pages in order, or shuffled batches.
+//! Reads one data set, either page by page in order or in shuffled batches.
 
 use std::path::PathBuf;
 
@@ -14,7 +14,7 @@ type Array<'py> = Bound<'py, PyByteArray>;
 type Info<'py> = (Array<'py>, Array<'py>, Array<'py>, Array<'py>, Array<'py>);
 type Page<'py> = (Array<'py>, Array<'py>, Info<'py>);
 
-/// The page size, and the shards' formats and folders.
+/// How a data set is stored: its page size in bytes, and the formats and folders of its shards.
 #[derive(FromPyObject)]
 pub struct Layout(u64, Vec<String>, Vec<PathBuf>);
 
@@ -58,7 +58,7 @@ impl Dataset {
         self.0.fingerprint()
     }
 
-    /// Whether its shards have these formats and, if any are given, lie in these folders.
+    /// Whether the data set's shards have the layout's formats and, if the layout names folders, are stored in them.
     fn has_layout(&self, layout: Layout) -> bool {
         let lies_in = |(path, folder): (Option<PathBuf>, &PathBuf)| {
             path.is_none_or(|path| path.parent().and_then(|dir| dir.canonicalize().ok()) == folder.canonicalize().ok())

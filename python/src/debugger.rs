@@ -1,4 +1,4 @@
-//! Recording tensors, watchpoints and replay.
+//! Records tensors, sets watchpoints, and replays a run's history.
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ enum Place<'a> {
     Device(Fetched<'a>, StatsRow, u128),
 }
 
-/// A name, a slot, an operator, a dtype, a shape and the data.
+/// A tensor to record: its name, output slot, operator, dtype, shape and data.
 type Entry = (String, u32, String, String, Vec<usize>, Data);
 
 #[pymethods]
@@ -57,7 +57,7 @@ impl Debugger {
             for (((name, slot, op, _, shape, _), source), dtype) in entries.iter().zip(&sources).zip(dtypes) {
                 let recording = match source {
                     Place::Host(region) => {
-                        // SAFETY: the region came with this call, and `record` keeps nothing of it.
+                        // SAFETY: the region came with this call, and `record` keeps no reference to it.
                         Recording::new(name, TensorView::from_bytes(dtype, shape, unsafe { region.bytes() })?)
                     }
                     Place::Device(source, stats, hash) => {

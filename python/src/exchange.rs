@@ -1,4 +1,4 @@
-//! Tensors and scalars, to and from the files of other tools.
+//! Imports and exports tensors and scalars in the file formats of other tools.
 
 use std::path::PathBuf;
 
@@ -20,7 +20,7 @@ impl Exchange {
         Exchange(run)
     }
 
-    /// Only an import looks for a model in a folder.
+    /// Detects a path's file format. When importing, it also looks inside a folder for a model.
     #[staticmethod]
     fn format_of(path: PathBuf, importing: bool) -> Option<&'static str> {
         if importing { Format::of_source(path) } else { Format::of_target(path) }.map(Format::name)

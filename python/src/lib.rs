@@ -1,6 +1,6 @@
-//! `lastgood._native`: the library as the Python package uses it. `_native.pyi` describes it.
+//! `lastgood._native`: the bindings that the Python package calls. `_native.pyi` gives their signatures.
 //!
-//! It is private to the package, which checks arguments and converts tensors.
+//! The module is private. The Python package checks arguments and converts tensors before it calls in.
 
 mod arguments;
 mod call;

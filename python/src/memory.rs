@@ -1,7 +1,7 @@
-//! Tensors' memory, as the package hands it over: by address, or through a callback.
+//! Access to the memory of tensors, which the Python package passes by address or through a callback.
 //!
-//! Addresses serve NumPy and torch alike, for every dtype, and leave a tensor's storage resizable,
-//! which viewing it as an array would not.
+//! An address works for both NumPy and torch, and for every dtype. It also leaves a tensor's storage resizable,
+//! whereas viewing the tensor as an array would not.
 
 use lastgood::tensor::Source;
 use lastgood::{DType, Error, TensorView};
@@ -11,15 +11,15 @@ use pyo3::types::PyByteArray;
 
 use crate::call::{invalid, raise};
 
-/// `size` bytes at an address. The package holds their owner, and does not resize it, until the call that takes
-/// them returns.
+/// An address and a size in bytes. The Python package keeps the memory's owner alive, and does not resize it,
+/// until the call that takes the region returns.
 #[derive(Clone, Copy)]
 pub struct Region(usize, usize);
 
 impl FromPyObject<'_, '_> for Region {
     type Error = PyErr;
 
-    /// Refuses what can be no slice. A tensor whose storage has been freed has the address 0.
+    /// Rejects an address and size that cannot form a slice. A tensor whose storage has been freed has the address 0.
     fn extract(pair: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let (address, size): (usize, usize) = pair.extract()?;
         match size == 0 || (address > 0 && address.checked_add(size).is_some_and(|end| end <= isize::MAX as usize)) {
@@ -32,7 +32,7 @@ impl FromPyObject<'_, '_> for Region {
 impl Region {
     /// # Safety
     ///
-    /// The slice must not outlive the call from the package that brought the region.
+    /// The slice must not outlive the call from Python that passed the region.
     pub unsafe fn bytes<'a>(self) -> &'a [u8] {
         match self {
             Region(_, 0) => &[],
@@ -48,7 +48,7 @@ impl Region {
     pub unsafe fn bytes_mut<'a>(self) -> &'a mut [u8] {
         match self {
             Region(_, 0) => &mut [],
-            // SAFETY: as in `bytes`; a destination is writable, and the caller keeps any other slice off it.
+            // SAFETY: as in `bytes`; a destination is writable, and the caller lets no other slice overlap it.
             Region(address, size) => unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size) },
         }
     }
@@ -83,7 +83,7 @@ pub fn dtype(name: &str) -> PyResult<DType> {
 pub struct Fetched<'a> {
     pub fetch: Py<PyAny>,
     pub size: u64,
-    /// Where its exception waits, since it may run on any thread.
+    /// Holds any exception that `fetch` raises. A thread-local would not do, since `fetch` may run on any thread.
     pub raised: &'a Mutex<Option<PyErr>>,
 }
 
@@ -101,7 +101,7 @@ impl Source for Fetched<'_> {
     }
 }
 
-/// The bytes of `items`, for `numpy.frombuffer`.
+/// Copies `items` into a `bytearray`, for `numpy.frombuffer`.
 pub fn array<'py, T: bytemuck::Pod>(py: Python<'py>, items: &[T]) -> Bound<'py, PyByteArray> {
     PyByteArray::new(py, bytemuck::cast_slice(items))
 }

@@ -1,4 +1,4 @@
-//! The library's transport, served by the package's gloo group.
+//! Implements the library's `Transport` between ranks with the Python package's gloo process group.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ impl Ranks {
             let answer = self.3.call_method1(py, method, (PyBytes::new(py, message), timeout.as_secs_f64()));
             let messages = answer.and_then(|answer| answer.extract::<Vec<PyBackedBytes>>(py));
             messages.map(|messages| messages.iter().map(|message| message.to_vec()).collect()).map_err(|exception| {
-                // The package names a rank that it has lost, and the cause, in the exception's arguments.
+                // If a rank is unreachable, the exception's arguments are that rank and the cause.
                 let named = exception.value(py).getattr("args").and_then(|args| args.extract());
                 failure(named.unwrap_or_else(|_| (self.0, exception.to_string())))
             })

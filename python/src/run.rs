@@ -1,4 +1,4 @@
-//! The run itself: commits, resumes and scalars.
+//! Opens a run, commits and resumes checkpoints, and logs scalars.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -29,10 +29,10 @@ enum Data {
     Fetched(Py<PyAny>, u64),
 }
 
-/// A name, a dtype, a shape, the data, and for a shard the shape of the whole and its offsets there.
+/// A tensor to commit: its name, dtype, shape and data, and for a shard the full tensor's shape and its offsets in it.
 type Entry = (String, String, Vec<usize>, Data, Option<(Vec<usize>, Vec<usize>)>);
 
-/// `keep_last`, `keep_every`, and `keep_best` as a name and whether the highest value wins.
+/// The retention options: `keep_last`, `keep_every`, and `keep_best` as a scalar's name and whether higher is better.
 type Keep = (Option<u64>, Option<u64>, Option<(String, bool)>);
 
 #[pymethods]
@@ -161,9 +161,9 @@ impl Run {
         Ok(checkpoints.iter().map(|checkpoint| checkpoint.step).collect())
     }
 
-    /// Keeps the GIL: this only appends to memory, and giving the GIL up can cost milliseconds.
+    /// Keeps the GIL: this only appends to memory, and releasing the GIL can cost milliseconds.
     ///
-    /// Returns the warnings, and whether a pause is due.
+    /// Returns the warnings, and whether the debugger wants the trainer to pause.
     fn log(&self, step: i64, values: &Bound<'_, PyDict>, gauge: bool) -> PyResult<(Vec<String>, bool)> {
         let step = u64::try_from(step)?;
         let values = values.iter().map(|(name, value)| Ok((name.extract::<PyBackedStr>()?, value.extract::<f64>()?)));

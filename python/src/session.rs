@@ -1,4 +1,4 @@
-//! Sessions and their spaces.
+//! Sessions, which give a thread a stable view of the model, and spaces, which hold a session's variables.
 
 use lastgood::session::{self, Lookup};
 use pyo3::prelude::*;

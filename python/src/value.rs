@@ -1,4 +1,4 @@
-//! Values to and from their Python form, which `_native.pyi` calls a node.
+//! Converts the library's values to and from their Python form, which `_native.pyi` calls a node.
 
 use lastgood::Value;
 use pyo3::IntoPyObjectExt;

@@ -1,4 +1,4 @@
-//! `--attempt` and `--step`, which mean the same in every command.
+//! Interprets `--attempt` and `--step`, which mean the same in every command.
 
 use lastgood::{Run, Timeline, Which};
 

@@ -1,4 +1,4 @@
-//! Lets a trainer that was being steered run on.
+//! Detaches the debugger from a live trainer, so that the trainer continues.
 
 use std::path::Path;
 use std::sync::mpsc;
@@ -10,7 +10,7 @@ use lastgood::debugger::{Command, Debugger, Phase};
 
 use crate::output;
 
-/// A trainer in a long step finds the command later, so leaving need not wait for its answer.
+/// How long to wait for the trainer's reply. One that is in a long step still finds the command afterwards.
 const DETACH_PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn detach(run: &Path) {

@@ -1,6 +1,6 @@
 //! The `lastgood` command, as a library, so that the Python package can run it too.
 //!
-//! **This interface is no promise**: any release may change it. Use the `lastgood` crate, or run the command.
+//! **This interface is unstable**: any release may change it. Use the `lastgood` crate, or run the command.
 
 mod choice;
 mod commands;
@@ -29,7 +29,7 @@ struct Cli {
     command: Command,
 }
 
-/// The program and the first arguments that run the command again, if not this executable alone.
+/// The program and leading arguments that start the command again. It is unset if this executable alone does that.
 static RELAUNCH: std::sync::OnceLock<Vec<OsString>> = std::sync::OnceLock::new();
 
 /// Runs a command line, which starts with the program's name, and returns the exit status.

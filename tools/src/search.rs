@@ -11,9 +11,9 @@ use crate::output::json::{self, Json, json};
 
 pub type Found = (PathBuf, lastgood::Result<Summary>);
 
-/// Walks the folders in order of name. It enters no run, and no folder twice, since links can form loops.
+/// Walks the folders in name order. It does not descend into runs, or visit a folder twice, since symlinks can loop.
 ///
-/// It enters only folders whose real path `admit` accepts, and tells `warn` of those that it cannot list.
+/// It enters only folders whose real path `admit` accepts, and calls `warn` for those that it cannot list.
 pub fn find(root: &Path, admit: impl Fn(&Path) -> bool, warn: impl Fn(anyhow::Error)) -> Result<Vec<Found>> {
     let (mut runs, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![root.to_owned()]);
     while let Some(path) = pending.pop() {
@@ -22,7 +22,7 @@ pub fn find(root: &Path, admit: impl Fn(&Path) -> bool, warn: impl Fn(anyhow::Er
         }
         match Summary::read(&path) {
             Err(error @ Error::NotFound { .. }) if path == root => return Err(error.into()),
-            // Removed since its parent was listed.
+            // The folder was removed after its parent was listed.
             Err(Error::NotFound { .. }) => {}
             Err(Error::NotARun { .. } | Error::Io { .. }) if !path.join("FORMAT").is_file() => match folders(&path) {
                 Ok(folders) => pending.extend(folders.into_iter().rev()),

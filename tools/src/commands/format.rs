@@ -1,4 +1,4 @@
-//! The kinds of file that `import` and `export` know.
+//! The file formats that `import` and `export` support.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ pub fn parser() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name())).try_map(|name| name.parse::<Format>())
 }
 
-/// Sends the user of a `torch.save` file to the Python `method`.
+/// Rejects a `torch.save` file, with a message that points to the Python `method` that handles it.
 pub fn refuse_torch(given: Option<Format>, file: &Path, method: &str) -> Result<()> {
     let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
     let is_torch = matches!(extension.to_str(), Some("pt" | "pth" | "bin" | "ckpt")) && !file.is_dir();

@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-/// How long `--follow` waits before it looks again.
+/// How long `--follow` waits before it polls again.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Subcommand)]

@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    // A reader comes first, so that a mistyped folder or name neither creates nor changes a run.
+    // The run is opened read-only first, so that a mistyped folder or name neither creates nor changes a run.
     let run = Run::open_readonly(&args.run)?;
     let names = match &args.dataset {
         Some(name) => vec![run.dataset(name)?.name().to_owned()],

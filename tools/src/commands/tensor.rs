@@ -27,7 +27,7 @@ pub struct Args {
     /// A step's number, or that of the good or best checkpoint [default: the last that has the tensor]
     #[arg(long = "step", value_name = "S|good|best", value_parser = choice::parse_step)]
     which: Option<Which>,
-    /// The step that `which` turned out to mean.
+    /// The step number that `which` resolves to.
     #[arg(skip)]
     step: Option<u64>,
     /// Which of the node's outputs [default: the first]
@@ -73,7 +73,7 @@ impl Args {
         self.slot.is_none_or(|slot| slot == record.slot) && self.rank.is_none_or(|rank| rank == record.rank)
     }
 
-    /// The records of the chosen step, or else of the last step that has a wanted one.
+    /// The records of the chosen step, or else of the last step that has a matching record.
     fn records(&self, timeline: Timeline<'_>, wanted: impl Fn(&TensorRecord) -> bool) -> Result<Vec<TensorRecord>> {
         let mut found = Vec::<TensorRecord>::new();
         if !self.checkpoint {

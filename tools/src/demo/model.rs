@@ -10,7 +10,7 @@ pub const LEARNING_RATE: f64 = 0.005;
 
 const NAMES: [&str; 4] = ["hidden.weight", "hidden.bias", "output.weight", "output.bias"];
 
-/// The sizes that the data decides.
+/// The model's input and output sizes, which depend on the data.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub columns: usize,
@@ -80,13 +80,13 @@ impl Model {
         Model { shape, weights, mean: Params::zeros(shape), square: Params::zeros(shape) }
     }
 
-    /// The model whose [`Model::state`] was committed.
+    /// Restores the model from a checkpoint of its [`Model::state`].
     pub fn restore(shape: Shape, checkpoint: &lastgood::Checkpoint) -> anyhow::Result<Self> {
         let read = |prefix: &str| Params::read(|name| Ok(checkpoint.tensor(&format!("{prefix}{name}"))?.to_vec()?));
         Ok(Model { shape, weights: read("")?, mean: read("adam.mean.")?, square: read("adam.square.")? })
     }
 
-    /// Its tensors, borrowed for a commit.
+    /// The model's tensors, borrowed for a commit.
     pub fn state(&self) -> Result<State<'_>> {
         let mut state = State::new();
         for (prefix, params) in [("", &self.weights), ("adam.mean.", &self.mean), ("adam.square.", &self.square)] {
@@ -136,7 +136,7 @@ impl Model {
     }
 }
 
-/// Adds `scale` times `from` to `to`, as far as the shorter one reaches.
+/// Adds `scale` times `from` to `to`, up to the length of the shorter one.
 fn add_scaled(to: &mut [f32], from: &[f32], scale: f32) {
     to.iter_mut().zip(from).for_each(|(to, from)| *to += scale * from);
 }

@@ -13,10 +13,10 @@ use super::trainer::{COMMIT_EVERY, STEPS};
 
 const KILLS: u64 = 6;
 const SIGKILL: i32 = 9;
-/// How far a trainer may get past its target before it waits, so that not even the fastest one finishes.
+/// How many steps past its target a trainer may take before it waits, so that it cannot finish before the kill.
 const LEASH: u64 = COMMIT_EVERY;
 
-/// What one kill cost.
+/// How far the trainer had got when it was killed, and where it will resume.
 #[derive(Clone, Copy)]
 pub struct Kill {
     /// The last step that the trainer took.
@@ -25,7 +25,7 @@ pub struct Kill {
     pub checkpoint: u64,
 }
 
-/// A random step in each of several stretches of the training, after the first checkpoint is durable.
+/// Picks a random step in each of several equal parts of the training, after the first checkpoint is durable.
 pub fn kill_targets() -> impl Iterator<Item = u64> {
     let first = 2 * COMMIT_EVERY;
     let stretch = (STEPS - first) / KILLS;
@@ -64,12 +64,12 @@ fn command(run: &Path) -> Result<Command> {
     };
     let mut command = Command::new(program);
     command.args(first_args);
-    // An absolute path cannot be taken for an option.
+    // An absolute path cannot be mistaken for an option.
     command.args(["demo", "--trainer"]).arg(std::path::absolute(run)?);
     Ok(command)
 }
 
-/// A child that does not outlive an error.
+/// A child process that is killed on drop, so that an error does not leave it running.
 struct Trainer(Child);
 
 impl Drop for Trainer {

@@ -59,7 +59,7 @@ pub fn train(path: &Path, hold_at: Option<u64>) -> Result<()> {
             notices.put(step, Value::map([("event", "epoch ended".into()), ("epoch", epoch)]))?;
         }
         if step % COMMIT_EVERY == 0 {
-            // A resume repeats only its own checkpoint's evaluation, so this commit must hold the one before.
+            // A resume repeats only its own checkpoint's evaluation, so this commit must include the previous one.
             evaluation.take().map_or(Ok(()), |evaluation| evaluation.log(&run))?;
             let state = model.state()?.set("cursor", cursor.state());
             run.commit_async(step, state.set("rng", Value::Int(rng.get_seed().cast_signed())))?;

@@ -8,12 +8,12 @@ use super::json::{self, Json, json};
 use super::table::Table;
 use super::text;
 
-/// A tensor's name, with its slot unless that is the first.
+/// A tensor's name, with its output slot unless that is the first.
 pub fn node(name: &str, slot: u32) -> String {
     if slot == 0 { name.into() } else { format!("{name} (slot {slot})") }
 }
 
-/// What a hit measured, or why it could not.
+/// The value that a hit measured, or the reason why it has none.
 pub fn measured(hit: &Hit) -> String {
     match hit.error_code.bits() {
         0 => text::or_dash(hit.value.map(text::float)),
@@ -38,18 +38,18 @@ pub fn on_hit(watchpoint: &Watchpoint) -> &'static str {
     }
 }
 
-/// A row for each watchpoint.
+/// A table with a row for each watchpoint.
 pub fn watchpoint_table(watchpoints: &BTreeMap<u64, Watchpoint>) -> Table {
     let rows = watchpoints.iter().map(|(id, it)| [id.to_string(), on_hit(it).into(), it.to_string()]);
     Table::new(&[">ID", "ON HIT", "WATCHPOINT"], rows)
 }
 
-/// A list with an object for each watchpoint.
+/// A JSON list with an object for each watchpoint.
 pub fn watchpoints_json(watchpoints: &BTreeMap<u64, Watchpoint>) -> Json {
     watchpoints.iter().map(|(id, it)| watchpoint_json(*id, Some(it))).collect()
 }
 
-/// A watchpoint, or the id of a deleted one.
+/// Describes a watchpoint, or gives only its id if it has been deleted.
 pub fn watchpoint_json(id: u64, watchpoint: Option<&Watchpoint>) -> Json {
     json!({ "id": id, "text": watchpoint.map(Watchpoint::to_string), "on_hit": watchpoint.map(on_hit) })
 }

@@ -10,12 +10,12 @@ pub use serde_json::{Value as Json, json};
 
 use super::text;
 
-/// Prints one document.
+/// Prints one JSON document.
 pub fn print(document: &Json) -> Result<bool> {
     super::print(format_args!("{document:#}"))
 }
 
-/// A number, or a string for what JSON has no number for.
+/// A float as a JSON number, or as a string if it is NaN or infinite.
 pub fn float(value: f64) -> Json {
     match value {
         f64::INFINITY => "Infinity".into(),
@@ -30,7 +30,7 @@ pub fn time(time: SystemTime) -> Json {
     jiff::Timestamp::try_from(time).ok().map(|time| time.to_string()).into()
 }
 
-/// Plain data. A map becomes a list of pairs unless its keys are distinct texts.
+/// Converts a stored value to JSON. A map becomes a list of pairs unless its keys are distinct strings.
 pub fn value(data: &Value) -> Json {
     match data {
         Value::None => Json::Null,
@@ -54,7 +54,7 @@ pub fn value(data: &Value) -> Json {
     }
 }
 
-/// A run at a glance.
+/// A run's summary as JSON.
 pub fn summary(path: &std::path::Path, summary: &Summary) -> Json {
     json!({
         "path": path.to_string_lossy(),

@@ -1,4 +1,4 @@
-//! What every command prints with.
+//! Printing and formatting that the commands share.
 
 pub mod debugger;
 pub mod json;
@@ -18,15 +18,15 @@ use anyhow::{Context, Result};
 use lastgood::Run;
 use lastgood::pages::Dataset;
 
-/// One report in both forms.
+/// One report, both as text and as JSON.
 pub struct Answer {
     pub text: String,
     pub json: json::Json,
 }
 
-/// Prints a line to standard output, and says whether anyone still reads it.
+/// Prints a line to standard output, and returns false if the reader has closed the pipe.
 ///
-/// A closed pipe is no error, so that `verify | head` keeps the exit status of its finding.
+/// A closed pipe is not an error, so that `verify | head` keeps the exit status of its finding.
 pub fn print(line: impl Display) -> Result<bool> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     match writeln!(out, "{line}").and_then(|()| out.flush()) {
@@ -40,7 +40,7 @@ pub fn note(label: &str, message: impl Display) {
     let _ = writeln!(io::stderr(), "{label}: {}", text::escape(message));
 }
 
-/// Passes on the warnings that the run has gathered.
+/// Prints the warnings that the run has collected.
 pub fn warnings(run: &Run) {
     for warning in run.take_warnings() {
         note("warning", warning);

@@ -7,14 +7,14 @@ use super::text;
 const HEIGHT_DOTS: u32 = 56;
 const LABEL_COLUMNS: u32 = 16;
 
-/// Plots finite values at ascending steps. Fewer than two make no plot.
+/// Plots finite values at ascending steps. There is no plot for fewer than two points.
 pub fn draw(points: &[(u64, f64)]) -> Option<String> {
     let &[(first, _), .., (last, _)] = points else { return None };
     let columns = console::Term::stdout().size_checked().map_or(80, |(_, columns)| u32::from(columns));
     let width = 2 * (columns.clamp(60, 140) - LABEL_COLUMNS);
     let (low, high) = range(points);
 
-    // The chart works in f32, so it is given fractions: steps and values would lose digits or overflow.
+    // The chart works in f32, so points are scaled to fractions. Raw steps and values could lose digits or overflow.
     let x = |step: u64| (step - first) as f64 / (last - first) as f64;
     let y = |value: f64| Some((value / 2.0 - low / 2.0) / (high / 2.0 - low / 2.0)).filter(|y| y.is_finite());
     let dot = |step| (x(step) * f64::from(width)).round();

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 /// Work that ends sooner than this shows no bar.
 const DELAY: Duration = Duration::from_millis(200);
 
-/// A bar that counts bytes. It shows only on a terminal, and goes when it is dropped.
+/// A bar that counts bytes. It shows only on a terminal, and is cleared when it is dropped.
 pub struct Progress {
     bar: ProgressBar,
     started: Instant,
@@ -21,7 +21,7 @@ impl Progress {
         Progress { bar: bar.with_message(label), started: Instant::now() }
     }
 
-    /// Moves the bar.
+    /// Updates the number of bytes done, and the total.
     pub fn set(&self, done: u64, total: u64) {
         if self.started.elapsed() >= DELAY {
             self.bar.set_length(total.max(done));

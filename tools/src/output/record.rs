@@ -1,4 +1,4 @@
-//! What is known of a tensor without reading its values.
+//! Formats a recorded tensor's metadata and statistics, which are known without reading its values.
 
 use anyhow::Result;
 use lastgood::Tensor;

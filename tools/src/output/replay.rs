@@ -10,14 +10,14 @@ use super::json::Json;
 use super::record::stats_json;
 use super::{debugger, text};
 
-/// How many earlier attempts are searched when the timeline is clean. Each costs a replay.
+/// How many earlier attempts are searched when the current timeline has no hits. Each costs a replay.
 const EARLIER_ATTEMPTS: usize = 5;
 
 pub fn first_evidence(replay: &Replay) -> Option<&FoldedHit> {
     replay.hits.iter().find(|hit| hit.first.is_evidence())
 }
 
-/// What is wrong with the tensor.
+/// Describes what is wrong with the tensor that was hit.
 pub fn found(FoldedHit { first, stats, scalar, .. }: &FoldedHit) -> String {
     let kinds = [(stats.nan, "NaN"), (stats.pos_inf, "+infinity"), (stats.neg_inf, "-infinity")];
     let present = kinds.iter().filter(|(count, _)| *count > 0);
@@ -41,11 +41,11 @@ pub fn folded_json(replay: &Replay, hit: &FoldedHit) -> Json {
     object
 }
 
-/// If `replay` is clean, the newest attempt that a resume cut off and that is not, with its first hit.
+/// If `replay` has no hits, finds the newest attempt that a resume abandoned and that has some, with its first hit.
 pub fn abandoned(run: &Run, replay: &Replay, watchpoints: &[Watchpoint]) -> Result<Option<(u32, FoldedHit)>> {
     if first_evidence(replay).is_none() {
         let attempts = run.attempts()?;
-        // What came before a fork is its parent's to explain.
+        // Attempts from before a fork belong to the parent run, so they are not searched.
         let own = attempts.windows(2).rev().take_while(|pair| pair[1].forked_from.is_none());
         for pair in own.filter(|pair| pair[1].resumed_from.is_some()).take(EARLIER_ATTEMPTS) {
             if let Some(hit) = first_evidence(&run.timeline_of(pair[0].id)?.replay(watchpoints)?) {
@@ -58,7 +58,7 @@ pub fn abandoned(run: &Run, replay: &Replay, watchpoints: &[Watchpoint]) -> Resu
 
 /// The command that forks `run` at a checkpoint, into a folder beside it.
 pub fn fork_command(run: &Path, step: u64, attempt: Option<u32>) -> Option<String> {
-    // A path such as `.` has no name to add to, and the fork must not land inside the run.
+    // A path such as `.` has no name to append a suffix to, and the fork must not be created inside the run.
     let named = match run.file_name() {
         Some(_) => run.components().collect(),
         None => run.canonicalize().ok()?,

@@ -16,7 +16,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// A table with these headings; none gives no header. A leading `>` aligns the column to the right.
+    /// Makes a table with these headings, or with no header if there are none. A leading `>` right-aligns a column.
     pub fn new<const N: usize>(header: &[&'static str], rows: impl IntoIterator<Item = [String; N]>) -> Self {
         Table { header: header.into(), rows: rows.into_iter().map(|row| row.iter().map(escape).collect()).collect() }
     }
@@ -29,7 +29,7 @@ impl Table {
         self
     }
 
-    /// Whether it has no rows.
+    /// Whether the table has no rows.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }

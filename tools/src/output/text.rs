@@ -1,4 +1,4 @@
-//! Names, numbers and times, as people read them.
+//! Formats names, numbers and times for people to read.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lastgood::Status;
 
-/// Escapes what a terminal would obey rather than show: control characters and changes of direction.
+/// Escapes control characters and text direction overrides, which a terminal would act on instead of showing.
 pub fn escape(text: impl Display) -> String {
     let mut escaped = String::new();
     for character in text.to_string().chars() {
@@ -80,7 +80,7 @@ pub fn abridged(items: impl IntoIterator<Item = impl Display>) -> String {
     items.join(", ")
 }
 
-/// A word as a shell needs it.
+/// Quotes a word for the shell, if it needs quoting.
 pub fn quote(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.into(), String::from)
 }

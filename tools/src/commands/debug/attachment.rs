@@ -1,4 +1,4 @@
-//! Sees to it that a live trainer runs on, however the debugger leaves.
+//! Makes sure that a live trainer continues, however the debugger exits.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,12 +15,12 @@ use crate::detach::detach;
 
 const POLL: Duration = Duration::from_millis(10);
 
-/// Detaches when it is dropped, and on a signal.
+/// A connection to a live trainer. It detaches when it is dropped, and when a signal ends the process.
 pub struct Attachment(Arc<Shared>);
 
 struct Shared {
     run: PathBuf,
-    /// Set while Ctrl-C means pause. The first one clears it, so a second one leaves.
+    /// Set while Ctrl-C means pause. The first Ctrl-C clears it, so a second one exits.
     interruptible: AtomicBool,
     leaving: AtomicBool,
 }
@@ -35,7 +35,7 @@ impl Attachment {
                 signals.forever().find(|&it| it != SIGINT || !shared.interruptible.swap(false, SeqCst))
             {
                 shared.leaving.store(true, SeqCst);
-                // Lets a command that is just being sent get in before the detach.
+                // Gives a command that is being sent time to arrive before the detach.
                 thread::sleep(10 * POLL);
                 detach(&shared.run);
                 std::process::exit(128 + signal);
@@ -44,7 +44,7 @@ impl Attachment {
         Ok(attachment)
     }
 
-    /// Sends a command. After a run or a pause, it waits until the trainer waits or is gone.
+    /// Sends a command. After a run or a pause, it blocks until the trainer has paused or exited.
     pub fn send(&self, debugger: &mut Debugger, command: Command) -> Result<Option<u64>> {
         let runs = matches!(command, Command::Run(_) | Command::RunTo(_));
         let waits = runs || command == Command::Pause;
@@ -60,7 +60,7 @@ impl Attachment {
     }
 
     fn send_now(&self, debugger: &mut Debugger, command: Command) -> Result<Option<u64>> {
-        // The signal's thread is about to end the process, and a pause after its detach would strand the trainer.
+        // The signal thread is about to detach and exit. A pause sent after that would leave the trainer stuck.
         while self.0.leaving.load(SeqCst) {
             thread::park();
         }
@@ -74,7 +74,7 @@ impl Attachment {
         while busy(debugger)? {
             if may_pause && !self.0.interruptible.load(SeqCst) {
                 may_pause = false;
-                // It refuses if it has just stopped by itself.
+                // The trainer refuses the pause if it has just stopped by itself.
                 if let Err(error) = self.send_now(debugger, Command::Pause)
                     && busy(debugger)?
                 {

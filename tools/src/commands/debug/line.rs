@@ -95,7 +95,7 @@ impl Line {
     }
 }
 
-/// Makes one option of a slice in brackets, so that `[0, 1:3]` needs no quotes.
+/// Turns a slice in brackets into a single option, so that `[0, 1:3]` needs no quotes.
 fn join_slice(words: &mut Vec<String>) {
     let Some(start) = (2..words.len()).find(|&index| words[index].starts_with('[')) else { return };
     let end = (start..words.len()).find(|&index| words[index].ends_with(']')).unwrap_or(words.len() - 1);

@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     Ok(Outcome::fine_if(!session.saw_hit))
 }
 
-/// Carries out a line, and says whether to read on.
+/// Executes one line of input, and returns whether to read another.
 fn answer(session: &mut Session, line: &str, json: bool) -> Result<bool> {
     let Some(line) = Line::read(line)? else { return Ok(true) };
     match session.obey(line)? {

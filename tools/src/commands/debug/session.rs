@@ -1,4 +1,4 @@
-//! Carries out the prompt's commands.
+//! Executes the commands typed at the debugger's prompt.
 
 use anyhow::{Context, Result, bail};
 use lastgood::debugger::{Command, Debugger, Hit, Metadata, Phase, TensorId, Watchpoint};
@@ -12,9 +12,9 @@ use crate::output::{Answer, debugger as render, tensor, text};
 
 pub struct Session {
     debugger: Debugger,
-    /// `None` in a replay.
+    /// The connection to the live trainer, or `None` in a replay.
     live: Option<Attachment>,
-    /// Whether any answer has listed a hit that did not merely lack data.
+    /// Whether any answer has listed a real hit, as opposed to one that only reports missing data.
     pub saw_hit: bool,
 }
 
@@ -23,7 +23,7 @@ impl Session {
         Session { debugger, live, saw_hit: false }
     }
 
-    /// The answer to a line, or `None` to leave.
+    /// Executes a line and returns its answer, or `None` if the debugger should exit.
     pub fn obey(&mut self, line: Line) -> Result<Option<Answer>> {
         let answer = match line {
             Line::Run { goal } => self.advance(run_command(&goal)?),
@@ -59,7 +59,7 @@ impl Session {
         }
     }
 
-    /// Moves on, and tells where it stopped and what was hit there.
+    /// Sends a command that moves execution, and reports the step where it stopped and the hits there.
     fn advance(&mut self, command: Command) -> Result<Answer> {
         self.send(command)?;
         let mut answer = self.status()?;
@@ -95,7 +95,7 @@ impl Session {
         Ok(Answer { text, json })
     }
 
-    /// The step that it waits at.
+    /// The step at which the trainer or the replay is paused.
     fn step(&self) -> Result<u64> {
         match self.debugger.metadata()? {
             Metadata { phase: Phase::Waiting, step, .. } => Ok(step),

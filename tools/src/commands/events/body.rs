@@ -1,4 +1,4 @@
-//! What an event says, as text and as JSON. The text is not yet escaped.
+//! Formats an event's body as text and as JSON. The text is not yet escaped.
 
 use lastgood::debugger::{Body, Command};
 
@@ -21,7 +21,7 @@ fn command_text(command: &Command) -> String {
     }
 }
 
-/// What an event says, in one line.
+/// An event's body, in one line.
 pub fn body_text(body: &Body) -> String {
     match body {
         Body::Value(value) => value.to_string(),
@@ -47,7 +47,7 @@ pub fn body_text(body: &Body) -> String {
     }
 }
 
-/// The kind of an event, and what it says. That is an object, unless it is the caller's own plain data.
+/// An event's kind and its body as JSON. The body is an object, unless it is a value that the user stored.
 pub fn body_json(body: &Body) -> (&'static str, Json) {
     match body {
         Body::Value(value) => ("value", json::value(value)),

@@ -78,7 +78,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-/// Hands over the chosen events after each rank's position. It gives false as soon as `print` does.
+/// Passes `print` the selected events after each rank's position. Returns false as soon as `print` does.
 fn read_new(
     run: &Run,
     args: &Args,
@@ -93,7 +93,7 @@ fn read_new(
             let events = stream.rank(rank).read(*position, BATCH)?;
             let Some(last) = events.last() else { break };
             *position = last.position.next();
-            // Read after the events, so that it knows all of their attempts.
+            // This is read after the events, so that it covers every attempt that they belong to.
             let last_steps = last_steps(run, args.attempt)?;
             for event in &events {
                 let in_scope = last_steps.get(&event.attempt).is_some_and(|&last| event.step <= last);
@@ -109,7 +109,7 @@ fn read_new(
     Ok(true)
 }
 
-/// For each attempt in scope, its last step that no later resume cut off.
+/// For each attempt in scope, its last step that no later resume rolled back.
 fn last_steps(run: &Run, scope: Option<Scope>) -> Result<BTreeMap<u32, u64>> {
     Ok(match scope {
         None => run.timeline().last_steps()?,

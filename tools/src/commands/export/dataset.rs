@@ -1,4 +1,4 @@
-//! A data set, as LIBSVM.
+//! Exports a data set as a LIBSVM file.
 
 use anyhow::{Result, bail};
 use lastgood::Run;

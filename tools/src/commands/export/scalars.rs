@@ -1,4 +1,4 @@
-//! Scalars, as an event file, CSV or JSON Lines.
+//! Exports scalars as a TensorBoard event file, CSV or JSON Lines.
 
 use anyhow::Result;
 use lastgood::Timeline;

@@ -1,4 +1,4 @@
-//! A checkpoint's tensors, as safetensors or NumPy files.
+//! Exports a checkpoint's tensors as safetensors or NumPy files.
 
 use anyhow::{Result, ensure};
 use lastgood::exchange::{ExportedTensors, Format, TensorExport};

@@ -1,4 +1,4 @@
-//! A file of rows, as a data set.
+//! Imports a file of rows as a data set.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! A MindSpore dump, as recorded tensors.
+//! Imports a MindSpore dump as recorded tensors.
 
 use anyhow::Result;
 use lastgood::exchange::{DumpImport, ImportedDump};

@@ -83,7 +83,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-/// Imports into the run, and closes it. A failure removes a run that was made for it.
+/// Imports into the run, and closes it. If the import fails, a run that was created for it is removed.
 fn into_run<T>(path: &Path, import: impl FnOnce(&Run) -> lastgood::Result<T>) -> Result<T> {
     let vacancy = Vacancy::note(path)?;
     let import = |run: Run| {
@@ -93,7 +93,7 @@ fn into_run<T>(path: &Path, import: impl FnOnce(&Run) -> lastgood::Result<T>) ->
     };
     let (imported, ours) = match Run::open(path) {
         Ok(run) => (import(run), true),
-        // After any other refusal, what the folder holds is someone else's.
+        // After any other failure to open, the folder's contents are not this command's, and must be kept.
         Err(error) => (Err(error.clone()), matches!(error, Error::DiskFull { .. })),
     };
     if imported.is_err()

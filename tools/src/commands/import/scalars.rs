@@ -1,4 +1,4 @@
-//! Event files, CSV or JSON Lines, as scalars.
+//! Imports scalars from TensorBoard event files, CSV or JSON Lines.
 
 use anyhow::Result;
 use lastgood::exchange::{ImportedScalars, ScalarImport};

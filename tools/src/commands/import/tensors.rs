@@ -1,4 +1,4 @@
-//! A file of tensors, as a checkpoint.
+//! Imports a file of tensors as a checkpoint.
 
 use anyhow::Result;
 use lastgood::exchange::{ImportedTensors, TensorImport};

@@ -1,11 +1,11 @@
-//! Takes back a run that a failed command created.
+//! Removes a run that a failed command created.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-/// A path that is not a run yet, as it was before a run was started there.
+/// What was at a path before a run was created there, so that the creation can be undone.
 pub struct Vacancy {
     root: PathBuf,
     /// The folders that did not exist, innermost first.
@@ -14,12 +14,12 @@ pub struct Vacancy {
 }
 
 impl Vacancy {
-    /// Notes what is at `path`; `None` if it is a run already.
+    /// Records what is at `path`. Returns `None` if it is a run already.
     pub fn note(path: &Path) -> Result<Option<Self>> {
         let root = std::path::absolute(path).with_context(|| format!("cannot resolve {path:?}"))?;
         let missing: Vec<PathBuf> =
             root.ancestors().take_while(|folder| folder.symlink_metadata().is_err()).map(Path::to_owned).collect();
-        // Such a path looks vacant, yet may lead to an existing run once the folder is created.
+        // Such a path seems not to exist, but may lead to an existing run once the folder is created.
         if missing.iter().any(|folder| folder.components().next_back() == Some(Component::ParentDir)) {
             bail!("{} has `..` after a folder that does not exist; check the path", path.display());
         }
@@ -34,7 +34,7 @@ impl Vacancy {
             removed.with_context(|| format!("cannot remove {}", path.display()))?;
         }
         for folder in &self.missing {
-            // This leaves a parent that another job has begun to use.
+            // This fails, as it should, for a parent folder that another job has begun to use.
             let _ = fs::remove_dir(folder);
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! A replay's report as JSON.
+//! Formats a replay's report as JSON.
 
 use anyhow::Result;
 use lastgood::debugger::FoldedHit;

@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let run = Run::open_readonly(&args.run)?;
     let report = Report::read(&run, &args)?;
     output::warnings(&run);
-    // The recommended ones come last, and are meant only for such nodes as exist.
+    // The recommended watchpoints have the last ids. They may match no node, so they get no warning.
     for id in report.replay.unmatched_watchpoints.iter().filter(|&&id| id <= args.watch.len() as u64) {
         output::note("warning", format_args!("{} matches nothing that was recorded", report.replay.watchpoints[id]));
     }

@@ -1,4 +1,4 @@
-//! What a replay found, and the commands that it leads to.
+//! What a replay found, and the commands to suggest next.
 
 use anyhow::Result;
 use lastgood::debugger::{FoldedHit, Recordings, Replay, StreamKind, Watchpoint};
@@ -18,7 +18,7 @@ pub struct Report<'a> {
     pub attempt: Option<u32>,
     /// Whether a resume from "good" picks the replay's checkpoint.
     pub good_agrees: bool,
-    /// An earlier attempt, with its first hit, if the timeline has none.
+    /// If the timeline has no hits, an earlier attempt that has some, with its first hit.
     pub abandoned: Option<(u32, FoldedHit)>,
 }
 
@@ -48,7 +48,7 @@ impl<'a> Report<'a> {
         })
     }
 
-    /// The first hit that did not merely lack data.
+    /// The first real hit, as opposed to one that only reports missing data.
     pub fn first(&self) -> Option<&FoldedHit> {
         first_evidence(&self.replay)
     }

@@ -1,4 +1,4 @@
-//! A replay's report in words.
+//! Formats a replay's report as text.
 
 use std::collections::BTreeSet;
 
@@ -76,7 +76,7 @@ impl Report<'_> {
         Ok(lines(facts))
     }
 
-    /// What became of it afterwards.
+    /// Describes whether the problem lasted after its first hit.
     fn course(&self, hit: &FoldedHit) -> Result<String> {
         let FoldedHit { first, last_step, .. } = hit;
         let extent = format!("hit at {}, last at step {last_step}", text::count(hit.step_count as usize, "step"));

@@ -1,4 +1,4 @@
-//! An overview as JSON.
+//! Formats a run's overview as JSON.
 
 use super::Overview;
 use crate::output::debugger;

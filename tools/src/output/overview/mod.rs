@@ -36,7 +36,7 @@ impl Overview {
         let mut sessions = vec![(0, run.sessions().base().space()?)];
         for id in run.sessions().live()? {
             match run.sessions().get(id).and_then(|session| session.space()) {
-                // A live run has ended it meanwhile.
+                // The run is live, and the session ended after it was listed.
                 Err(Error::UnknownSession { .. }) => {}
                 space => sessions.push((id, space?)),
             }
@@ -64,7 +64,7 @@ impl Overview {
     }
 }
 
-/// The size of a folder's files. Those that a writer removes meanwhile count for nothing.
+/// The total size of a folder's files. Files that a writer removes during the scan are skipped.
 fn disk_bytes(folder: &Path) -> u64 {
     let size = |entry: fs::DirEntry| match entry.metadata() {
         Ok(metadata) if metadata.is_dir() => disk_bytes(&entry.path()),

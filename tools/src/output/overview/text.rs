@@ -1,4 +1,4 @@
-//! An overview as tables.
+//! Formats a run's overview as tables.
 
 use lastgood::Value;
 
