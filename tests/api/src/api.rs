@@ -30,7 +30,7 @@ impl Api {
             if !is_promised(own, parent) {
                 continue;
             }
-            let line = render(item);
+            let line = mark_fields(render(item), own);
             let path = paths::split(&line).map_or("", |(_, path, _)| path);
             if is(parent, "module") {
                 paths.insert(path.to_owned(), item.id().0);
@@ -85,6 +85,20 @@ fn render(item: &PublicItem) -> String {
         _ => token.text(),
     });
     texts.collect()
+}
+
+/// Ends the line of a struct or a variant with `{ .. }` if its fields are named or all private.
+///
+/// That tells it from one without fields, and hides whether private fields have names, which callers cannot see.
+fn mark_fields(line: String, item: &Value) -> String {
+    let (of_struct, of_variant) = (&item["inner"]["struct"]["kind"], &item["inner"]["variant"]["kind"]);
+    match of_struct["tuple"].as_array() {
+        Some(fields) if !fields.is_empty() && fields.iter().all(Value::is_null) => {
+            line.replace(&format!("({})", vec!["_"; fields.len()].join(", ")), "") + " { .. }"
+        }
+        _ if of_struct["plain"].is_object() || of_variant["struct"].is_object() => line + " { .. }",
+        _ => line,
+    }
 }
 
 /// The members that callers must spell out in full to match, build or implement the item. Adding one breaks them.
