@@ -11,11 +11,12 @@ use lastgood::pages::Dataset;
 use lastgood::session::Sessions;
 use lastgood::{Options, Run, Value, Which};
 
-use super::data::{HELD_OUT, TRAIN};
 use super::model::{DROPOUT, HIDDEN, LEARNING_RATE, Model, Params, Shape};
 
 pub const STEPS: u64 = 1200;
 pub const COMMIT_EVERY: u64 = 50;
+pub const TRAIN: &str = "train";
+pub const HELD_OUT: &str = "held_out";
 pub const ACCURACY: &str = "held_out_accuracy";
 const BATCH_ROWS: usize = 32;
 const SEED: u64 = 7;
@@ -58,7 +59,7 @@ pub fn train(path: &Path, hold_at: Option<u64>) -> Result<()> {
             notices.put(step, Value::map([("event", "epoch ended".into()), ("epoch", epoch)]))?;
         }
         if step % COMMIT_EVERY == 0 {
-            // A resume repeats only its own checkpoint's evaluation, so this commit must hold the one before.
+            // A resume repeats only its own checkpoint's evaluation, so this commit must include the previous one.
             evaluation.take().map_or(Ok(()), |evaluation| evaluation.log(&run))?;
             let state = model.state()?.set("cursor", cursor.state());
             run.commit_async(step, state.set("rng", Value::Int(rng.get_seed().cast_signed())))?;

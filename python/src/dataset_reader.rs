@@ -1,19 +1,32 @@
-//! Reads a data set: its pages in order, or shuffled batches.
+//! Reads one data set, either page by page in order or in shuffled batches.
 
 use std::path::PathBuf;
 
-use lastgood::pages::{self, PageReader, PageView, RowInfo};
+use lastgood::pages::{self, PageFormat, PageReader, PageView, RowInfo};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
 use crate::call::blocking;
-use crate::datasets::Layout;
 use crate::memory::array;
 
 type Array<'py> = Bound<'py, PyByteArray>;
 type Info<'py> = (Array<'py>, Array<'py>, Array<'py>, Array<'py>, Array<'py>);
 type Page<'py> = (Array<'py>, Array<'py>, Info<'py>);
+
+/// How a data set is stored: its page size in bytes, and the formats and folders of its shards.
+#[derive(FromPyObject)]
+pub struct Layout(u64, Vec<String>, Vec<PathBuf>);
+
+impl Layout {
+    fn formats(&self) -> lastgood::Result<Vec<PageFormat>> {
+        self.1.iter().map(|name| name.parse()).collect()
+    }
+
+    pub fn build(self) -> lastgood::Result<pages::Layout> {
+        Ok(pages::Layout::new().page_bytes(self.0).shards(self.formats()?).shard_dirs(self.2))
+    }
+}
 
 #[pyclass(frozen, module = "lastgood._native")]
 pub struct Dataset(pub pages::Dataset);
@@ -45,7 +58,7 @@ impl Dataset {
         self.0.fingerprint()
     }
 
-    /// Whether its shards have these formats and, if any are given, lie in these folders.
+    /// Whether the data set's shards have the layout's formats and, if the layout names folders, are stored in them.
     fn has_layout(&self, layout: Layout) -> bool {
         let lies_in = |(path, folder): (Option<PathBuf>, &PathBuf)| {
             path.is_none_or(|path| path.parent().and_then(|dir| dir.canonicalize().ok()) == folder.canonicalize().ok())
