@@ -1,14 +1,12 @@
 //! The runner, with two made-up formats after the first.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::{fs, io};
 
 use super::{Step, migrate, v1_create};
 use crate::error::IoContext;
 use crate::format::{codec, records};
-use crate::store::{Disk, File, FileSystem, Open, RunDir, journal};
+use crate::store::{RunDir, journal};
 use crate::{Error, FORMAT_VERSION, Result, Run};
 
 const STEPS: [Step; 3] = [v1_create::apply, |dir, _| put(dir, "two"), |dir, _| put(dir, "three")];
@@ -19,49 +17,12 @@ fn put(dir: &RunDir, name: &str) -> Result<()> {
 }
 
 /// Passes a number of calls on, and then none, not even those that clean up: as if the process had died.
-struct Mortal<T>(T, Arc<AtomicI64>);
-
-macro_rules! pass_on {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
-        fn $name(&self, $($argument: $type),*) -> io::Result<$result> {
-            self.alive()?.$name($($argument),*)
-        }
-    )*};
-}
-
-impl<T> Mortal<T> {
-    fn alive(&self) -> io::Result<&T> {
-        if self.1.fetch_sub(1, Relaxed) > 0 { Ok(&self.0) } else { Err(io::Error::other("killed")) }
-    }
-}
-
-impl FileSystem for Mortal<Disk> {
-    fn open(&self, path: &Path, how: Open) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(Mortal(self.alive()?.open(path, how)?, self.1.clone())))
-    }
-
-    pass_on! {
-        create_dir(path: &Path) -> ();
-        sync_dir(path: &Path) -> ();
-        rename(from: &Path, to: &Path) -> ();
-        symlink(target: &Path, link: &Path) -> ();
-        read_link(link: &Path) -> PathBuf;
-        hard_link(from: &Path, to: &Path) -> ();
-        remove(path: &Path) -> ();
-        list(path: &Path) -> Vec<String>;
-        free_bytes(path: &Path) -> u64;
-    }
-}
-
-impl File for Mortal<Box<dyn File>> {
-    pass_on! {
-        read_at(buffer: &mut [u8], offset: u64) -> ();
-        write_at(bytes: &[u8], offset: u64) -> ();
-        len() -> u64;
-        set_len(len: u64) -> ();
-        sync() -> ();
-        set_direct(direct: bool) -> ();
-    }
+fn mortal(dir: &RunDir, calls: i64) -> RunDir {
+    let left = AtomicI64::new(calls);
+    RunDir::hooked(
+        &dir.root,
+        move |_, _| if left.fetch_sub(1, Relaxed) > 0 { Ok(()) } else { Err(io::Error::other("killed")) },
+    )
 }
 
 fn format_1() -> (tempfile::TempDir, RunDir) {
@@ -112,8 +73,7 @@ fn a_migration_that_is_cut_off_anywhere_can_be_finished() {
     for calls in 0.. {
         let (_folder, dir) = format_1();
         let before = fs::read_to_string(dir.path(RunDir::FORMAT)).unwrap();
-        let mortal = RunDir::on(Arc::new(Mortal(Disk, Arc::new(calls.into()))), &dir.root).unwrap();
-        let finished = migrate(&mortal, &STEPS, false).is_ok();
+        let finished = migrate(&mortal(&dir, calls), &STEPS, false).is_ok();
         let version = migrate(&dir, &STEPS, true).unwrap();
         assert!(version <= 1 + done(&dir), "FORMAT is ahead of the work after {calls} calls");
         reached.push(version);

@@ -61,6 +61,9 @@
 #[cfg(not(all(unix, target_endian = "little", target_pointer_width = "64")))]
 compile_error!("lastgood needs a 64-bit, little-endian Unix");
 
+#[macro_use]
+mod setters;
+
 // The layers. Each uses only those before it.
 mod format;
 

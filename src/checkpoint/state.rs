@@ -108,11 +108,9 @@ impl<'a> State<'a> {
         self
     }
 
-    /// Notes how much accelerator memory the process holds, which only the caller's framework knows.
-    #[must_use]
-    pub fn device_memory_bytes(mut self, bytes: u64) -> Self {
-        self.device_memory_bytes = bytes;
-        self
+    setters! {
+        /// Notes how much accelerator memory the process holds, which only the caller's framework knows.
+        device_memory_bytes(bytes: u64) => device_memory_bytes = bytes;
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -42,26 +42,14 @@ impl Retention {
         Self::default()
     }
 
-    /// Keeps the newest `count` checkpoints.
-    #[must_use]
-    pub fn keep_last(mut self, count: u64) -> Self {
-        self.last = Some(count);
-        self
-    }
-
-    /// Keeps the checkpoints whose step is a multiple of `steps`.
-    #[must_use]
-    pub fn keep_every(mut self, steps: u64) -> Self {
-        self.every = Some(steps);
-        self
-    }
-
-    /// Keeps the checkpoint with the best value of a scalar, logged at exactly its step and before
-    /// the next commit. NaN never wins, and of equals the earliest does.
-    #[must_use]
-    pub fn keep_best(mut self, name: impl Into<String>, goal: Goal) -> Self {
-        self.best = Some((name.into(), goal));
-        self
+    setters! {
+        /// Keeps the newest `count` checkpoints.
+        keep_last(count: u64) => last = Some(count);
+        /// Keeps the checkpoints whose step is a multiple of `steps`.
+        keep_every(steps: u64) => every = Some(steps);
+        /// Keeps the checkpoint with the best value of a scalar, logged at exactly its step and before
+        /// the next commit. NaN never wins, and of equals the earliest does.
+        keep_best(name: impl Into<String>, goal: Goal) => best = Some((name.into(), goal));
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -29,34 +29,17 @@ impl Layout {
         Self::default()
     }
 
-    /// A page closes with the row that brings its cost to this many bytes, at most 256 MiB.
-    #[must_use]
-    pub fn page_bytes(mut self, bytes: u64) -> Self {
-        self.page_bytes = bytes;
-        self
-    }
-
-    /// One shard for each format, at most 256. Page `k` goes to shard `k` modulo their number.
-    #[must_use]
-    pub fn shards(mut self, formats: impl IntoIterator<Item = PageFormat>) -> Self {
-        self.shards = formats.into_iter().collect();
-        self
-    }
-
-    /// Puts shard `k` into folder `k` modulo their number, such as one on each disk, and not into the run's.
-    ///
-    /// Missing folders are created. The run links to the files by their absolute paths, so they must stay there.
-    #[must_use]
-    pub fn shard_dirs(mut self, dirs: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        self.shard_dirs = dirs.into_iter().map(|dir| dir.as_ref().to_owned()).collect();
-        self
-    }
-
-    /// How many page buffers the writer may have beyond one for each shard. The default is 6.
-    #[must_use]
-    pub fn extra_buffers(mut self, count: usize) -> Self {
-        self.extra_buffers = count;
-        self
+    setters! {
+        /// A page closes with the row that brings its cost to this many bytes, at most 256 MiB.
+        page_bytes(bytes: u64) => page_bytes = bytes;
+        /// One shard for each format, at most 256. Page `k` goes to shard `k` modulo their number.
+        shards(formats: impl IntoIterator<Item = PageFormat>) => shards = formats.into_iter().collect();
+        /// Puts shard `k` into folder `k` modulo their number, such as one on each disk, and not into the run's.
+        ///
+        /// Missing folders are created. The run links to the files by their absolute paths, so they must stay there.
+        shard_dirs(dirs: impl IntoIterator<Item = impl AsRef<Path>>) => shard_dirs = dirs.into_iter().map(|dir| dir.as_ref().to_owned()).collect();
+        /// How many page buffers the writer may have beyond one for each shard. The default is 6.
+        extra_buffers(count: usize) => extra_buffers = count;
     }
 
     pub(super) fn dir_of(&self, shard: usize) -> Option<&Path> {

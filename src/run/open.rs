@@ -44,45 +44,23 @@ impl Options {
         Self::default()
     }
 
-    /// The job's settings, usually a map. They are stored with the attempt, and a change draws a warning.
-    #[must_use]
-    pub fn config(mut self, config: Value) -> Self {
-        self.config = Some(config);
-        self
-    }
-
-    /// The largest chunk or page that is a value in the trees; larger ones go to packs.
-    /// The default is 4 KiB, and `usize::MAX` keeps everything in the trees.
-    #[must_use]
-    pub fn inline_limit_bytes(mut self, bytes: usize) -> Self {
-        self.blob_options.inline_limit = bytes;
-        self
-    }
-
-    /// Whether to compress tensors, without loss. Any handle reads them.
-    #[must_use]
-    pub fn compress(mut self, compress: bool) -> Self {
-        self.blob_options.compress = compress;
-        self
-    }
-
-    /// Which checkpoints to keep. The rest are removed after each commit.
-    #[must_use]
-    pub fn retention(mut self, retention: Retention) -> Self {
-        self.retention = retention;
-        self
-    }
-
-    /// Opens the run as one of several ranks, which wait up to `timeout` for each other.
-    ///
-    /// Opening, committing, resuming and closing are then collective: every rank calls them, in one order.
-    /// Each rank keeps its own state, scalars and recordings, and what they have in common is stored once.
-    /// Rank 0's settings, sessions and counters are the run's. The ranks must agree among themselves on
-    /// [`Run::stop_requested`], and several hosts need a shared file system.
-    #[must_use]
-    pub fn ranks(mut self, transport: Arc<dyn Transport>, timeout: Duration) -> Self {
-        self.ranks = Some(Ranks { transport, timeout });
-        self
+    setters! {
+        /// The job's settings, usually a map. They are stored with the attempt, and a change draws a warning.
+        config(config: Value) => config = Some(config);
+        /// The largest chunk or page that is a value in the trees; larger ones go to packs.
+        /// The default is 4 KiB, and `usize::MAX` keeps everything in the trees.
+        inline_limit_bytes(bytes: usize) => blob_options.inline_limit = bytes;
+        /// Whether to compress tensors, without loss. Any handle reads them.
+        compress(compress: bool) => blob_options.compress = compress;
+        /// Which checkpoints to keep. The rest are removed after each commit.
+        retention(retention: Retention) => retention = retention;
+        /// Opens the run as one of several ranks, which wait up to `timeout` for each other.
+        ///
+        /// Opening, committing, resuming and closing are then collective: every rank calls them, in one order.
+        /// Each rank keeps its own state, scalars and recordings, and what they have in common is stored once.
+        /// Rank 0's settings, sessions and counters are the run's. The ranks must agree among themselves on
+        /// [`Run::stop_requested`], and several hosts need a shared file system.
+        ranks(transport: Arc<dyn Transport>, timeout: Duration) => ranks = Some(Ranks { transport, timeout });
     }
 
     /// Opens the run for writing. A missing or empty folder becomes a new run.

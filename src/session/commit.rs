@@ -35,7 +35,9 @@ impl Sessions {
         Captured(self.live.lock().spaces.clone())
     }
 
-    /// Stores a state, as the base's new variables, and every changed space. Returns the skeleton's blob and the state's size.
+    /// Stores a state, as the base's new variables, and every changed space.
+    ///
+    /// Returns the skeleton's blob and the state's size.
     pub(crate) fn stage_commit(
         &self,
         captured: &mut Captured,

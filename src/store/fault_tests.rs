@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::fs::dir::RunDir;
-use super::fs::seam::{Disk, File, FileSystem, Open};
+use super::fs::seam::{Disk, FileSystem};
 use crate::{Error, ErrorKind, Options, Result, Retention, Run, State, TensorView, Value, Warning, Which};
 
 /// The real disk, but with writes and syncs that fail when told to.
@@ -44,71 +44,19 @@ impl Faulty {
     }
 }
 
-impl FileSystem for Faulty {
-    fn open(&self, path: &Path, how: Open) -> io::Result<Box<dyn File>> {
-        let file = Disk.open(path, how)?;
-        let interlude = self.1.lock().take_if(|_| how == Open::Read && path.extension().is_some_and(|it| it == "pack"));
+fn open_with(options: Options, path: &Path) -> (Run, Faulty) {
+    let disk = Faulty::default();
+    let own = disk.clone();
+    let dir = RunDir::hooked(path, move |operation, file| {
+        let interlude = own.1.lock().take_if(|_| operation == "read_at" && file.extension() == Some("pack".as_ref()));
         interlude.into_iter().for_each(|interlude| interlude());
-        Ok(Box::new((self.clone(), file)))
-    }
-    fn create_dir(&self, path: &Path) -> io::Result<()> {
-        Disk.create_dir(path)
-    }
-    fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        self.pass().and_then(|()| Disk.sync_dir(path))
-    }
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        Disk.rename(from, to)
-    }
-    fn symlink(&self, target: &Path, link: &Path) -> io::Result<()> {
-        Disk.symlink(target, link)
-    }
-    fn read_link(&self, link: &Path) -> io::Result<std::path::PathBuf> {
-        Disk.read_link(link)
-    }
-    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        Disk.hard_link(from, to)
-    }
-
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        Disk.remove(path)
-    }
-    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        Disk.list(path)
-    }
-    fn free_bytes(&self, path: &Path) -> io::Result<u64> {
-        Disk.free_bytes(path)
-    }
-}
-
-impl File for (Faulty, Box<dyn File>) {
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.1.read_at(buffer, offset)
-    }
-    /// A write that fails leaves its first half behind.
-    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        let outcome = self.0.pass();
-        let len = if outcome.is_ok() { bytes.len() } else { bytes.len() / 2 };
-        self.1.write_at(&bytes[..len], offset).and(outcome)
-    }
-    fn len(&self) -> io::Result<u64> {
-        self.1.len()
-    }
-    fn set_len(&self, len: u64) -> io::Result<()> {
-        self.1.set_len(len)
-    }
-    fn sync(&self) -> io::Result<()> {
-        self.0.pass().and_then(|()| self.1.sync())
-    }
-    fn set_direct(&self, direct: bool) -> io::Result<()> {
-        self.1.set_direct(direct)
-    }
+        if ["write_at", "sync", "sync_dir"].contains(&operation) { own.pass() } else { Ok(()) }
+    });
+    (options.open_in(dir).unwrap(), disk)
 }
 
 fn open(path: &Path) -> (Run, Faulty) {
-    let disk = Faulty::default();
-    let dir = RunDir::on(Arc::new(disk.clone()), path).unwrap();
-    (Options::new().open_in(dir).unwrap(), disk)
+    open_with(Options::new(), path)
 }
 
 fn weights(step: u64) -> Vec<u64> {
@@ -219,9 +167,9 @@ fn until<T>(ready: impl Fn() -> Option<T>) -> T {
 /// A read that a sweep overtook once marked the removed chunk as stored, and the next commit of it wrote nothing.
 #[test]
 fn a_chunk_that_is_swept_during_its_read_is_written_again() {
-    let (folder, disk) = (tempfile::tempdir().unwrap(), Faulty::default());
-    let dir = RunDir::on(Arc::new(disk.clone()), folder.path()).unwrap();
-    let run = Arc::new(Options::new().retention(Retention::new().keep_last(1)).open_in(dir).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let (run, disk) = open_with(Options::new().retention(Retention::new().keep_last(1)), folder.path());
+    let run = Arc::new(run);
     let large = || State::new().set("large", Value::Bytes(vec![7; 10_000]));
     run.commit(1, large()).unwrap();
     let own = run.clone();

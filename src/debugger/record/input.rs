@@ -58,39 +58,17 @@ impl<'a> Recording<'a> {
         Recording { record, keep_values: false, data }
     }
 
-    /// Whether to keep its values too.
-    #[must_use]
-    pub fn values(mut self, keep: bool) -> Self {
-        self.keep_values = keep;
-        self
-    }
-
-    /// The node's type, such as `ReLU` or [`TensorRecord::PARAMETER`].
-    #[must_use]
-    pub fn op(mut self, op: impl Into<String>) -> Self {
-        self.record.op = op.into();
-        self
-    }
-
-    /// Which of the node's outputs it is; 0 by default.
-    #[must_use]
-    pub fn slot(mut self, slot: u32) -> Self {
-        self.record.slot = slot;
-        self
-    }
-
-    /// The rank that computed it; 0 by default.
-    #[must_use]
-    pub fn rank(mut self, rank: u32) -> Self {
-        self.record.rank = rank;
-        self
-    }
-
-    /// Flags its operator as having overflowed, for `operator_overflow`.
-    #[must_use]
-    pub fn overflowed(mut self, overflowed: bool) -> Self {
-        self.record.overflowed = overflowed;
-        self
+    setters! {
+        /// Whether to keep its values too.
+        values(keep: bool) => keep_values = keep;
+        /// The node's type, such as `ReLU` or [`TensorRecord::PARAMETER`].
+        op(op: impl Into<String>) => record.op = op.into();
+        /// Which of the node's outputs it is; 0 by default.
+        slot(slot: u32) => record.slot = slot;
+        /// The rank that computed it; 0 by default.
+        rank(rank: u32) => record.rank = rank;
+        /// Flags its operator as having overflowed, for `operator_overflow`.
+        overflowed(overflowed: bool) => record.overflowed = overflowed;
     }
 
     pub(crate) fn size(&self) -> u64 {

@@ -37,18 +37,11 @@ impl<'a> DatasetExport<'a> {
         Self::default()
     }
 
-    /// How the file numbers its columns: from 0 or from 1.
-    #[must_use]
-    pub fn index_base(mut self, base: IndexBase) -> Self {
-        self.index_base = base;
-        self
-    }
-
-    /// Is told how many of the data set's stored bytes are done, and their total.
-    #[must_use]
-    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
-        self.progress = Progress(progress);
-        self
+    setters! {
+        /// How the file numbers its columns: from 0 or from 1.
+        index_base(base: IndexBase) => index_base = base;
+        /// Is told how many of the data set's stored bytes are done, and their total.
+        progress(progress: &'a (dyn Fn(u64, u64) + Sync)) => progress = Progress(progress);
     }
 }
 

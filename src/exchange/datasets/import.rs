@@ -42,46 +42,19 @@ impl<'a> DatasetImport<'a> {
         Self::default()
     }
 
-    /// How the data set is cut into pages and shards.
-    #[must_use]
-    pub fn layout(mut self, layout: Layout) -> Self {
-        self.layout = layout;
-        self
-    }
-
-    /// The kind of file. By default its extension decides, and an unknown one means LIBSVM.
-    #[must_use]
-    pub fn format(mut self, format: Format) -> Self {
-        self.format = Some(format);
-        self
-    }
-
-    /// The label column. By default it is the one called `label`, `target` or `y`, if there is one.
-    #[must_use]
-    pub fn label(mut self, column: Column) -> Self {
-        self.label = Some(column);
-        self
-    }
-
-    /// How the file numbers its columns.
-    #[must_use]
-    pub fn index_base(mut self, base: IndexBase) -> Self {
-        self.index_base = base;
-        self
-    }
-
-    /// Whether each row has a list of labels, such as `1,3`.
-    #[must_use]
-    pub fn multilabel(mut self, multilabel: bool) -> Self {
-        self.multilabel = multilabel;
-        self
-    }
-
-    /// Is told the bytes read so far, and the file's size.
-    #[must_use]
-    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
-        self.progress = Progress(progress);
-        self
+    setters! {
+        /// How the data set is cut into pages and shards.
+        layout(layout: Layout) => layout = layout;
+        /// The kind of file. By default its extension decides, and an unknown one means LIBSVM.
+        format(format: Format) => format = Some(format);
+        /// The label column. By default it is the one called `label`, `target` or `y`, if there is one.
+        label(column: Column) => label = Some(column);
+        /// How the file numbers its columns.
+        index_base(base: IndexBase) => index_base = base;
+        /// Whether each row has a list of labels, such as `1,3`.
+        multilabel(multilabel: bool) => multilabel = multilabel;
+        /// Is told the bytes read so far, and the file's size.
+        progress(progress: &'a (dyn Fn(u64, u64) + Sync)) => progress = Progress(progress);
     }
 
     /// Also refuses the options that the format has no use for.

@@ -42,11 +42,9 @@ impl<'a> DumpImport<'a> {
         Self::default()
     }
 
-    /// Is told the bytes read so far, and their total.
-    #[must_use]
-    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
-        self.progress = Progress(progress);
-        self
+    setters! {
+        /// Is told the bytes read so far, and their total.
+        progress(progress: &'a (dyn Fn(u64, u64) + Sync)) => progress = Progress(progress);
     }
 }
 

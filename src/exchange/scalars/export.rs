@@ -33,25 +33,13 @@ impl<'a> ScalarExport<'a> {
         Self::default()
     }
 
-    /// Writes this format, whatever the file's name.
-    #[must_use]
-    pub fn format(mut self, format: Format) -> Self {
-        self.format = Some(format);
-        self
-    }
-
-    /// Writes only these scalars. An empty list means all.
-    #[must_use]
-    pub fn names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.names = names.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// Is told the number of values written so far, and their total.
-    #[must_use]
-    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
-        self.progress = Progress(progress);
-        self
+    setters! {
+        /// Writes this format, whatever the file's name.
+        format(format: Format) => format = Some(format);
+        /// Writes only these scalars. An empty list means all.
+        names(names: impl IntoIterator<Item = impl Into<String>>) => names = names.into_iter().map(Into::into).collect();
+        /// Is told the number of values written so far, and their total.
+        progress(progress: &'a (dyn Fn(u64, u64) + Sync)) => progress = Progress(progress);
     }
 }
 

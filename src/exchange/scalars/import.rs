@@ -32,18 +32,11 @@ impl<'a> ScalarImport<'a> {
         Self::default()
     }
 
-    /// Reads the file in this format, whatever its name.
-    #[must_use]
-    pub fn format(mut self, format: Format) -> Self {
-        self.format = Some(format);
-        self
-    }
-
-    /// Is told the bytes read so far, and their total.
-    #[must_use]
-    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
-        self.progress = Progress(progress);
-        self
+    setters! {
+        /// Reads the file in this format, whatever its name.
+        format(format: Format) => format = Some(format);
+        /// Is told the bytes read so far, and their total.
+        progress(progress: &'a (dyn Fn(u64, u64) + Sync)) => progress = Progress(progress);
     }
 }
 

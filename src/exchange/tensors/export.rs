@@ -35,32 +35,15 @@ impl<'a> TensorExport<'a> {
         Self::default()
     }
 
-    /// Writes this format, whatever the file's name.
-    #[must_use]
-    pub fn format(mut self, format: Format) -> Self {
-        self.format = Some(format);
-        self
-    }
-
-    /// Writes only this part of the state, under its own names: with `model`, `model/h.0.weight` is `h.0.weight`.
-    #[must_use]
-    pub fn key(mut self, key: impl Into<String>) -> Self {
-        self.key = Some(key.into());
-        self
-    }
-
-    /// Splits safetensors into shards with at most this many bytes of tensors. A larger tensor has a shard to itself.
-    #[must_use]
-    pub fn max_shard_size(mut self, bytes: u64) -> Self {
-        self.max_shard_size = Some(bytes);
-        self
-    }
-
-    /// Is told the bytes written so far, and their total.
-    #[must_use]
-    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
-        self.progress = Progress(progress);
-        self
+    setters! {
+        /// Writes this format, whatever the file's name.
+        format(format: Format) => format = Some(format);
+        /// Writes only this part of the state, under its own names: with `model`, `model/h.0.weight` is `h.0.weight`.
+        key(key: impl Into<String>) => key = Some(key.into());
+        /// Splits safetensors into shards with at most this many bytes of tensors. A larger tensor has a shard to itself.
+        max_shard_size(bytes: u64) => max_shard_size = Some(bytes);
+        /// Is told the bytes written so far, and their total.
+        progress(progress: &'a (dyn Fn(u64, u64) + Sync)) => progress = Progress(progress);
     }
 }
 

@@ -39,32 +39,15 @@ impl<'a> TensorImport<'a> {
         Self::default()
     }
 
-    /// Reads the file in this format, whatever its name.
-    #[must_use]
-    pub fn format(mut self, format: Format) -> Self {
-        self.format = Some(format);
-        self
-    }
-
-    /// The checkpoint's step, which must be after the run's newest checkpoint.
-    #[must_use]
-    pub fn step(mut self, step: u64) -> Self {
-        self.step = step;
-        self
-    }
-
-    /// Puts the tensors under this part of the state, such as `model` or `models/teacher`.
-    #[must_use]
-    pub fn key(mut self, key: impl Into<String>) -> Self {
-        self.key = Some(key.into());
-        self
-    }
-
-    /// Is told the bytes read so far, and their total.
-    #[must_use]
-    pub fn progress(mut self, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
-        self.progress = Progress(progress);
-        self
+    setters! {
+        /// Reads the file in this format, whatever its name.
+        format(format: Format) => format = Some(format);
+        /// The checkpoint's step, which must be after the run's newest checkpoint.
+        step(step: u64) => step = step;
+        /// Puts the tensors under this part of the state, such as `model` or `models/teacher`.
+        key(key: impl Into<String>) => key = Some(key.into());
+        /// Is told the bytes read so far, and their total.
+        progress(progress: &'a (dyn Fn(u64, u64) + Sync)) => progress = Progress(progress);
     }
 }
 

@@ -2,6 +2,8 @@
 
 pub(super) mod dir;
 pub(super) mod format_file;
+#[cfg(test)]
+mod hooked;
 pub(super) mod lock;
 pub(super) mod process;
 pub(super) mod seam;
