@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from . import _native, _state, _summary
 from ._arguments import attempt_id, rank_id, whole
 from ._errors import UsageError, warn
+from ._frameworks import is_torch
 from ._results import FoldedHit, Hit, Recorded, Replay, Stats
-from ._state import kinds, memory
+from ._state import dtypes, memory
 
 if TYPE_CHECKING:
     from ._native import _Entry
@@ -122,7 +123,7 @@ class Debugging:
         for name, slot, op, tensor in tensors:
             if _stays_on_device(tensor):
                 data = (memory.Pieces(tensor).fetch, tensor.nbytes, *_summary.summarise(tensor))
-                entries.append((name, slot, op, kinds.dtype_name(tensor), list(tensor.shape), data))
+                entries.append((name, slot, op, dtypes.torch_name(tensor.dtype), list(tensor.shape), data))
             else:
                 dense, owner = _state.dense(tensor, name)
                 entries.append((name, slot, op, *dense))
@@ -140,9 +141,9 @@ def _named(names: tuple[str, ...], row: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _stays_on_device(tensor: Any) -> bool:
-    if not kinds.is_torch(tensor) or not _is_remote(tensor) or kinds.obstacle(tensor):
+    if not is_torch(tensor) or not _is_remote(tensor) or memory.strided_adapter(tensor).dense_obstacle(tensor):
         return False
-    return bool(tensor.numel()) and kinds.dtype_name(tensor) in kinds.STORED_DTYPES
+    return bool(tensor.numel()) and dtypes.torch_name(tensor.dtype) in dtypes.STORED
 
 
 def _is_remote(tensor: Any) -> bool:

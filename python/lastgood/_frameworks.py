@@ -1,7 +1,9 @@
 """Optional packages: importing one with a clear message, and judging its version."""
 
 import importlib
+import operator
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,6 +26,17 @@ def require(module: str, purpose: str, *, least: str = "0.0") -> Any:
             f"{purpose} needs {package} {least} or later, and this is {version}; run: pip install '{package}>={least}'"
         )
     return importlib.import_module(module)
+
+
+def loaded_torch() -> Any:
+    """Return torch, or None if nothing has imported it."""
+    return sys.modules.get("torch")
+
+
+def is_torch(value: object, kind: str = "Tensor") -> bool:
+    """Return whether `value` is an instance of the torch class `kind`, such as "nn.Module", without importing torch."""
+    torch = loaded_torch()
+    return torch is not None and isinstance(value, operator.attrgetter(kind)(torch))
 
 
 def check_hooks(package: str, tested: str, hooks: Iterable[str]) -> None:

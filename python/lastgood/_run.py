@@ -17,6 +17,7 @@ from ._data import Datasets
 from ._debugger import Debugging
 from ._errors import UsageError, warn
 from ._exchange import Exchange
+from ._frameworks import loaded_torch
 from ._progress import Progress
 from ._results import Attempt, Difference
 from ._scalars import Scalars
@@ -259,7 +260,6 @@ def _check_state(state: object, kind: type) -> None:
 
 
 def _device_memory() -> int:
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.cuda.is_initialized():
+    if (torch := loaded_torch()) is None or not torch.cuda.is_initialized():
         return 0
     return sum(torch.cuda.memory_reserved(device) for device in range(torch.cuda.device_count()))

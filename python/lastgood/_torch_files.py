@@ -15,7 +15,7 @@ from . import _native
 from ._errors import NotFoundError, UnavailableError, UsageError
 from ._frameworks import require
 from ._state.decode import Decoder, decoding, top_level
-from ._state.encode import Captured
+from ._state.encode import Encoder
 
 SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pth.tar")
 
@@ -30,9 +30,9 @@ def commit(run: _native.Run, path: Path, step: int, key: str | None) -> None:
     state = _load(path)
     for part in reversed(key.split("/") if key else []):
         state = {part: state}
-    captured = Captured()
-    values = captured.pairs(state if isinstance(state, Mapping) else {path.stem: state}, ())
-    run.commit(step, captured.tensors, values, 0, False)
+    encoder = Encoder()
+    values = encoder.pairs(state if isinstance(state, Mapping) else {path.stem: state}, ())
+    run.commit(step, encoder.tensors, values, 0, False)
 
 
 def save(checkpoint: _native.Checkpoint, path: Path, key: str | None) -> None:

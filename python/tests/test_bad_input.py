@@ -11,7 +11,7 @@ import scipy.sparse
 import torch
 
 import lastgood
-from lastgood._state import kinds
+from lastgood._state.arrays.numpy import NumpyArrays
 
 
 @pytest.fixture
@@ -138,12 +138,12 @@ def test_a_size_that_wraps_around_is_refused(run):
 def test_the_limit_spares_smaller_broadcasts_and_real_memory(run):
     run.commit(2, {"x": np.broadcast_to(np.arange(3), (1000, 3))})
     assert run.load()["x"].tolist() == [[0, 1, 2]] * 1000
-    assert kinds.obstacle(np.broadcast_to(np.uint8(1), (2**40,))) is None
-    assert kinds.obstacle(np.broadcast_to(np.uint8(1), (2**40 + 1,))) is not None
+    assert NumpyArrays().obstacle(np.broadcast_to(np.uint8(1), (2**40,))) is None
+    assert NumpyArrays().obstacle(np.broadcast_to(np.uint8(1), (2**40 + 1,))) is not None
     # The file is one hole, and is never read.
     mapped = np.memmap("large", np.uint8, "w+", shape=(2**21, 2**20))
     os.unlink("large")
-    assert [kinds.obstacle(view) for view in (mapped, mapped.T, mapped[::-1])] == [None] * 3
+    assert [NumpyArrays().obstacle(view) for view in (mapped, mapped.T, mapped[::-1])] == [None] * 3
 
 
 def test_other_wrong_arguments_are_usage_errors(run):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lastgood
+from lastgood._state import adapters, read_tensor
 
 Phase = enum.Enum("Phase", {"WARM": 0, "MAIN": (1, 2)})
 Level = enum.IntEnum("Level", {"LOW": 0, "HIGH": 1})
@@ -76,3 +77,43 @@ def test_an_object_gets_its_state_in_the_class_that_it_gave(run):
     run.commit(1, {"counter": Counter(7)})
     run.resume({"counter": (counter := Counter(0))})
     assert counter.count == 7
+
+
+class Digits:
+    """An immutable array of a made-up library."""
+
+    def __init__(self, *digits):
+        self.digits, self.dtype, self.shape = digits, "uint8", (len(digits),)
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.digits, self.dtype)
+
+
+class DigitsAdapter(adapters.ArrayAdapter):
+    tags = ("digits",)
+
+    def matches(self, value):
+        return isinstance(value, Digits)
+
+    def encode(self, value, encoder, path):
+        return "digits", encoder.node(np.asarray(value), path)
+
+    def stored(self, node, sources):
+        return adapters.stored_of(node[1], sources)._replace(adapter=self)
+
+    def build(self, stored, decoder):
+        return Digits(*read_tensor(stored.source, as_torch=False).tolist())
+
+
+def test_one_adapter_is_enough_for_a_new_array_library(run, monkeypatch):
+    with pytest.raises(lastgood.UnsupportedValueError, match="it is a Digits"):
+        run.commit(1, {"pi": Digits(3, 1, 4)})
+    monkeypatch.setattr(adapters, "ARRAYS", [*adapters.ARRAYS, DigitsAdapter()])
+    run.commit(1, {"pi": Digits(3, 1, 4), "nested": [{"e": Digits(2, 7)}]})
+    run.resume(state := {"pi": Digits(0, 0, 0), "nested": [{"e": Digits(0, 0)}]})
+    for found in state, run.load():
+        assert (found["pi"].digits, found["nested"][0]["e"].digits) == ((3, 1, 4), (2, 7))
+    with pytest.raises(lastgood.MismatchError, match=r"uint8 \[1\] here, uint8 \[3\] in the checkpoint"):
+        run.load(into={"pi": Digits(0)})
+    run.record(2, {"pi": state["pi"]})
+    assert run.recorded("pi").stats.max == 4

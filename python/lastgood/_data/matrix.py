@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import UnsupportedValueError, UsageError
-from .._state import kinds
+from .._state import adapters, memory
 from .rows import ENTRY
 
 if TYPE_CHECKING:
@@ -127,8 +127,8 @@ def _numbers(values: Any, what: str) -> NDArray[Any]:
 
 
 def _check_size(values: Any, what: str) -> None:
-    strided = isinstance(values, np.ndarray) or (kinds.is_torch(values) and not kinds.is_irregular(values))
-    if strided and (excess := kinds.excess(values)):
+    adapter = adapters.array_adapter(values)
+    if isinstance(adapter, memory.StridedArrays) and (excess := adapter.excess(values)):
         raise UnsupportedValueError(f"cannot store {what}: it is {excess}")
 
 

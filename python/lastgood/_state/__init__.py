@@ -1,9 +1,29 @@
-"""Python state to and from checkpoints, without pickle: nothing that stored data names is imported or called."""
+"""Converts Python state to and from checkpoints without pickle: nothing that stored data names is imported or called.
 
+`encode`, `decode` and `plan` walk a state, and hand each value to the first of the adapters below that matches it.
+To support another array library or kind of object, add a file to `arrays/` or `objects/` and list its adapter here.
+"""
+
+from . import adapters
+from .arrays import dtensor, numpy, torch
 from .config import decode_config, encode_config
-from .decode import checkpoint_of, load, read_tensor
-from .encode import capture, dense
+from .decode import checkpoint_of, load
+from .encode import capture
+from .objects import containers, enums, generators, modules, optimizers, stateful
 from .restore import advising, restore
+from .single import dense, read_tensor
+
+adapters.ARRAYS += [dtensor.DTensors(), numpy.NumpyArrays(), torch.TorchTensors()]
+adapters.OBJECTS += [
+    enums.Enums(),
+    modules.Modules(),
+    optimizers.Optimizers(),
+    stateful.StatefulObjects(),
+    generators.RandomGenerators(),
+    containers.Mappings(),
+    containers.Sequences(),
+    containers.PlainValues(),  # This one matches every value, so it comes last.
+]
 
 __all__ = [
     "advising",

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import UnsupportedValueError
-from . import kinds
-from .kinds import Node
+from .adapters import array_adapter
+from .nodes import Node
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _MOST_ELEMENTS = 1024
@@ -56,8 +56,8 @@ def _node(config: Any, parents: tuple[int, ...]) -> Node:
         return _node(complex(config), outer)
     if isinstance(config, os.PathLike):
         return _node(os.fspath(config), outer)
-    if isinstance(config, np.generic) or kinds.is_tensor(config):
-        if not isinstance(config, np.generic) and (kinds.obstacle(config) or math.prod(config.shape) > _MOST_ELEMENTS):
+    if (adapter := array_adapter(config)) or isinstance(config, np.generic):
+        if adapter and (adapter.dense_obstacle(config) or math.prod(config.shape) > _MOST_ELEMENTS):
             return f"<{type(config).__name__} of {config.dtype}>"
         return _node(config.tolist(), parents)
     if isinstance(config, argparse.Namespace | SimpleNamespace):

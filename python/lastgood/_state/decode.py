@@ -1,84 +1,40 @@
-"""Nodes back into values."""
-
-from __future__ import annotations
+"""Turns nodes back into values."""
 
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
 from .. import _native
 from .._arguments import rank_id
 from .._errors import Error, NotFoundError, UnsupportedValueError
-from . import dtypes, enums, generators, kinds, memory
-from .kinds import Node
-
-
-class Stored(NamedTuple):
-    """A tensor that a node refers to. `dtype` is a NumPy dtype for an array, and a name for a torch tensor."""
-
-    name: str
-    source: _native.Tensor
-    dtype: Any
-    shape: tuple[int, ...]
-    parameter: bool = False
-    requires_grad: bool = False
-    cuda: bool = False
-
-    @property
-    def dtype_name(self) -> str:
-        return self.dtype if isinstance(self.dtype, str) else kinds.NUMPY_NAMES.get(self.dtype) or str(self.dtype)
-
-    def fits(self, tensor: Any) -> bool:
-        return tuple(tensor.shape) == self.shape and kinds.dtype_name(tensor) == self.dtype_name
-
-    def empty(self, device: str = "cpu") -> Any:
-        if not isinstance(self.dtype, str):
-            return np.ndarray(self.shape, self.dtype)
-        import torch
-
-        device = device if self.cuda and torch.cuda.is_available() else "cpu"
-        return torch.empty(self.shape, dtype=dtypes.decode_torch(self.dtype), device=device)
-
-
-def tag_of(node: Node) -> str | None:
-    return node[0] if type(node) is tuple else None
-
-
-def contents(node: Node) -> Node:
-    """Return what an object's `state_dict` gave, or the node itself if it is no object's."""
-    while (tag := tag_of(node)) in ("object", "optimizer"):
-        node = node[1] if tag == "object" else node[1][0]
-    return node
+from . import adapters, dtypes, memory
+from .nodes import FACTORIES, GLOBAL_GENERATORS, PATHS, Node, contents, tag_of
+from .objects import generators
 
 
 class Decoder:
-    """Makes values. Their tensors are empty until `reads` has run.
+    """Builds values from nodes. Their tensors are empty until `reads` has run.
 
-    `device` is where the tensors that came from a GPU go. `simplified` says which values lost their class.
+    `device` is where the tensors that came from a GPU go. `made` holds the arrays built so far, which keeps tied
+    ones tied. `simplified` holds a warning for each value that lost its class.
     """
 
     def __init__(self, checkpoint: _native.Checkpoint, device: str = "cpu") -> None:
-        self.sources = dict(checkpoint.tensors())
+        self.sources, self.device = dict(checkpoint.tensors()), device
         self.reads = memory.Reads()
-        self.made: dict[str, Any] = {}
+        self.made: dict[object, Any] = {}
         self.simplified: set[str] = set()
-        self._wrapped: dict[tuple[str, bool, bool], Any] = {}
-        self._device = device
 
-    def stored(self, node: Node) -> Stored | None:
-        tag = tag_of(node)
-        if tag == "tensor" or tag == "torch":
-            name = node[1] if tag == "tensor" else node[1][1]
-            return _plain(name, self.sources[name], as_torch=tag == "torch")
-        if tag == "numpy.array" or tag == "torch.Tensor":
-            (_, name), dtype, shape, *flags = node[1]
-            dtype = dtypes.decode_numpy(dtype) if tag == "numpy.array" else dtype
-            return Stored(name, self.sources[name], dtype, tuple(shape), *flags)
-        return None
+    def stored(self, node: Node) -> adapters.Stored | None:
+        return adapters.stored_of(node, self.sources)
+
+    def array(self, stored: adapters.Stored) -> Any:
+        return stored.adapter.build(stored, self)
 
     def children(self, node: Node) -> dict[Any, Node] | list[Node] | None:
         """Return the nodes in a mapping or a sequence, and None for anything else."""
@@ -95,19 +51,19 @@ class Decoder:
         if type(node) is not tuple and type(node) is not list:
             return node
         if stored := self.stored(node):
-            return self._tensor(stored)
+            return self.array(stored)
         if tag_of(node) in ("object", "optimizer"):
             return self.value(contents(node))
-        if tag_of(node) == "enum":
-            return self._member(*self.value(node[1]))
         children = self.children(node)
         if isinstance(children, dict):
             return self.container(node, {key: self.value(child) for key, child in children.items()})
         if children is not None:
             return self.container(node, [self.value(child) for child in children])
-        if node[0] not in _TAGS:
-            raise ValueError(f"a value has the unknown tag {node[0]!r}; a newer lastgood may know it")
-        return _TAGS[node[0]](self.value(node[1]))
+        if node[0] in _TAGS:
+            return _TAGS[node[0]](self.value(node[1]))
+        if adapter := next((adapter for adapter in adapters.OBJECTS if node[0] in adapter.tags), None):
+            return adapter.decode(node, self)
+        raise ValueError(f"a value has the unknown tag {node[0]!r}; a newer lastgood may know it")
 
     def container(self, node: Node, items: Any) -> Any:
         """Put a dict or list of values into the kind of container that `node` was."""
@@ -123,7 +79,7 @@ class Decoder:
             case "Counter":
                 return Counter(items)
             case "defaultdict":
-                return defaultdict(node[1][1] and kinds.FACTORIES[node[1][1]], items)
+                return defaultdict(node[1][1] and FACTORIES[node[1][1]], items)
             case "OrderedDict":
                 return OrderedDict(items)
             case "mapping":
@@ -132,29 +88,6 @@ class Decoder:
                 items = OrderedDict(items)
                 items._metadata = self.value(node[1][1])
         return items
-
-    def _member(self, module: str, class_name: str, name: str | None, plain: Any) -> Any:
-        kind = enums.find_class(module, class_name)
-        member = None if kind is None else enums.find_member(kind, name, plain)
-        if member is None:
-            self.simplified.add(f"{module}.{class_name}.{name} is not defined here, and was restored as {plain!r}")
-        return plain if member is None else member
-
-    def _tensor(self, stored: Stored) -> Any:
-        if stored.name not in self.made:
-            self.made[stored.name] = stored.empty(self._device)
-            self.reads.add(stored.source, self.made[stored.name])
-        tensor = self.made[stored.name]
-        if isinstance(tensor, np.ndarray):
-            return tensor
-        parameter = kinds.loaded_torch().nn.Parameter
-        if (isinstance(tensor, parameter), tensor.requires_grad) == (stored.parameter, stored.requires_grad):
-            return tensor
-        key = stored.name, stored.parameter, stored.requires_grad
-        if key not in self._wrapped:
-            view = parameter(tensor.detach(), requires_grad=False) if stored.parameter else tensor.detach()
-            self._wrapped[key] = view.requires_grad_(stored.requires_grad)
-        return self._wrapped[key]
 
 
 @contextmanager
@@ -172,23 +105,23 @@ def decoding(checkpoint: _native.Checkpoint) -> Iterator[None]:
 def top_level(checkpoint: _native.Checkpoint, decoder: Decoder) -> tuple[dict[Any, Node], Node]:
     """Return the nodes of a state by key, with the tensors that no value refers to, and the global generators."""
     values = checkpoint.values()
-    loose, pending = dict.fromkeys(decoder.sources), list[Node](map(list, values))
-    while pending and loose:
+    unnamed, pending = dict.fromkeys(decoder.sources), list[Node](map(list, values))
+    while pending and unnamed:
         node = pending.pop()
         if type(node) is list:
             pending += node
         elif (tag := tag_of(node)) == "tensor":
-            loose.pop(node[1], None)
+            unnamed.pop(node[1], None)
         elif tag is not None:
             pending += map(list, node[1]) if tag == "map" else [node[1]]
-    nodes = {decoder.value(key): node for key, node in values if key != kinds.GLOBAL_GENERATORS}
-    for name in loose:
+    nodes = {decoder.value(key): node for key, node in values if key != GLOBAL_GENERATORS}
+    for name in unnamed:
         nodes.setdefault(name, ("tensor", name))
-    return nodes, next((node for key, node in values if key == kinds.GLOBAL_GENERATORS), None)
+    return nodes, next((node for key, node in values if key == GLOBAL_GENERATORS), None)
 
 
 def checkpoint_of(run: _native.Run, step: int | str | None, attempt: int | None, rank: int) -> _native.Checkpoint:
-    """Return the state of a rank that was asked for by number, and so must have had a part in the checkpoint."""
+    """Return the checkpoint of a rank that the user asked for by number, and fail if that rank had no part in it."""
     checkpoint = run.load(step, attempt, rank_id(rank))
     if not checkpoint.is_own:
         raise NotFoundError(f"step {checkpoint.step} has ranks 0 to {checkpoint.world_size - 1}, not {rank}")
@@ -202,23 +135,6 @@ def load(checkpoint: _native.Checkpoint) -> dict[Any, Any]:
         state = {key: decoder.value(node) for key, node in top_level(checkpoint, decoder)[0].items()}
     decoder.reads.run()
     return state
-
-
-def read_tensor(tensor: _native.Tensor, *, as_torch: bool) -> Any:
-    """Read into a new array, or into a torch tensor if that is asked for or NumPy lacks the dtype."""
-    try:
-        out = _plain("", tensor, as_torch).empty()
-    except (ImportError, ValueError) as error:
-        raise UnsupportedValueError(f"reading this {tensor.dtype} tensor needs torch: {error}") from error
-    reads = memory.Reads()
-    reads.add(tensor, out)
-    reads.run()
-    return out
-
-
-def _plain(name: str, source: _native.Tensor, as_torch: bool) -> Stored:
-    dtype = source.dtype
-    return Stored(name, source, dtype if as_torch else kinds.NUMPY_DTYPES.get(dtype, dtype), tuple(source.shape))
 
 
 def _namedtuple(module: str, name: str, fields: tuple[str, ...]) -> Any:
@@ -249,12 +165,6 @@ def _scalar(inner: list[Any]) -> Any:
     return np.frombuffer(bytearray(inner[1]), dtype)[0] if dtype.itemsize else np.zeros((), dtype)[()]
 
 
-def _torch() -> Any:
-    import torch
-
-    return torch
-
-
 _TAGS: dict[str, Callable[[Any], Any]] = {
     "int": lambda digits: int(digits, 16),
     "str": lambda data: bytes(data).decode(errors="surrogatepass"),
@@ -263,11 +173,11 @@ _TAGS: dict[str, Callable[[Any], Any]] = {
     "bytearray": bytearray,
     "complex": lambda parts: complex(*parts),
     "range": lambda parts: range(*parts),
-    "path": lambda parts: kinds.PATHS[parts[0]](parts[1]),
+    "path": lambda parts: PATHS[parts[0]](parts[1]),
     "generator": _generator,
     "numpy.scalar": _scalar,
     "numpy.dtype": dtypes.decode_numpy,
     "torch.dtype": dtypes.decode_torch,
-    "torch.Size": lambda sizes: _torch().Size(sizes),
-    "torch.device": lambda name: _torch().device(name),
+    "torch.Size": lambda sizes: import_module("torch").Size(sizes),
+    "torch.device": lambda name: import_module("torch").device(name),
 }

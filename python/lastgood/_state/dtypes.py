@@ -1,10 +1,29 @@
-"""Dtypes as nodes."""
+"""The names of dtypes, and the nodes for those that the store has no name for."""
 
 from typing import Any
 
 import numpy as np
 
-from .kinds import Node
+from .. import _native
+from .nodes import Node
+
+STORED = frozenset(_native.DTYPES)
+# Only NumPy's own types count, since packages such as ml_dtypes add more names to it.
+_OWN = {np.dtype(code).name for code in np.typecodes["All"]}
+NUMPY_DTYPES = {name: np.dtype(name).newbyteorder("<") for name in STORED & _OWN}
+NUMPY_NAMES = {dtype: name for name, dtype in NUMPY_DTYPES.items()}
+
+
+def numpy_name(dtype: np.dtype[Any]) -> str:
+    return NUMPY_NAMES.get(dtype) or str(dtype)
+
+
+def torch_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def describe(dtype: str, shape: Any) -> str:
+    return f"{dtype} {list(shape)}"
 
 
 def encode_numpy(dtype: np.dtype[Any]) -> Node:
@@ -13,7 +32,7 @@ def encode_numpy(dtype: np.dtype[Any]) -> Node:
     if dtype.names is None or dtype.fields is None:
         if np.dtype(dtype.str) != dtype:
             raise TypeError(f"of the dtype {dtype}, which is not one of NumPy's own")
-        # `long` and `long long` are distinct types with one `str`.
+        # `long` and `long long` are distinct types that have the same `str`.
         return dtype.char if dtype.char in "qQ" and dtype.isnative else dtype.str
     fields: list[Any] = [(name, *dtype.fields[name], None) for name in dtype.names]
     layout = [[field[0], encode_numpy(field[1]), field[2], field[3] and str(field[3])] for field in fields]

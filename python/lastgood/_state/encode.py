@@ -1,33 +1,33 @@
-"""A state as nodes, and the tensors that they refer to."""
+"""Turns a state into nodes and the tensors that they refer to. Every tag of format 1 is written in this file."""
 
-from __future__ import annotations
-
-import enum
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from .._errors import UnavailableError, UnsupportedValueError
-from . import dtypes, enums, generators, kinds, memory, modules, optimizers, shards
-from .kinds import Node, Path
+from .._errors import UnsupportedValueError
+from .._frameworks import is_torch
+from . import dtypes, memory
+from .adapters import ArrayAdapter, adapter_of
+from .nodes import FACTORIES, GLOBAL_GENERATORS, MAPPINGS, PATHS, Node, Path, is_mapping, tensor_name, where
+from .objects import generators
 
 # A container takes up to three of the 256 levels that a node may have.
 MAX_DEPTH = 64
 _MAX_AXES = 64
 
 
-class Captured:
-    """The arguments of a commit. It keeps the memory that they point to alive."""
+class Encoder:
+    """Collects `tensors` and `values`, the arguments of a commit, and keeps the memory that they point to alive."""
 
     def __init__(self) -> None:
         self.tensors: list[tuple[str, str, Any, Any, Any]] = []
         self.values: list[tuple[Node, Node]] = []
-        self.devices: set[Any] = set()
-        self._owners: dict[object, tuple[str, Any]] = {}
-        self._names: dict[str, int] = {}
-        self._open: set[int] = set()
+        self.arrays: dict[memory.StridedArrays, list[Any]] = defaultdict(list)
+        self._name_by_identity: dict[object, str] = {}
+        self._name_counts: dict[str, int] = {}
+        self._ancestors: set[int] = set()
 
     def pairs(self, mapping: Mapping[Any, Any], path: Path) -> list[tuple[Node, Node]]:
         return [(self.node(key, (*path, key)), self.node(value, (*path, key))) for key, value in mapping.items()]
@@ -44,167 +44,118 @@ class Captured:
             except UnicodeEncodeError:
                 return "str", value.encode(errors="surrogatepass")
             return value
-        if kinds.is_tensor(value):
-            return self._tensor(value, path)
-        if id(value) in self._open:
+        adapter = adapter_of(value)
+        if isinstance(adapter, ArrayAdapter):
+            if obstacle := adapter.obstacle(value):
+                raise _refusal(path, obstacle)
+            return adapter.encode(value, self, path)
+        if id(value) in self._ancestors:
             raise _refusal(path, "a container that holds itself")
-        if len(self._open) >= MAX_DEPTH:
+        if len(self._ancestors) >= MAX_DEPTH:
             raise _refusal(path, f"nested more than {MAX_DEPTH} levels deep")
-        self._open.add(id(value))
-        node = self._container(value, path) or self._other(value, path) if kind is not list else self._list(value, path)
-        self._open.remove(id(value))
+        self._ancestors.add(id(value))
+        node = adapter.encode(value, self, path)
+        self._ancestors.remove(id(value))
         return node
 
-    def _list(self, items: Iterable[Any], path: Path) -> list[Node]:
+    def items(self, items: Iterable[Any], path: Path) -> list[Node]:
         return [self.node(item, (*path, index)) for index, item in enumerate(items)]
 
-    def _container(self, value: Any, path: Path) -> Node:
+    def tensor(self, array: Any, dtype: str | None, path: Path) -> Node:
+        """Add a strided array, or find the one it is tied to, and refer to it. Without a `dtype` it is raw bytes."""
+        if array.ndim > _MAX_AXES:
+            raise _refusal(path, f"a tensor of more than {_MAX_AXES} axes")
+        key = memory.strided_adapter(array).identity(array)
+        if (name := self._name_by_identity.get(key)) is None:
+            name = self._name_by_identity[key] = self.new_name(path)
+            self.add(name, array, dtype or "uint8", list(array.shape) if dtype else [array.nbytes])
+        return "tensor", name
+
+    def add(self, name: str, array: Any, dtype: str, shape: list[int], within: Any = None) -> None:
+        """Add a strided array's bytes. For a shard, `within` is the whole tensor's shape and the shard's offsets."""
+        adapter = memory.strided_adapter(array)
+        self.arrays[adapter].append(array)
+        data = (adapter.region(array) or (memory.Pieces(array).fetch, array.nbytes)) if array.nbytes else (0, 0)
+        self.tensors.append((name, dtype, shape, data, within))
+
+    def new_name(self, path: Path) -> str:
+        name = wanted = tensor_name(path)
+        while not name or name in self._name_counts:
+            self._name_counts[wanted] = self._name_counts.get(wanted, 1) + 1
+            name = f"{wanted}~{self._name_counts[wanted]}"
+        self._name_counts[name] = 1
+        return name
+
+    def plain(self, value: Any, path: Path) -> Node:
+        """Encode a standard container or a simple value, and refuse anything else."""
         kind = type(value)
-        if kind in kinds.MAPPINGS:
+        if kind is list:
+            return self.items(value, path)
+        if kind in MAPPINGS:
             pairs = "map", self.pairs(value, path)
             if kind is defaultdict:
                 factory = value.default_factory
-                if factory is not None and factory not in kinds.FACTORIES.values():
+                if factory is not None and factory not in FACTORIES.values():
                     raise _refusal(path, "a defaultdict whose factory is not a built-in type")
                 return "defaultdict", [pairs, factory and factory.__name__]
             if kind is OrderedDict and hasattr(value, "_metadata"):
                 return "state_dict", [pairs, self.node(value._metadata, (*path, "_metadata"))]
             return pairs if kind is dict else (kind.__name__, [pairs])
-        if isinstance(value, enum.Enum):
-            return "enum", self._list(enums.describe(value), path)
         if kind in (tuple, set, frozenset):
-            return kind.__name__, self._list(value, path)
+            return kind.__name__, self.items(value, path)
         if kind is deque:
-            return "deque", [self._list(value, path), value.maxlen]
-        if kinds.is_stateful(value):
-            value = modules.unwrap(value)
-            if kinds.is_torch(value, "nn.Module"):
-                return "object", self.node(modules.state_dict(value), path)
-            node = self.node(value.state_dict(), path)
-            if kinds.is_torch(value, "optim.Optimizer"):
-                return "optimizer", [node, optimizers.outline(value)]
-            return "object", node
-        if kinds.is_mapping(value):
+            return "deque", [self.items(value, path), value.maxlen]
+        if is_mapping(value):
             return "mapping", [("map", self.pairs(value, path)), kind.__module__, kind.__qualname__]
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
-            return "namedtuple", [self._list(value, path), kind.__module__, kind.__qualname__, list(kind._fields)]
-        return None
-
-    def _other(self, value: Any, path: Path) -> Node:
-        kind = type(value)
+            return "namedtuple", [self.items(value, path), kind.__module__, kind.__qualname__, list(kind._fields)]
         if kind is complex:
             return "complex", [value.real, value.imag]
         if kind is bytearray:
             return "bytearray", bytes(value)
         if kind is range:
-            return "range", self._list((value.start, value.stop, value.step), path)
-        if kind in kinds.PATHS.values():
+            return "range", self.items((value.start, value.stop, value.step), path)
+        if kind in PATHS.values():
             return "path", [kind.__name__, self.node(str(value), path)]
         if isinstance(value, np.generic) and not value.dtype.hasobject:
             return "numpy.scalar", [_numpy_dtype(value.dtype, path), value.tobytes()[: value.dtype.itemsize]]
         if isinstance(value, np.dtype) and not value.hasobject:
             return "numpy.dtype", _numpy_dtype(value, path)
-        if kinds.is_torch(value, "Size"):
+        if is_torch(value, "Size"):
             return "torch.Size", list(value)
-        if kinds.is_torch(value, "dtype"):
-            return "torch.dtype", str(value).removeprefix("torch.")
-        if kinds.is_torch(value, "device"):
+        if is_torch(value, "dtype"):
+            return "torch.dtype", dtypes.torch_name(value)
+        if is_torch(value, "device"):
             return "torch.device", str(value)
         if (generator := generators.kind_of(value)) and generators.is_known(generator):
             return "generator", [generator, self.node(generators.get_state(value), path)]
         advice = "Store plain values and tensors, or give it state_dict and load_state_dict"
         raise _refusal(path, f"a {kind.__name__}. {advice}")
 
-    def _sharded(self, tensor: Any, path: Path) -> Node:
-        """Every rank names it alike, whether or not it holds a shard, so it is never taken for a tied tensor."""
-        dtype, whole = kinds.dtype_name(tensor), list(tensor.shape)
-        if obstacle := shards.obstacle(tensor):
-            raise _refusal(path, obstacle)
-        name = self._unique(kinds.tensor_name(path))
-        if shard := shards.shard_of(tensor):
-            self._owners[name] = name, shard.local
-            self.devices.add(shard.local.device)
-            self.tensors.append((name, dtype, list(shard.local.shape), _data(shard.local), (whole, shard.offsets)))
-        elif not tensor.numel():
-            self.tensors.append((name, dtype, whole, (0, 0), None))
-        return "torch", ("tensor", name)
 
-    def _tensor(self, tensor: Any, path: Path) -> Node:
-        if shards.is_sharded(tensor):
-            return self._sharded(tensor, path)
-        if obstacle := kinds.obstacle(tensor):
-            raise _refusal(path, obstacle)
-        dtype, shape = kinds.dtype_name(tensor), list(tensor.shape)
-        if len(shape) > _MAX_AXES:
-            raise _refusal(path, f"a tensor of more than {_MAX_AXES} axes")
-        numpy = isinstance(tensor, np.ndarray)
-        known = tensor.dtype in kinds.NUMPY_NAMES if numpy else dtype in kinds.STORED_DTYPES
-        key = kinds.identity(tensor)
-        if key not in self._owners:
-            name = self._unique(kinds.tensor_name(path))
-            self._owners[key] = name, tensor
-            data = _data(tensor)
-            self.tensors.append(
-                (name, dtype, shape, data, None) if known else (name, "uint8", [tensor.nbytes], data, None)
-            )
-        reference = "tensor", self._owners[key][0]
-        if numpy:
-            return reference if known else ("numpy.array", [reference, _numpy_dtype(tensor.dtype, path), shape])
-        if not tensor.is_cpu:
-            self.devices.add(tensor.device)
-        parameter = type(tensor) is not kinds.loaded_torch().Tensor
-        if known and tensor.is_cpu and not parameter and not tensor.requires_grad:
-            return "torch", reference
-        return "torch.Tensor", [reference, dtype, shape, parameter, tensor.requires_grad, tensor.is_cuda]
-
-    def _unique(self, wanted: str) -> str:
-        name = wanted
-        while not name or name in self._names:
-            self._names[wanted] = self._names.get(wanted, 1) + 1
-            name = f"{wanted}~{self._names[wanted]}"
-        self._names[name] = 1
-        return name
+def capture(state: Mapping[Any, Any]) -> Encoder:
+    """Describe a state and the global random generators for a commit. No tensor is copied."""
+    encoder = Encoder()
+    encoder.values = [*encoder.pairs(state, ()), (GLOBAL_GENERATORS, encoder.node(generators.get_global(), ()))]
+    for adapter, arrays in encoder.arrays.items():
+        adapter.synchronize(arrays)
+    return encoder
 
 
-def capture(state: Mapping[Any, Any]) -> Captured:
-    """Describe a state and the global generators for a commit. No tensor is copied."""
-    captured = Captured()
-    captured.values = captured.pairs(state, ())
-    captured.values.append((kinds.GLOBAL_GENERATORS, captured.node(generators.get_global(), ())))
-    memory.synchronize(captured.devices)
-    return captured
+def numpy_node(reference: Node, array: Any, path: Path) -> Node:
+    return "numpy.array", [reference, _numpy_dtype(array.dtype, path), list(array.shape)]
 
 
-def dense(tensor: Any, label: str) -> tuple[tuple[str, list[int], tuple[int, int]], Any]:
-    """Return a tensor's dtype, shape and contiguous little-endian bytes, and the owner of those bytes."""
-    if isinstance(tensor, np.generic):
-        tensor = np.asarray(tensor)
-    obstacle = kinds.obstacle(tensor) if kinds.is_tensor(tensor) else f"a {type(tensor).__name__}, not an array"
-    if obstacle:
-        raise UnsupportedValueError(f"cannot store {label!r}: it is {obstacle}")
-    try:
-        return _dense(tensor, label)
-    except MemoryError as error:
-        raise UnavailableError(f"cannot store {label!r}: no memory for a copy of its {tensor.nbytes} bytes") from error
+def torch_node(reference: Node, *details: Node) -> Node:
+    return ("torch.Tensor", [reference, *details]) if details else ("torch", reference)
 
 
-def _dense(tensor: Any, label: str) -> tuple[tuple[str, list[int], tuple[int, int]], Any]:
-    if isinstance(tensor, np.ndarray):
-        tensor = tensor.astype(tensor.dtype.newbyteorder("<"), copy=False)
-    dtype = kinds.dtype_name(tensor)
-    if dtype not in kinds.STORED_DTYPES:
-        raise UnsupportedValueError(f"cannot store {label!r}: a variable cannot have the dtype {dtype}")
-    owner, region = tensor, memory.region(tensor)
-    if region is None:
-        memory.synchronize({tensor.device} if kinds.is_torch(tensor) else set())
-        owner = np.empty(tensor.nbytes, np.uint8)
-        region = owner.ctypes.data, owner.nbytes
-        memory.Pieces(tensor).fetch(0, region)
-    return (dtype, list(tensor.shape), region), owner
+def object_node(state_dict: Node, optimizer_summary: Node = None) -> Node:
+    return ("object", state_dict) if optimizer_summary is None else ("optimizer", [state_dict, optimizer_summary])
 
 
-def _data(tensor: Any) -> Any:
-    return memory.region(tensor) or (memory.Pieces(tensor).fetch, tensor.nbytes)
+def enum_node(description: Node) -> Node:
+    return "enum", description
 
 
 def _numpy_dtype(dtype: np.dtype[Any], path: Path) -> Node:
@@ -215,4 +166,4 @@ def _numpy_dtype(dtype: np.dtype[Any], path: Path) -> Node:
 
 
 def _refusal(path: Path, what: str) -> UnsupportedValueError:
-    return UnsupportedValueError(f"cannot store {kinds.where(path)}: it is {what}")
+    return UnsupportedValueError(f"cannot store {where(path)}: it is {what}")

@@ -1,107 +1,121 @@
-"""Moving a tensor's bytes: by address where they are contiguous in host memory, else piece by piece."""
-
-from __future__ import annotations
+"""Moves an array's bytes: by address where they are contiguous in host memory, and otherwise piece by piece."""
 
 import ctypes
 import math
-import threading
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from .. import _native
-from .kinds import loaded_torch
+from .adapters import ArrayAdapter, Stored, array_adapter
 
 PIECE = 4 << 20
-_KEPT_PINNED = 4
-_pinned: list[Any] = []
-_pinned_lock = threading.Lock()
+_MOST_BROADCAST_BYTES = 1 << 40
 
 
-def region(tensor: Any) -> tuple[int, int] | None:
-    """Return the address and size of a tensor's bytes, if they can be used as they lie."""
-    if not tensor.nbytes:
-        return 0, 0
-    if isinstance(tensor, np.ndarray):
-        return (tensor.ctypes.data, tensor.nbytes) if tensor.flags.c_contiguous else None
-    if tensor.is_cpu and tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg():
-        return tensor.data_ptr(), tensor.nbytes
-    return None
+class StridedArrays(ArrayAdapter):
+    """Adapts a library whose arrays are mutable views of memory, which are stored and restored where they lie."""
+
+    def identity(self, array: Any) -> object:
+        """Return a key that is equal for tied arrays, for as long as they live."""
+        raise NotImplementedError
+
+    def empty(self, stored: Stored, device: str = "cpu") -> Any:
+        raise NotImplementedError
+
+    def strides(self, array: Any) -> tuple[int, ...]:
+        """Return the step of each axis, in bytes."""
+        raise NotImplementedError
+
+    def region(self, array: Any) -> tuple[int, int] | None:
+        """Return the address and size of the array's bytes, or None unless they are contiguous in host memory."""
+        raise NotImplementedError
+
+    def opaque(self, array: Any) -> Any:
+        """Return a view whose elements are copied bit for bit, even if their dtype has no kernels."""
+        raise NotImplementedError
+
+    def staging(self, like: Any, count: int) -> AbstractContextManager[tuple[Any, int]]:
+        """Lend a flat host buffer of at least `count` elements of the same dtype, together with its address."""
+        raise NotImplementedError
+
+    def copy(self, to: Any, source: Any) -> None:
+        raise NotImplementedError
+
+    def synchronize(self, arrays: list[Any], writing: bool = False) -> None:
+        """Make the arrays' memory safe for other threads to read, or to overwrite."""
+
+    def build(self, stored: Stored, decoder: Any) -> Any:
+        if stored.name not in decoder.made:
+            decoder.made[stored.name] = self.empty(stored, decoder.device)
+            decoder.reads.add(stored.source, decoder.made[stored.name])
+        return decoder.made[stored.name]
+
+    def read_into(self, live: Any, stored: Stored, plan: Any) -> bool:
+        first: Stored = plan.sources.setdefault(self.identity(live), stored)
+        if first is stored:
+            plan.decoder.reads.add(stored.source, live)
+            if stored.adapter is self:
+                plan.decoder.made.setdefault(stored.name, live)
+        return first.name == stored.name
+
+    def excess(self, array: Any) -> str | None:
+        """Describe a view that repeats its memory to a size that would take hours to write, or fill the disk."""
+        # Torch's `nbytes` wraps around.
+        size = math.prod(array.shape) * array.itemsize
+        if size <= _MOST_BROADCAST_BYTES:
+            return None
+        axes = zip(array.shape, self.strides(array), strict=True)
+        if size <= array.itemsize + sum((length - 1) * abs(step) for length, step in axes):
+            return None
+        return (
+            f"a broadcast view of shape {list(array.shape)} that comes to {size / 2**40:,.1f} TiB, and the limit is "
+            f"{_MOST_BROADCAST_BYTES >> 40} TiB. Store the array that it was made from"
+        )
 
 
-def synchronize(devices: set[Any]) -> None:
-    """Wait for every stream: pieces are copied by other threads, which do not share the caller's."""
-    for device in devices:
-        if device.type == "cuda":
-            loaded_torch().cuda.synchronize(device)
+def strided_adapter(array: Any) -> StridedArrays:
+    adapter = array_adapter(array)
+    assert isinstance(adapter, StridedArrays)
+    return adapter
 
 
 class Pieces:
-    """The bytes of a strided or device tensor, in row-major order, through a small staging buffer."""
+    """Copies the bytes of a strided or device array, in row-major order, through a small staging buffer."""
 
-    def __init__(self, tensor: Any) -> None:
-        self._numpy = isinstance(tensor, np.ndarray)
-        self._item: int = tensor.itemsize
-        # Copying as opaque elements keeps every bit, and works for dtypes that have no kernels.
-        if self._numpy:
-            self._tensor = tensor.view(f"V{self._item}")
-        elif tensor.is_conj() or tensor.is_neg() or self._item > 8:
-            self._tensor = tensor.detach()
-        else:
-            self._tensor = tensor.detach().view(getattr(loaded_torch(), f"int{8 * self._item}"))
+    def __init__(self, array: Any) -> None:
+        self._adapter = strided_adapter(array)
+        self._item: int = array.itemsize
+        self._array = self._adapter.opaque(array)
 
     def fetch(self, offset: int, out: tuple[int, int]) -> None:
         """Fill a region with the bytes from `offset` on."""
         end = offset + out[1]
         for live, staged, address, at in self._stage(offset // self._item, -(-end // self._item)):
-            self._copy(staged, live)
+            self._adapter.copy(staged, live)
             low, high = max(at, offset), min(at + staged.nbytes, end)
             ctypes.memmove(out[0] + low - offset, address + low - at, high - low)
 
     def fill(self, source: _native.Tensor) -> None:
-        """Overwrite the tensor with a stored one of the same size."""
+        """Overwrite the array with a stored tensor of the same size."""
         for live, staged, address, at in self._stage(0, source.size // self._item):
             source.read_range(at, (address, staged.nbytes))
             # An expanded axis has one element behind it, and torch refuses to write that twice.
-            once = tuple(slice(None if step else 1) for step in (live.strides if self._numpy else live.stride()))
-            self._copy(live[(*once, ...)], staged[(*once, ...)])
-
-    def _copy(self, to: Any, source: Any) -> None:
-        if self._numpy:
-            np.copyto(to, source)
-        else:
-            with loaded_torch().inference_mode():
-                to.copy_(source)
+            once = tuple(slice(None if step else 1) for step in self._adapter.strides(live))
+            self._adapter.copy(live[(*once, ...)], staged[(*once, ...)])
 
     def _stage(self, start: int, stop: int) -> Iterator[tuple[Any, Any, int, int]]:
         """Yield each block of a range of elements, a buffer of its shape, the buffer's address and the offset."""
         most = max(1, PIECE // self._item)
-        with self._buffer(min(most, stop - start)) as buffer:
-            address = buffer.ctypes.data if self._numpy else buffer.data_ptr()
+        with self._adapter.staging(self._array, min(most, stop - start)) as (buffer, address):
             while start < stop:
-                live = self._tensor[_block(tuple(self._tensor.shape), start, min(most, stop - start))]
+                live = self._array[_block(tuple(self._array.shape), start, min(most, stop - start))]
                 count = math.prod(live.shape)
                 yield live, buffer[:count].reshape(live.shape), address, start * self._item
                 start += count
-
-    @contextmanager
-    def _buffer(self, count: int) -> Iterator[Any]:
-        torch, dtype = loaded_torch(), self._tensor.dtype
-        if self._numpy:
-            yield np.empty(count, dtype)
-        elif not self._tensor.is_cuda:
-            yield torch.empty(count, dtype=dtype, device="cpu")
-        else:
-            with _pinned_lock:
-                buffer = _pinned.pop() if _pinned else None
-            if buffer is None:
-                buffer = torch.empty(PIECE, dtype=torch.uint8, device="cpu", pin_memory=True)
-            yield buffer.view(dtype)
-            with _pinned_lock:
-                if len(_pinned) < _KEPT_PINNED:
-                    _pinned.append(buffer)
 
 
 def _block(shape: tuple[int, ...], start: int, most: int) -> tuple[Any, ...]:
@@ -117,26 +131,23 @@ def _block(shape: tuple[int, ...], start: int, most: int) -> tuple[Any, ...]:
 
 
 class Reads:
-    """Reads that are planned first, and then made together."""
+    """Collects reads of stored tensors into arrays, and then runs them together."""
 
     def __init__(self) -> None:
-        self._jobs: list[tuple[_native.Tensor, Any]] = []
+        self._jobs: dict[StridedArrays, list[tuple[_native.Tensor, Any]]] = defaultdict(list)
 
-    def add(self, source: _native.Tensor, tensor: Any) -> None:
-        if source.size != tensor.nbytes:
-            raise ValueError(f"{source.size} stored bytes do not make a tensor of shape {tuple(tensor.shape)}")
+    def add(self, source: _native.Tensor, array: Any) -> None:
+        if source.size != array.nbytes:
+            raise ValueError(f"{source.size} stored bytes do not make a tensor of shape {tuple(array.shape)}")
         if source.size:
-            self._jobs.append((source, tensor))
+            self._jobs[strided_adapter(array)].append((source, array))
 
     def run(self) -> None:
-        tensors = [tensor for _, tensor in self._jobs if not isinstance(tensor, np.ndarray)]
-        synchronize({tensor.device for tensor in tensors})
-        for tensor in tensors:
-            if not tensor.is_inference():
-                loaded_torch().autograd.graph.increment_version(tensor)
-        placed = [(source, tensor, region(tensor)) for source, tensor in self._jobs]
-        waiting = [(source, place) for source, _, place in placed if place]
-        # Views of one buffer may overlap, and one call's regions may not.
+        for adapter, jobs in self._jobs.items():
+            adapter.synchronize([array for _, array in jobs], writing=True)
+        reads = [(*job, adapter.region(job[1])) for adapter, jobs in self._jobs.items() for job in jobs]
+        waiting = [(source, region) for source, _, region in reads if region]
+        # Views of one buffer may overlap, but the regions of one call to `read_many` must not.
         while waiting:
             now, later, end = [], [], 0
             for job in sorted(waiting, key=lambda job: job[1]):
@@ -147,13 +158,13 @@ class Reads:
                     end = sum(job[1])
             _native.Tensor.read_many(now)
             waiting = later
-        for source, tensor, place in placed:
-            if not place:
-                Pieces(tensor).fill(source)
+        for source, array, region in reads:
+            if not region:
+                Pieces(array).fill(source)
 
 
 def same_bytes(a: _native.Tensor, b: _native.Tensor) -> bool:
-    """Compare two stored tensors of one size."""
+    """Return whether two stored tensors of the same size have the same bytes."""
     for offset in range(0, a.size, PIECE):
         pair = np.empty((2, min(PIECE, a.size - offset)), np.uint8)
         for source, row in zip((a, b), pair, strict=True):

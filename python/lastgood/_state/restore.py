@@ -8,9 +8,9 @@ from typing import Any
 
 from .. import _native
 from .._errors import DamageError, Error, MismatchError, UsageError
-from . import kinds
 from .decode import Decoder, decoding, top_level
-from .generators import set_global
+from .nodes import Path, where
+from .objects.generators import set_global
 from .plan import Plan, has_tensors
 
 _MOST_LISTED = 20
@@ -34,7 +34,7 @@ def restore(
         global_states = decoder.value(global_node) if generators and checkpoint.is_own else None
     if strict and plan.problems:
         # With no weight restored, a lenient resume would go on at a late step with a new model.
-        helps = plan.has_weights or (values and not plan.unfit and (plan.fitted or not has_tensors(dict(state), set())))
+        helps = plan.has_weights or (values and not plan.unfit and (plan.fitted or not has_tensors(dict(state))))
         unfit = f"\nThe checkpoint fits none of the tensors of {_names(plan.unfit)}." if plan.unfit else ""
         raise MismatchError(
             f"the checkpoint of step {checkpoint.step} does not fit the state, so nothing was restored:"
@@ -48,7 +48,7 @@ def restore(
             raise
         except Exception as error:
             raise (type(error) if isinstance(error, Error) else UsageError)(
-                f"restoring {kinds.where(path)} from step {checkpoint.step} failed, and the state is "
+                f"restoring {where(path)} from step {checkpoint.step} failed, and the state is "
                 f"partly restored: {type(error).__name__}: {error}"
             ) from error
     for key, value in values.items():
@@ -58,8 +58,10 @@ def restore(
         set_global(global_states)
     if plan.problems:
         unfit = f"none of the tensors of {_names(plan.unfit)} were restored; " if plan.unfit else ""
-        plan.notes.insert(0, f"{unfit}step {checkpoint.step} was restored in part. Skipped:{_listing(plan.problems)}")
-    return plan.notes + sorted(decoder.simplified)
+        plan.warnings.insert(
+            0, f"{unfit}step {checkpoint.step} was restored in part. Skipped:{_listing(plan.problems)}"
+        )
+    return plan.warnings + sorted(decoder.simplified)
 
 
 @contextmanager
@@ -72,9 +74,9 @@ def advising(advice: str) -> Iterator[None]:
         raise
 
 
-def _names(paths: list[kinds.Path]) -> str:
+def _names(paths: list[Path]) -> str:
     more = f" or {len(paths) - _MOST_LISTED} more" if len(paths) > _MOST_LISTED else ""
-    return " or ".join(map(kinds.where, paths[:_MOST_LISTED])) + more
+    return " or ".join(map(where, paths[:_MOST_LISTED])) + more
 
 
 def _listing(problems: list[str]) -> str:

@@ -14,7 +14,8 @@ from lightning.pytorch.trainer.states import TrainerFn
 
 from .._errors import UsageError, warn
 from .._run import PendingCommit
-from .._state import advising, decode_config, encode_config, generators
+from .._state import advising, decode_config, encode_config
+from .._state.objects import generators
 from ._callback import RunCallback
 
 _PREFIX = "lastgood:"

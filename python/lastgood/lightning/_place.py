@@ -9,7 +9,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.loops.evaluation_loop import _EvaluationLoop
 from lightning.pytorch.loops.fit_loop import _FitLoop
 
-from .._state import generators
+from .._state.objects import generators
 from ..torch import Loader
 
 

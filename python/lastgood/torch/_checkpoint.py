@@ -27,8 +27,10 @@ from .._arguments import whole
 from .._errors import MismatchError, NotFoundError, UsageError
 from .._run import PendingCommit, Run
 from .._state import dtypes, memory
-from .._state.decode import Decoder, Stored, decoding, top_level
-from .._state.generators import set_global
+from .._state.adapters import Stored
+from .._state.arrays.torch import TorchTensors
+from .._state.decode import Decoder, decoding, top_level
+from .._state.objects.generators import set_global
 
 
 class _OfRun:
@@ -169,9 +171,9 @@ class _Outliner(Decoder):
         super().__init__(checkpoint)
         self.stand_ins: dict[int, tuple[torch.Tensor, Stored]] = {}
 
-    def _tensor(self, stored: Stored) -> Any:
-        if not isinstance(stored.dtype, str):
-            return super()._tensor(stored)
+    def array(self, stored: Stored) -> Any:
+        if not isinstance(stored.adapter, TorchTensors):
+            return super().array(stored)
         tensor = torch.empty(stored.shape, dtype=dtypes.decode_torch(stored.dtype), device="meta")
         self.stand_ins[id(tensor)] = tensor, stored
         return tensor

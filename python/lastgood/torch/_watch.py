@@ -15,7 +15,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from .._arguments import whole
 from .._errors import UnsupportedValueError, UsageError, warn
 from .._run import Run
-from .._state import encode_config, modules, shards
+from .._state import encode_config, wrappers
+from .._state.arrays import dtensor
 from ._graph import Tracer, parameter_op
 from ._loader import Loader
 from ._scaler import ScalerHook
@@ -49,7 +50,7 @@ def watch(
     # As when a notebook's cell is run again.
     for old in list(run._progress.followers):
         old.remove()
-    return Watcher(run, modules.unwrap(model), optimizer, every, loader, values)
+    return Watcher(run, wrappers.unwrap(model), optimizer, every, loader, values)
 
 
 class Watcher:
@@ -70,7 +71,7 @@ class Watcher:
         self._step: int
         self._names = {module: name or type(module).__name__ for name, module in model.named_modules()}
         # FSDP2 swaps these for whole copies during a pass, and leaves some so after an evaluation.
-        self._shards = {name: p for name, p in model.named_parameters() if shards.is_sharded(p)}
+        self._shards = {name: p for name, p in model.named_parameters() if dtensor.is_sharded(p)}
         self._gradient_hooks: dict[torch.Tensor, Any] = {}
         self._tracer: Tracer | None = None
         self._described = False
@@ -233,7 +234,7 @@ class Watcher:
 
     def _record(self, step: int, tensors: Iterable[tuple[str, int, str, torch.Tensor]]) -> None:
         for name, slot, op, tensor in tensors:
-            held = shards.local(tensor) if shards.is_sharded(tensor) else tensor
+            held = dtensor.local(tensor) if dtensor.is_sharded(tensor) else tensor
             try:
                 self._run._record(step, [(name, slot, op, held)], self._values)
             except UnsupportedValueError as error:

@@ -8,7 +8,8 @@ from transformers.trainer_callback import ExportableState
 
 from .._errors import warn
 from .._run import Run
-from .._state import advising, generators
+from .._state import advising
+from .._state.objects import generators
 
 # The other fields of `TrainerState` follow from this start's arguments.
 _PROGRESS = (

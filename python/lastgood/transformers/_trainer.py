@@ -12,7 +12,8 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from .._errors import UsageError, warn
 from .._run import Run
-from .._state import advising, generators
+from .._state import advising
+from .._state.objects import generators
 from . import _checkpoint, _logs, _settings, _support
 
 

@@ -1,15 +1,18 @@
-"""Seeing through the wrappers of torch.compile and data parallelism.
+"""Removes the wrappers of torch.compile and data parallelism from modules and from the names of their weights.
 
-Live wrappers are known by type, since `AveragedModel` has a real `module`. Only a state dict that came without its
-module is judged by its names.
+A live wrapper is recognised by its type, since `AveragedModel` has a real `module` of its own. Names are only
+relied on for a state dict that came without its module.
 """
 
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-from .kinds import is_torch, loaded_torch
+from .._frameworks import is_torch, loaded_torch
+from .adapters import array_adapter
+from .memory import strided_adapter
+from .nodes import Node
 
 
 def unwrap(value: Any) -> Any:
@@ -19,7 +22,7 @@ def unwrap(value: Any) -> Any:
 
 
 def renamer(module: Any) -> Callable[[str], str] | None:
-    """Return what takes wrapped submodules out of the keys of a state dict, if there are any."""
+    """Return a function that removes the wrappers from a state dict's key, or None if the module has none."""
     found = ((name, _wrapped(inner)) for name, inner in module.named_modules(remove_duplicate=False))
     wrappers = {f"{name}.{child}" for name, child in found if child}
 
@@ -40,7 +43,28 @@ def state_dict(module: Any) -> Any:
     return renamed
 
 
-def pairings(live: Collection[Any], stored: Collection[Any]) -> Iterator[dict[str, str]]:
+def under_live_names(live: Mapping[Any, Any], nodes: dict[Any, Node]) -> dict[Any, Node] | None:
+    """Return the nodes under the live names, if wrappers' prefixes are all that the names differ by."""
+    if all(key in live for key in nodes) or not any(map(array_adapter, live.values())):
+        return None
+    for names in _pairings(live, nodes):
+        renamed = {names[key]: node for key, node in nodes.items()}
+        if len(without_implied(live, renamed)) == len(renamed):
+            return renamed
+    return None
+
+
+def without_implied(live: Mapping[Any, Any], nodes: dict[Any, Node]) -> Mapping[Any, Any]:
+    """Leave out the weights that are stored only under a name they are tied to, as in Hugging Face's files."""
+    if all(key in nodes for key in live):
+        return live
+    tensors = ((key, value, strided_adapter(value)) for key, value in live.items() if is_torch(value))
+    ids = {key: adapter.identity(value) for key, value, adapter in tensors if not adapter.obstacle(value)}
+    stored = {identity for key, identity in ids.items() if key in nodes}
+    return {key: value for key, value in live.items() if key in nodes or ids.get(key) not in stored}
+
+
+def _pairings(live: Collection[Any], stored: Collection[Any]) -> Iterator[dict[str, str]]:
     """Yield the ways to give each stored name a live one of its own, from which it differs only by wrappers."""
     if not all(isinstance(name, str) for name in (*live, *stored)):
         return
@@ -51,7 +75,7 @@ def pairings(live: Collection[Any], stored: Collection[Any]) -> Iterator[dict[st
 
 
 def _without_outer_wrappers(names: Collection[str]) -> list[str]:
-    """Keep a `module` that only some names have, which may be all that tells two of them apart."""
+    """Remove `module.` only where every name starts with it, since elsewhere it may tell two names apart."""
     bare = [_without(name, ("_orig_mod",)) for name in names]
     while bare and all(name.startswith("module.") for name in bare):
         bare = [name.removeprefix("module.") for name in bare]

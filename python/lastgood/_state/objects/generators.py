@@ -1,13 +1,30 @@
-"""Random generators, the user's and the global ones. Their states hold bytes rather than arrays."""
+"""The adapter for random generators, and the global ones. A generator's state is stored as bytes, not as arrays."""
 
 import random
 from typing import Any
 
 import numpy as np
 
-from .kinds import is_torch, loaded_torch
+from ..._frameworks import is_torch, loaded_torch
+from ..adapters import Adapter
+from ..nodes import Node, Path, tag_of
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+class RandomGenerators(Adapter):
+    in_place = True
+
+    def matches(self, value: Any) -> bool:
+        return kind_of(value) is not None
+
+    def restore(self, live: Any, node: Node, plan: Any, path: Path) -> Any:
+        kind = kind_of(live)
+        if tag_of(node) != "generator" or node[1][0] != kind:
+            return plan.mismatch(path, f"a {kind} here, but not in the checkpoint")
+        state = plan.decoder.value(node[1][1])
+        plan.defer(path, lambda: set_state(live, state))
+        return live
 
 
 def kind_of(value: Any) -> str | None:

@@ -1,0 +1,1 @@
+"""One adapter for each array library. The package above lists them."""

@@ -1,0 +1,1 @@
+"""One adapter for each kind of object that is not an array. The package above lists them."""
