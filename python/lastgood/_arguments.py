@@ -1,4 +1,4 @@
-"""Checks of the arguments that many calls share."""
+"""Checks the arguments that many calls take. `what` is the name that an error message gives the argument."""
 
 import operator
 import os
@@ -16,17 +16,17 @@ def path_of(path: StrPath, what: str) -> str:
     """Return a path with `~` expanded, or refuse it as `what`."""
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise UsageError(f"{what} must be a str or a Path, not {path!r}")
-    return os.path.expanduser(_spelled(path, what))
+    return os.path.expanduser(_path_text(path, what))
 
 
 def local_path(path: StrPath, what: str) -> str:
-    """Return a path as it is, or refuse it as `what`. Call it before `Path` or `abspath` makes a folder of a URL."""
-    if _URL.match(text := _spelled(path, what)):
+    """Return a path as it is, unless it is a URL. Call this before `Path` or `abspath` can take one for a folder."""
+    if _URL.match(text := _path_text(path, what)):
         raise UsageError(f"{what} must be on a mounted file system, and {text!r} is a URL")
     return text
 
 
-def _spelled(path: StrPath, what: str) -> str:
+def _path_text(path: StrPath, what: str) -> str:
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"{what} must be a str or a Path, not {path!r}")
     text = os.fsdecode(path)
@@ -39,7 +39,7 @@ def _spelled(path: StrPath, what: str) -> str:
 
 
 def name_of(name: object, what: str) -> str:
-    """Return a string that the library can take, or refuse it as `what`."""
+    """Return a string that Rust can take, or refuse it as `what`."""
     if not isinstance(name, str) or name.encode(errors="replace").decode() != name:
         raise UsageError(f"{what} must be a str of valid Unicode, not {name!r}")
     return name

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._native import _Entry
 
 OnHit = Literal["warn", "stop", "pause"]
-# The order of the library's rows.
+# The names of the fields in the tuples that Rust returns, in their order.
 _HIT = "step", "name", "slot", "rank", "watchpoint", "value", "error_code"
 _STATS = "count", "nan", "pos_inf", "neg_inf", "zero", "negative", "positive", "min", "max", "mean", "abs_mean"
 
@@ -29,7 +29,7 @@ class Debugging:
         self._debugger = native.debugger()
 
     def record(self, step: int, tensors: Mapping[str, Any], *, values: bool = False) -> None:
-        """Record the statistics and hash of arrays or tensors, in order, and judge them against the watchpoints.
+        """Record the statistics and hash of arrays or tensors, in order, and check them against the watchpoints.
 
         With `values=True` their values are kept too. A new step first ends the one before.
         """
@@ -80,7 +80,7 @@ class Debugging:
         return [Hit(**_named(_HIT, row)) for row in self._debugger.hits(attempt_id(attempt))]
 
     def replay(self, *conditions: str, attempt: int | None = None) -> Replay:
-        """Judge what was recorded against conditions such as `"tensor_too_large:max_gt=100@encoder"`.
+        """Check what was recorded against conditions such as `"tensor_too_large:max_gt=100@encoder"`.
 
         They need not have been set in training. With none, it looks for NaNs and infinities.
         """

@@ -20,7 +20,7 @@ class Exchange:
     """The part of `Run` that reads and writes the files of other tools."""
 
     _native: _native.Run
-    _place: tuple[int, int]
+    _world_size: int
 
     def import_file(
         self,
@@ -41,7 +41,7 @@ class Exchange:
             format: the kind of file, if its name does not say.
         """
         file = _file(path)
-        if self._place[1] > 1:
+        if self._world_size > 1:
             raise UsageError("import a file before the job starts, or on one rank with distributed=False")
         if not file.exists():
             raise NotFoundError(f"{file} does not exist; check the path")
@@ -103,7 +103,7 @@ class Exchange:
 def _file(path: str | os.PathLike[str]) -> Path:
     file = Path(local_path(path_of(path, "a file's path"), "a file's path"))
     try:
-        # This raises for a name that is too long or a folder that may not be entered, as later looks at it would.
+        # This raises for a name that is too long or a folder that may not be entered, as any later access would.
         file.exists()
     except OSError as error:
         raise UnavailableError(f"cannot reach {file}: {error.strerror}") from error

@@ -1,4 +1,4 @@
-"""Optional packages: importing one with a clear message, and judging its version."""
+"""Finds or imports optional packages, and says what to do if one is missing or its version does not fit."""
 
 import importlib
 import operator
@@ -40,7 +40,7 @@ def is_torch(value: object, kind: str = "Tensor") -> bool:
 
 
 def check_hooks(package: str, tested: str, hooks: Iterable[str]) -> None:
-    """Judge a framework whose private methods are overridden, each given as `module:Class.method`.
+    """Check that a framework has the private methods that lastgood overrides, each given as `module:Class.method`.
 
     An override whose method is gone would never be called, and the job would train without checkpoints.
     """

@@ -1,4 +1,4 @@
-"""Opening a run."""
+"""`lastgood.open`, which checks its options and opens or creates a run."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def open(
         # Its folder may have been deleted to make way for this run.
         with contextlib.suppress(ClosedError):
             old.close()
-    ranks = _ranks.Ranks(timeout) if distributed and not readonly and _ranks.place()[1] > 1 else None
+    ranks = _ranks.Ranks(timeout) if distributed and not readonly and _ranks.rank_and_size()[1] > 1 else None
     transport = (ranks.rank, ranks.world_size, ranks.timeout, ranks) if ranks else None
     try:
         native = _native.Run(

@@ -1,4 +1,4 @@
-"""Where the training loop stands, so that a watcher can number steps without being told."""
+"""Tracks the training loop's step, so that a watcher can number steps without being told."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 
-class Follower(Protocol):
+class Listener(Protocol):
     def _resumed(self) -> None: ...
     def _committing(self, step: int) -> None: ...
     def remove(self) -> None: ...
 
 
 class Progress:
-    """What a run's `resume`, `log` and `commit` have shown of the loop."""
+    """Remembers the step and the loader that were last passed to `resume`, `log` or `commit`."""
 
     def __init__(self) -> None:
         self.step: int | None = None
         self.restored = False
-        self.followers: list[Follower] = []
+        self.listeners: list[Listener] = []
         self._loader: weakref.ref[Any] | None = None
 
     @property
@@ -31,18 +31,18 @@ class Progress:
     def resumed(self, step: int | None, state: Mapping[Any, Any]) -> None:
         self.step, self.restored = step or 0, step is not None
         self._find_loader(state)
-        for follower in self.followers:
-            follower._resumed()
+        for listener in self.listeners:
+            listener._resumed()
 
     def committing(self, step: int, state: Mapping[Any, Any]) -> None:
         self.step = step
         self._find_loader(state)
-        for follower in self.followers:
-            follower._committing(step)
+        for listener in self.listeners:
+            listener._committing(step)
 
     def closing(self) -> None:
-        for follower in list(self.followers):
-            follower.remove()
+        for listener in list(self.listeners):
+            listener.remove()
 
     def _find_loader(self, state: Mapping[Any, Any]) -> None:
         if module := sys.modules.get("lastgood.torch._loader"):

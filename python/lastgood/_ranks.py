@@ -1,7 +1,7 @@
-"""How a run's ranks reach each other: gloo groups of its own, on the store of `torch.distributed`.
+"""Connects a run's ranks through gloo groups of their own, which are set up on the store of `torch.distributed`.
 
-They are apart from the trainer's groups, so a commit's thread cannot cross the trainer's collectives,
-and `destroy_process_group` does not cut off a commit under way.
+They are separate from the trainer's groups, so a commit's thread cannot interleave with the trainer's collectives,
+and `destroy_process_group` does not cut off a commit that is under way.
 """
 
 from __future__ import annotations
@@ -25,13 +25,13 @@ def distributed() -> Any:
     return dist if dist and dist.is_available() and dist.is_initialized() else None
 
 
-def place() -> tuple[int, int]:
+def rank_and_size() -> tuple[int, int]:
     """Return this process's rank and the world size."""
     dist = distributed()
     return (dist.get_rank(), dist.get_world_size()) if dist else (0, 1)
 
 
-def given_place(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
+def checked_rank_and_size(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
     """Check a `rank` and a `world_size` that are given together or not at all."""
     if rank is None and world_size is None:
         return None
@@ -41,24 +41,24 @@ def given_place(rank: int | None, world_size: int | None) -> tuple[int, int] | N
     return whole(rank, "rank", most=world_size - 1), world_size
 
 
-class _Lost(Exception):
-    """Its arguments are a rank and what became of it."""
+class _RankLost(Exception):
+    """Tells Rust that a rank is unreachable. Its arguments are the rank's number and the cause."""
 
 
 class Ranks:
-    """The transport of one open run. Making it is collective."""
+    """Carries messages between the ranks of one open run. Every rank must create it at the same point."""
 
     def __init__(self, timeout: float) -> None:
         dist = distributed()
-        (self.rank, self.world_size), self.timeout = place(), timeout
+        (self.rank, self.world_size), self.timeout = rank_and_size(), timeout
         store = dist.PrefixStore("lastgood", dist.distributed_c10d._get_default_store())
-        store = dist.PrefixStore(self._meet(store), store)
+        store = dist.PrefixStore(self._rendezvous(store), store)
         try:
             self._groups = [
                 dist.ProcessGroupGloo(
                     dist.PrefixStore(name, store), self.rank, self.world_size, timedelta(seconds=timeout)
                 )
-                for name in ("rounds", "stop")
+                for name in ("messages", "stop")
             ]
         except RuntimeError as error:
             raise UnavailableError(f"the ranks cannot reach each other over gloo: {error}") from error
@@ -93,7 +93,7 @@ class Ranks:
         """Drop the connections, so that a rank which still waits for this one fails at once."""
         self._groups.clear()
 
-    def _meet(self, store: Any) -> str:
+    def _rendezvous(self, store: Any) -> str:
         """Wait for every rank, and agree on a prefix that no earlier opening has used.
 
         torchrun keeps its store when it restarts a job, and its hosts count restarts differently. So each rank
@@ -127,7 +127,7 @@ class Ranks:
             time.sleep(min(0.5, 0.005 + waited / 10))
 
     def _with_each(self, ranks: list[int], timeout: float, step: Callable[[int, float], bytes | None]) -> list[bytes]:
-        """Go on past a lost rank, so that the living are not left waiting."""
+        """Call `step` for each rank. A failure is raised only at the end, so that no other rank is left waiting."""
         deadline, messages, lost = time.monotonic() + timeout, [], []
         for rank in ranks:
             try:
@@ -135,7 +135,7 @@ class Ranks:
             except RuntimeError:
                 late = time.monotonic() >= deadline
                 cause = f"it did not answer within {timeout:g} s" if late else "it has died, or has given up on a rank"
-                lost.append(_Lost(rank, f"{cause}; restart the job, which resumes from the last whole commit"))
+                lost.append(_RankLost(rank, f"{cause}; restart the job, which resumes from the last whole commit"))
         if lost:
             raise lost[0]
         return [message for message in messages if message is not None]
@@ -145,20 +145,20 @@ class Ranks:
 
         # `frombuffer` refuses an empty buffer.
         for part in filter(None, (len(message).to_bytes(8, "little"), message)):
-            _finish(self._groups[0].send([torch.frombuffer(bytearray(part), dtype=torch.uint8)], rank, 0), deadline)
+            _wait(self._groups[0].send([torch.frombuffer(bytearray(part), dtype=torch.uint8)], rank, 0), deadline)
 
     def _receive(self, rank: int, deadline: float) -> bytes:
         import torch
 
         def part(size: int) -> bytes:
             buffer = bytearray(size)
-            _finish(self._groups[0].recv([torch.frombuffer(buffer, dtype=torch.uint8)], rank, 0), deadline)
+            _wait(self._groups[0].recv([torch.frombuffer(buffer, dtype=torch.uint8)], rank, 0), deadline)
             return bytes(buffer)
 
         size = int.from_bytes(part(8), "little")
         return part(size) if size else b""
 
 
-def _finish(work: Any, deadline: float) -> None:
-    # A timeout of 0 would mean none at all.
+def _wait(work: Any, deadline: float) -> None:
+    # The extra 0.01 s is there because gloo takes a timeout of 0 to mean no timeout.
     work.wait(timedelta(seconds=max(deadline - time.monotonic(), 0) + 0.01))

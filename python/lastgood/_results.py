@@ -18,7 +18,7 @@ class Difference:
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """One stretch of training. `repeated` counts the earlier attempt's values that it logged again, bit for bit.
+    """Training from one start or resume on. `repeated` counts the earlier values that it logged again, bit for bit.
 
     `difference` is the first that did not repeat. `forked_from` is the parent's path, if a fork began with it.
     """
@@ -63,7 +63,7 @@ class Recorded:
 
 @dataclass(frozen=True, kw_only=True)
 class Hit:
-    """A watchpoint that fired, with the `value` it measured; or one that could not be judged, with an `error_code`."""
+    """A watchpoint that fired, with the `value` it measured; or one that could not be checked, with an `error_code`."""
 
     step: int
     name: str
@@ -78,7 +78,7 @@ class Hit:
 class FoldedHit(Hit):
     """A watchpoint's first hit on a tensor, which it hit at `step_count` steps up to `last_step`.
 
-    `lasting` means non-finite from then to the end.
+    `lasting` says that the tensor was not finite from then to the end.
     """
 
     last_step: int

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def retention(last: int | None, every: int | None, best: object, readonly: bool) -> _Retention:
-    """Return the settings as the library takes them."""
+    """Return the settings in the form that Rust takes."""
     if readonly and any(rule is not None for rule in (last, every, best)):
         raise UsageError("keep_last, keep_every and keep_best are for a writer; leave them out with readonly=True")
     return _count(last, "keep_last"), _count(every, "keep_every"), _best(best)

@@ -1,4 +1,4 @@
-"""An open run: its checkpoints and its life."""
+"""The `Run` class, with its calls for committing, resuming, forking and closing."""
 
 from __future__ import annotations
 
@@ -48,12 +48,12 @@ class Run(Scalars, Debugging, Datasets, Exchange):
     def __init__(self, native: _native.Run, ranks: _ranks.Ranks | None, handle_signals: bool) -> None:
         super().__init__(native)
         self._ranks = ranks
-        self._place = (ranks.rank, ranks.world_size) if ranks else (0, 1)
+        self._rank, self._world_size = (ranks.rank, ranks.world_size) if ranks else (0, 1)
         self._progress = Progress()
         self._stop = self._debugger.request_stop
         if handle_signals:
             _signals.listen(self._stop)
-        self._finalizer = weakref.finalize(self, _close_unattended, native, self._stop)
+        self._finalizer = weakref.finalize(self, _close_when_dropped, native, self._stop)
 
     @property
     def path(self) -> Path:
@@ -63,12 +63,12 @@ class Run(Scalars, Debugging, Datasets, Exchange):
     @property
     def rank(self) -> int:
         """This process's rank among those that opened the run together."""
-        return self._place[0]
+        return self._rank
 
     @property
     def world_size(self) -> int:
         """The number of ranks that opened the run together."""
-        return self._place[1]
+        return self._world_size
 
     @property
     def stop_requested(self) -> bool:
@@ -244,7 +244,7 @@ def _difference(step: int, name: str, before: float, now: float, rank: int) -> D
     return Difference(step=step, name=name, rank=rank, before=before, now=now)
 
 
-def _close_unattended(native: _native.Run, stop: Callable[[], None]) -> None:
+def _close_when_dropped(native: _native.Run, stop: Callable[[], None]) -> None:
     # The interpreter sets `last_value` when an exception ends a script.
     crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     try:

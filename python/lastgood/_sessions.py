@@ -13,7 +13,7 @@ Key = int | tuple[int, int]
 
 
 class Space:
-    """Variables and a stash, to read.
+    """A read-only view of the variables and the stash of a session or a snapshot.
 
     Tensors come back as new NumPy arrays, or as torch tensors where NumPy lacks their dtype.
     """
@@ -99,7 +99,7 @@ class Session(Space):
         self._session.clear_stash()
 
     def snapshot(self) -> int:
-        """Store an image of the variables and the stash for good, and return its id."""
+        """Store the current variables and stash permanently, and return its id."""
         return self._session.snapshot()
 
     def __enter__(self) -> Session:

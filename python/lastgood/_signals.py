@@ -18,7 +18,7 @@ _owner = 0
 class _Handler:
     """Sets the flags, and then runs the handler that it replaced.
 
-    Each one has its own `previous`: a later handler may call this one, and be replaced by another of these in turn.
+    Each one has its own `previous`: a later handler may call this one, and then be replaced by another of these.
     """
 
     def __init__(self, previous: Any) -> None:
@@ -33,8 +33,8 @@ class _Handler:
         if callable(self.previous):
             self.previous(number, frame)
         elif self.previous == signal.SIG_DFL and not listeners:
-            # Nobody here reads a flag. A forked child must still end when its parent terminates it. In the parent,
-            # a later handler that calls this one has taken the signal over.
+            # No run here has a flag to set. A forked child must still end when its parent terminates it. In the
+            # parent, a later handler that calls this one has taken the signal over.
             ends = number == signal.SIGTERM if forked else signal.getsignal(number) is self
             if ends:
                 signal.signal(number, signal.SIG_DFL)

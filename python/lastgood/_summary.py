@@ -1,4 +1,4 @@
-"""Statistics and a checksum from torch operators, so that a tensor need not leave its device."""
+"""Computes statistics and a checksum with torch operators, so that a tensor need not leave its device."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._native import _Stats
 
-# Elements at a time. It bounds the temporary memory at about 200 MB.
+# This many elements are processed at a time, which bounds the temporary memory at about 200 MB.
 CHUNK = 4 << 20
 _WORD = 2**64
 # The constants of SplitMix64, as signed integers.
@@ -37,12 +37,12 @@ def summarise(tensor: Any) -> tuple[_Stats, int]:
         numbers = torch.stack([*extremes, kept.sum(), kept.abs().sum()])
         words = chunk.view(getattr(torch, f"int{8 * min(8, chunk.itemsize)}")).long()
         first = start * (len(words) // len(chunk))
-        places = torch.arange(first + 1, first + 1 + len(words), device=flat.device)
-        low = _mix(words + places * _GOLDEN)
-        whole = torch.stack([*(test.sum() for test in tests), low.sum(), _mix(low).sum()])
-        rows.append(torch.cat([whole, numbers.view(torch.int64)]))
+        positions = torch.arange(first + 1, first + 1 + len(words), device=flat.device)
+        low = _mix(words + positions * _GOLDEN)
+        integers = torch.stack([*(test.sum() for test in tests), low.sum(), _mix(low).sum()])
+        rows.append(torch.cat([integers, numbers.view(torch.int64)]))
 
-    # The only wait for the device.
+    # This is the only point at which the host waits for the device.
     table = torch.stack(rows).cpu()
     nan, pos_inf, neg_inf, negative, positive, low_sum, high_sum = table[:, :7].sum(0).tolist()
     least, most, total, magnitude = table[:, 7:].contiguous().view(torch.float64).T.tolist()
@@ -55,7 +55,7 @@ def summarise(tensor: Any) -> tuple[_Stats, int]:
 
 
 def _mix(words: Any) -> Any:
-    """Scramble one to one, so that a change in a single element always changes the sum."""
+    """Scramble the words one to one, so that a change in a single element always changes the sum."""
     for shift, factor in ((30, _FIRST), (27, _SECOND), (31, 1)):
         words = (words ^ ((words >> shift) & ((1 << (64 - shift)) - 1))) * factor
     return words

@@ -1,4 +1,4 @@
-"""Checkpoints to and from `torch.save` files. Nothing that a file names is imported or called."""
+"""Converts checkpoints to and from `torch.save` files. Nothing that a file names is imported or called."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pth.tar")
 
 
 def commit(run: _native.Run, path: Path, step: int, key: str | None) -> None:
-    """Commit a file's contents alone: this process's generators have nothing to do with them."""
+    """Commit a file's contents without this process's random generators, which have nothing to do with them."""
     if (steps := run.steps(None)) and steps[-1] >= step:
         raise UsageError(
             f"{run.path} has a checkpoint at step {steps[-1]}, and an import never replaces one; "
@@ -103,7 +103,7 @@ def _load(path: Path) -> Any:
         )
     try:
         return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except Exception as error:  # A damaged pickle fails in any way.
+    except Exception as error:  # A damaged pickle can raise any exception.
         if found := re.search(r"GLOBAL ([\w.]+)", str(error)):
             raise UsageError(
                 f"{path} holds a pickled {found[1]}, and only tensors and plain values are read. "

@@ -43,15 +43,15 @@ class Batches:
     def __iter__(self) -> Iterator[Rows]:
         while self._row < self._data.rows:
             yield next(self)
-        # Only now, so that a resume at the last batch still runs the code that follows the `for`.
+        # The epoch moves on only now, so that a resume at the last batch still runs the code that follows the `for`.
         self._epoch, self._row = self._epoch + 1, 0
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the place after the batch last returned."""
+        """Return the position after the batch last returned."""
         return {"data": self._data.fingerprint, "seed": self._seed, "epoch": self._epoch, "row": self._row}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go to a saved place, with the saved seed. A state of other data raises `MismatchError`."""
+        """Go to a saved position, with the saved seed. A state of other data raises `MismatchError`."""
         self._check_state(state)
         if state["seed"] != self._seed:
             warn([f"the batches go on with the saved seed={state['seed']}, not seed={self._seed}"])

@@ -1,4 +1,4 @@
-"""Checks a matrix in memory, and cuts it into slices for the library."""
+"""Checks a matrix in memory, and cuts it into slices that Rust imports."""
 
 from __future__ import annotations
 
@@ -107,8 +107,8 @@ def _checked_csr(source: Any) -> Any:
     except (MemoryError, ValueError) as error:
         raise UsageError(f"cannot read the data as a CSR matrix: {error}") from None
     offsets, indices = matrix.indptr, matrix.indices
-    sound = len(offsets) == matrix.shape[0] + 1 and offsets[0] == 0 and (offsets[1:] >= offsets[:-1]).all()
-    if not sound or offsets[-1] > min(len(indices), len(matrix.data)):
+    valid = len(offsets) == matrix.shape[0] + 1 and offsets[0] == 0 and (offsets[1:] >= offsets[:-1]).all()
+    if not valid or offsets[-1] > min(len(indices), len(matrix.data)):
         raise UsageError("the matrix's indptr does not fit its rows and its values")
     if len(indices) and not 0 <= indices.min() <= indices.max() < matrix.shape[1]:
         raise UsageError(f"the matrix has an index outside its {matrix.shape[1]} columns")

@@ -1,4 +1,4 @@
-"""Rows as the library hands them over, and as NumPy and SciPy hold them."""
+"""Converts the rows that Rust returns into NumPy arrays and SciPy matrices."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 

@@ -87,7 +87,7 @@ class Datasets:
     def dataset(self, name: str, *, rank: int | None = None, world_size: int | None = None) -> Dataset:
         """Open a data set, or with `rank` and `world_size` the shards that the plan gives to one rank."""
         _check_name(name)
-        part = _ranks.given_place(rank, world_size)
+        part = _ranks.checked_rank_and_size(rank, world_size)
         return Dataset(self._native.datasets().open(name, part), os.path.abspath(self._native.path), part)
 
     def dataset_names(self) -> list[str]:
@@ -113,8 +113,8 @@ def _stored_copy(
             costs = 8 * np.frombuffer(page[0], np.int64)
             costs += 8 * np.arange(1, len(costs) + 1)
             end = start + len(costs) - 1
-            cut_alike = (end - start == 1 or costs[-2] < layout[0]) and (costs[-1] >= layout[0] or end == old.rows)
-            if not cut_alike or page != matrix.slice(start, end):
+            same_page_end = (end - start == 1 or costs[-2] < layout[0]) and (costs[-1] >= layout[0] or end == old.rows)
+            if not same_page_end or page != matrix.slice(start, end):
                 return None
             start = end
         # Groups that came from qids are equal if the qids are.

@@ -1,4 +1,4 @@
-"""A job's settings as JSON-like nodes. Any object will do, and equal settings give equal nodes in any process."""
+"""Stores a job's settings as JSON-like nodes. Any object will do, and equal settings always give equal nodes."""
 
 import argparse
 import dataclasses
@@ -19,7 +19,7 @@ from .nodes import Node
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _MOST_ELEMENTS = 1024
-# All that the store takes.
+# The store refuses nodes that are nested deeper than this.
 _MAX_DEPTH = 256
 
 
@@ -49,7 +49,7 @@ def _node(config: Any, parents: tuple[int, ...]) -> Node:
         return float(config)
     if isinstance(config, str):
         return config.encode(errors="backslashreplace").decode()
-    # Taken apart, each of these two would give another of its kind, without end.
+    # The general rules below would turn each of these two into another of its kind, without end.
     if isinstance(config, UserString):
         return _node(config.data, outer)
     if isinstance(config, np.clongdouble):

@@ -1,4 +1,4 @@
-"""Restoring in place: plan and check everything, then read, then hand the values over."""
+"""Restores a state in place: it plans and checks everything, reads the tensors, and then assigns the values."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def restore(
 
 @contextmanager
 def advising(advice: str) -> Iterator[None]:
-    """End a mismatch with other advice, around a restore to which the user cannot pass `strict`."""
+    """Replace the advice in a `MismatchError`, for a restore to which the user cannot pass `strict`."""
     try:
         yield
     except MismatchError as error:

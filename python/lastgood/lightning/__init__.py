@@ -2,7 +2,7 @@
 
 from .. import _frameworks, _public
 
-# An exact resume needs places in Lightning's loops that no public hook reaches.
+# An exact resume needs points in Lightning's loops that no public hook reaches.
 _frameworks.check_hooks(
     "lightning",
     tested="2.6",

@@ -1,4 +1,4 @@
-"""Fitting the callback, the plugin, the logger and the loops into a trainer."""
+"""Installs the callback, the plugin, the logger and the loops in a trainer."""
 
 from __future__ import annotations
 

@@ -13,11 +13,11 @@ from .._errors import ClosedError, UsageError, warn
 from .._open import open
 from .._run import Run
 from ..torch import Loader
-from ._place import loaders_of
+from ._loop_state import loaders_of
 
 
 class RunCallback(Callback):
-    """What `attach` returns."""
+    """The callback that `attach` returns. It holds the run, and says whether `fit` was asked to stop."""
 
     def __init__(self, run: Run | str | os.PathLike[str], options: dict[str, Any]) -> None:
         self._path = Path(run.path if isinstance(run, Run) else run)

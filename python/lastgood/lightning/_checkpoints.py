@@ -1,4 +1,4 @@
-"""Lightning's checkpoints in a run, and which of them a `ckpt_path` means."""
+"""Stores Lightning's checkpoints in a run, and works out which of them a `ckpt_path` means."""
 
 from __future__ import annotations
 
@@ -30,14 +30,14 @@ class RunCheckpointIO(CheckpointIO):
         self.resumed: dict[str, Any] | None = None
         self._pending: PendingCommit | None = None
 
-    def commit(self, checkpoint: dict[str, Any], place: dict[str, Any]) -> None:
+    def commit(self, checkpoint: dict[str, Any], loop_state: dict[str, Any]) -> None:
         """Commit, on every rank. `save_checkpoint` cannot, since Lightning calls it on the first rank alone."""
         for owner in "", "datamodule_":
             # Hyper-parameters can be any object, and no resume reads them.
             checkpoint.pop(f"{owner}hparams_type", None)
             if (key := f"{owner}hyper_parameters") in checkpoint:
                 checkpoint[key] = decode_config(encode_config(checkpoint[key]))
-        state = {"model": checkpoint.pop("state_dict"), "lightning": checkpoint, "place": place}
+        state = {"model": checkpoint.pop("state_dict"), "lightning": checkpoint, "place": loop_state}
         self._pending = self._callback.run.commit_async(checkpoint["global_step"], state)
 
     def wait(self) -> None:
@@ -100,7 +100,7 @@ class Connector(_CheckpointConnector):
         file = None if checkpoint_path is None or _in_run(checkpoint_path) else checkpoint_path
         checkpoint = self._plugin.resume(f"{_PREFIX}last" if file or not checkpoint_path else checkpoint_path)
         if checkpoint is None:
-            if file is None and self.trainer.is_global_zero and (unread := self._stock_choice()):
+            if file is None and self.trainer.is_global_zero and (unread := self._default_choice()):
                 warn(
                     [
                         f"the run has no checkpoint, so fit starts at step 0. Lightning alone would resume from "
@@ -111,7 +111,7 @@ class Connector(_CheckpointConnector):
             return super().resume_start(file, weights_only)
         self._ckpt_path, self._loaded_checkpoint = f"{_PREFIX}{checkpoint['global_step']}", checkpoint
 
-    def _stock_choice(self) -> _PATH | None:
+    def _default_choice(self) -> _PATH | None:
         """Return the file that `fit` would read without a run: a `last.ckpt`, or what a SLURM requeue left."""
         if self._asked not in (None, "last"):
             return None

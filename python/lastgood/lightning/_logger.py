@@ -1,4 +1,4 @@
-"""Lightning's logged values as a run's scalars."""
+"""Stores the values that Lightning logs as a run's scalars."""
 
 from __future__ import annotations
 

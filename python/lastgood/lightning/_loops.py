@@ -1,6 +1,6 @@
 """Lightning's training loops, with commits between two batches and between two epochs.
 
-No hook runs at either place. At `on_train_batch_end` the validation and some schedulers are still to come,
+No hook runs at either point. At `on_train_batch_end` the validation and some schedulers are still to come,
 and at `on_train_batch_start` the next batch has been taken.
 """
 
@@ -15,13 +15,13 @@ from lightning.pytorch.loops.fit_loop import _FitLoop
 from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from . import _place
+from . import _loop_state
 from ._callback import RunCallback
 from ._checkpoints import RunCheckpointIO
 
 
 class FitLoop(_FitLoop):
-    """`upcoming` is the step that is being prepared, to which the values logged ahead of its update belong."""
+    """Commits while it fits. `upcoming` is the step being prepared; values logged before its update belong to it."""
 
     def __init__(self, trainer: Trainer, callback: RunCallback, plugin: RunCheckpointIO, every: int) -> None:
         super().__init__(trainer, trainer.min_epochs, trainer.max_epochs)
@@ -43,11 +43,11 @@ class FitLoop(_FitLoop):
         super().run()
 
     def on_advance_start(self) -> None:
-        self._go_on(mid_epoch=False)
+        self._continue_from_checkpoint(mid_epoch=False)
         super().on_advance_start()
 
     def before_batch(self) -> None:
-        self._go_on(mid_epoch=True)
+        self._continue_from_checkpoint(mid_epoch=True)
 
     def after_batch(self, *, stepped: bool, validated: bool) -> None:
         loop, self._accumulating = self.epoch_loop, not stepped
@@ -89,19 +89,19 @@ class FitLoop(_FitLoop):
 
     def merge_totals(self) -> None:
         if self._totals:
-            _place.merge_totals(self.trainer, self._totals)
+            _loop_state.merge_totals(self.trainer, self._totals)
 
-    def _go_on(self, *, mid_epoch: bool) -> None:
-        place = self._plugin.resumed
-        if place and place["mid_epoch"] == mid_epoch:
-            _place.restore(self.trainer, place)
-            self._plugin.resumed, self._totals = None, place["totals"]
+    def _continue_from_checkpoint(self, *, mid_epoch: bool) -> None:
+        loop_state = self._plugin.resumed
+        if loop_state and loop_state["mid_epoch"] == mid_epoch:
+            _loop_state.restore(self.trainer, loop_state)
+            self._plugin.resumed, self._totals = None, loop_state["totals"]
         self.upcoming = self.epoch_loop.global_step + 1
 
     def _commit(self, *, mid_epoch: bool, wait: bool) -> None:
-        place = _place.capture(self.trainer, mid_epoch=mid_epoch)
-        place["totals"].update(self._totals)
-        self._plugin.commit(self.trainer._checkpoint_connector.dump_checkpoint(False), place)
+        loop_state = _loop_state.capture(self.trainer, mid_epoch=mid_epoch)
+        loop_state["totals"].update(self._totals)
+        self._plugin.commit(self.trainer._checkpoint_connector.dump_checkpoint(False), loop_state)
         self._committed = self.epoch_loop.global_step
         if wait:
             self._plugin.wait()

@@ -1,4 +1,4 @@
-"""A run as the storage of `torch.distributed.checkpoint`."""
+"""Lets a run serve as the storage of `torch.distributed.checkpoint`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ from .._state.decode import Decoder, decoding, top_level
 from .._state.objects.generators import set_global
 
 
-class _OfRun:
+class _RunStorage:
     """What the writer and the reader have in common: there is no path, and no plan of their own."""
 
     def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
@@ -55,7 +55,7 @@ class _OfRun:
         return False
 
 
-class StorageWriter(_OfRun, storage.StorageWriter, AsyncStager):
+class StorageWriter(_RunStorage, storage.StorageWriter, AsyncStager):
     """Makes `dcp.save(state, storage_writer=...)` commit `state` to `run` as the checkpoint of `step`.
 
     It works with the default planner, and stores typed values where that would store pickles.
@@ -99,7 +99,7 @@ class StorageWriter(_OfRun, storage.StorageWriter, AsyncStager):
         """Do nothing, since the commit became durable once every rank had written."""
 
 
-class StorageReader(_OfRun, storage.StorageReader):
+class StorageReader(_RunStorage, storage.StorageReader):
     """Makes `dcp.load(state, storage_reader=...)` fill `state` from a checkpoint of `run`, on any number of ranks.
 
     With `resume=True`, making it is collective, and it rewinds the run and restores the random generators
@@ -107,15 +107,15 @@ class StorageReader(_OfRun, storage.StorageReader):
     """
 
     def __init__(self, run: Run, step: int | str | None = None, *, resume: bool = False) -> None:
-        self._decoder: _Outliner | None = None
+        self._decoder: _MetaDecoder | None = None
         self._flat: dict[str, Any] = {}
         self._generators: Any = None
         if resume:
-            done = run._native.resume(step, self._outline)
+            done = run._native.resume(step, self._read_structure)
             run._progress.resumed(done, {})
             run._warn()
         else:
-            self._outline(checkpoint := run._native.load(step, None, run.rank))
+            self._read_structure(checkpoint := run._native.load(step, None, run.rank))
             done, self._generators = checkpoint.step, None
         self._step = done or 0
 
@@ -125,7 +125,7 @@ class StorageReader(_OfRun, storage.StorageReader):
         return self._step
 
     def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
-        """Describe each tensor as one chunk, since the run reads any box of it."""
+        """Describe each tensor as one chunk, since the run reads any rectangular part of it."""
         if self._decoder is None:
             raise NotFoundError("the run has no checkpoint to load; call dcp.load only if reader.step is not 0")
         return Metadata({name: _describe(value) for name, value in self._flat.items()})
@@ -134,7 +134,7 @@ class StorageReader(_OfRun, storage.StorageReader):
         """Do nothing, since the checkpoint is chosen already."""
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
-        """Read this rank's boxes and values."""
+        """Read this rank's shards and values."""
         planner = _check_planner(planner, DefaultLoadPlanner)
         assert self._decoder is not None
         for item in plan.items:
@@ -142,7 +142,7 @@ class StorageReader(_OfRun, storage.StorageReader):
             if item.type is LoadItemType.BYTE_IO:
                 _put(planner.original_state_dict, planner.mappings[item.dest_index.fqn], value)
                 continue
-            target, stored = planner.resolve_tensor(item).detach(), self._decoder.stand_ins[id(value)][1]
+            target, stored = planner.resolve_tensor(item).detach(), self._decoder.placeholders[id(value)][1]
             if target.dtype != value.dtype:
                 raise MismatchError(f"{item.dest_index.fqn} is {target.dtype} here, {value.dtype} in the checkpoint")
             reads = memory.Reads()
@@ -153,8 +153,8 @@ class StorageReader(_OfRun, storage.StorageReader):
             set_global(self._generators)
         return _done(None)
 
-    def _outline(self, checkpoint: _native.Checkpoint) -> None:
-        self._decoder = decoder = _Outliner(checkpoint)
+    def _read_structure(self, checkpoint: _native.Checkpoint) -> None:
+        self._decoder = decoder = _MetaDecoder(checkpoint)
         with decoding(checkpoint):
             nodes, generators = top_level(checkpoint, decoder)
             state = {key: decoder.value(node) for key, node in nodes.items()}
@@ -164,18 +164,18 @@ class StorageReader(_OfRun, storage.StorageReader):
         self._flat = _flattened(state).state_dict
 
 
-class _Outliner(Decoder):
+class _MetaDecoder(Decoder):
     """Makes a state with a meta tensor in the place of each torch tensor."""
 
     def __init__(self, checkpoint: _native.Checkpoint) -> None:
         super().__init__(checkpoint)
-        self.stand_ins: dict[int, tuple[torch.Tensor, Stored]] = {}
+        self.placeholders: dict[int, tuple[torch.Tensor, Stored]] = {}
 
     def array(self, stored: Stored) -> Any:
         if not isinstance(stored.adapter, TorchTensors):
             return super().array(stored)
         tensor = torch.empty(stored.shape, dtype=dtypes.decode_torch(stored.dtype), device="meta")
-        self.stand_ins[id(tensor)] = tensor, stored
+        self.placeholders[id(tensor)] = tensor, stored
         return tensor
 
 
@@ -207,7 +207,7 @@ def _nested(planner: Any) -> dict[Any, Any]:
 
 
 def _put(container: Any, path: tuple[Any, ...], value: Any) -> None:
-    """Set an item of nested containers by a planner's path, in which a number is a place in a list."""
+    """Set an item of nested containers by a planner's path, in which a number is an index into a list."""
     for key, next_key in zip(path, (*path[1:], None), strict=True):
         if isinstance(container, Mapping):
             # The planner has turned every key into text.

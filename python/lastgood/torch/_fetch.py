@@ -1,4 +1,4 @@
-"""Loads one batch, to the same bits in whichever process."""
+"""Loads one batch, with the same result in the trainer and in any worker."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ class Fetcher(Dataset[Any]):
                 many = getattr(self.dataset, "__getitems__", None)
                 return self._collate(many(task.indices) if many else [self.dataset[i] for i in task.indices])
             except StopIteration as error:
-                # It would pass for the end of the epoch.
+                # The loop would mistake it for the end of the epoch.
                 raise RuntimeError("the dataset or collate_fn raised StopIteration") from error
 
 

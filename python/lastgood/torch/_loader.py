@@ -1,4 +1,4 @@
-"""A data loader whose whole state is its place in the data."""
+"""A data loader whose whole state is its position in the data."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Loader:
     another number of ranks goes on from the same sample. `rank` and `world_size` override the process group's.
 
     Over a `lastgood.Dataset` it gives the rows of `dataset.batches` as dense tensors. There `collate_fn`
-    takes the whole batch, and `last_batch.indices` are places in the epoch's order.
+    takes the whole batch, and `last_batch.indices` are positions in the epoch's order.
     """
 
     def __init__(
@@ -67,7 +67,8 @@ class Loader:
         world_size: int | None = None,
     ) -> None:
         length, batch_size = _length(dataset), whole(batch_size, "batch_size", 1)
-        seed, self._place = whole(seed, "seed", most=_MAX_SEED), _ranks.given_place(rank, world_size)
+        seed = whole(seed, "seed", most=_MAX_SEED)
+        self._rank_and_size = _ranks.checked_rank_and_size(rank, world_size)
         self._settings = Order(length, batch_size, seed, bool(shuffle), bool(drop_last), 0, 1)
         self._dataset, self._stored = dataset, isinstance(dataset, Dataset)
         self._check_order()
@@ -94,10 +95,10 @@ class Loader:
 
     @property
     def _order(self) -> Order:
-        # Looked up late, since a framework may start its process group after the loader is made.
-        if self._place is None and _ranks.distributed():
-            self._place = _ranks.place()
-        rank, world_size = self._place or (0, 1)
+        # The rank is looked up late, since a framework may start its process group after the loader is made.
+        if self._rank_and_size is None and _ranks.distributed():
+            self._rank_and_size = _ranks.rank_and_size()
+        rank, world_size = self._rank_and_size or (0, 1)
         if (rank, world_size) != (self._settings.rank, self._settings.world_size):
             self._settings = self._settings._replace(rank=rank, world_size=world_size)
         return self._settings
@@ -140,7 +141,7 @@ class Loader:
                 self._check_order()
                 order, dataset = self._order, self._dataset
                 if self._stored:
-                    # Its own cursor shuffles, a few pages at a time.
+                    # A stored data set is shuffled by its own cursor, a few pages at a time.
                     order, dataset = order._replace(shuffle=False), Shuffled(dataset, order.seed)
                 consumed, prefetched = itertools.tee(order.tasks(self._epoch, self._samples))
                 self._source = self._order, consumed, Stream(dataset, self._collate, prefetched, self._options)
@@ -158,10 +159,10 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """Iterate over the rest of this epoch, which is nothing after a resume at its last batch."""
-        return _Pass(self)
+        return _EpochIterator(self)
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the place after the batch last returned, whatever has been prefetched."""
+        """Return the position after the batch last returned, whatever has been prefetched."""
         return {
             "epoch": self._epoch,
             "samples": self._samples,
@@ -172,7 +173,7 @@ class Loader:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go to a saved place. The saved seed and `shuffle` replace this loader's; its batch size stays."""
+        """Go to a saved position. The saved seed and `shuffle` replace this loader's; its batch size stays."""
         self._check_state(state)
         order = self._order._replace(seed=int(state["seed"]), shuffle=bool(state["shuffle"]))
         if order != self._order:
@@ -188,7 +189,7 @@ class Loader:
         self._last, self._last_came_from_for = None, False
 
     def close(self) -> None:
-        """End the workers. The place is kept, and asking for another batch starts them again."""
+        """End the workers. The position is kept, and asking for another batch starts them again."""
         source, self._source = self._source, None
         if source is not None:
             source[2].close()
@@ -228,8 +229,8 @@ class Loader:
             )
 
 
-class _Pass(Iterator[Any]):
-    """One `for` over a loader. Not a generator, which an exception from the dataset would end."""
+class _EpochIterator(Iterator[Any]):
+    """Serves one `for` over a loader. It is not a generator, since an exception from the dataset would end one."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
@@ -246,7 +247,7 @@ class _Pass(Iterator[Any]):
         if self._epoch != loader._epoch:
             raise StopIteration
         if exhausted:
-            # Only now, so that a resume at the last batch still runs the code that follows the `for`.
+            # The epoch moves on only now, so that a resume at the last batch still runs the code after the `for`.
             loader._epoch, loader._samples = loader._epoch + 1, 0
             raise StopIteration
         batch = next(loader)

@@ -1,4 +1,4 @@
-"""Which samples make each batch, and its seed. Checkpoints depend on every constant here."""
+"""Chooses the samples and the seeds of each batch. Checkpoints depend on every constant here."""
 
 import hashlib
 import struct
@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# Indices are computed about this many at a time, so that small batches share NumPy's cost per call.
+# Indices are computed about this many at a time, so that NumPy's cost per call is spread over small batches.
 _BLOCK = 2048
 
 
 class Task(NamedTuple):
-    """One rank's batch. `start` counts the samples before it in its epoch, and `end` those up to all ranks' next."""
+    """One rank's batch. `start` is its position in the epoch, and `end` is where the next step's samples begin."""
 
     epoch: int
     start: int
@@ -26,7 +26,7 @@ class Task(NamedTuple):
 class Order(NamedTuple):
     """One rank's part of the endless sequence of batches over `length` samples.
 
-    The ranks share each stretch of one order, so the place in it does not depend on their number.
+    All ranks take their samples from one order, so a position in it does not depend on their number.
     """
 
     length: int
@@ -61,7 +61,7 @@ class Order(NamedTuple):
             start = spans[-1][2]
 
     def _spans(self, start: int) -> Iterator[tuple[int, int, int]]:
-        """Yield this rank's first place and number of samples, and the place after all ranks', to the epoch's end."""
+        """For each step left in the epoch, yield this rank's first position, its sample count and the step's end."""
         rank, ranks = self.rank, self.world_size
         while not self.exhausted(start):
             left = self.length - start
@@ -82,11 +82,11 @@ def _words(purpose: bytes, *numbers: int) -> tuple[int, ...]:
     return struct.unpack("<8Q", hashlib.blake2b(message, person=purpose).digest())
 
 
-def _permute(places: NDArray[np.uint64], length: int, keys: tuple[int, ...]) -> NDArray[np.uint64]:
-    """Map places below `length` one to one onto indices below `length`."""
+def _permute(positions: NDArray[np.uint64], length: int, keys: tuple[int, ...]) -> NDArray[np.uint64]:
+    """Map positions below `length` one to one onto indices below `length`."""
     # Narrower halves mix too slowly to shuffle a tiny dataset evenly.
     bits = max((length - 1).bit_length(), 6)
-    indices = _feistel(places, bits, keys)
+    indices = _feistel(positions, bits, keys)
     # Following an index's cycle until it is back in range keeps the map one to one.
     outside = np.flatnonzero(indices >= np.uint64(length))
     while len(outside):

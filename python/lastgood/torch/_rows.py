@@ -34,8 +34,8 @@ def dense_rows(rows: Rows) -> Rows:
 def sparse_rows(rows: Rows) -> Rows:
     """Turn a batch into tensors, with sparse COO features. Give it to a `Loader` as `collate_fn`."""
     matrix = rows.features.tocoo()
-    places = torch.from_numpy(np.stack([matrix.row, matrix.col]).astype(np.int64))
-    features = torch.sparse_coo_tensor(places, torch.from_numpy(matrix.data), matrix.shape, check_invariants=False)
+    indices = torch.from_numpy(np.stack([matrix.row, matrix.col]).astype(np.int64))
+    features = torch.sparse_coo_tensor(indices, torch.from_numpy(matrix.data), matrix.shape, check_invariants=False)
     return _with(features.coalesce(), rows)
 
 

@@ -1,4 +1,4 @@
-"""A hook after `GradScaler.step`. A scaler that skips an update calls no hook of torch's own."""
+"""Adds a hook after `GradScaler.step`, since a scaler that skips an update calls none of torch's own hooks."""
 
 import functools
 from collections.abc import Callable

@@ -47,8 +47,8 @@ def watch(
         if (needed or value is not None) and not isinstance(value, kind):
             raise UsageError(f"watch needs a {kind.__name__} as its {name}, not a {type(value).__name__}")
     every = whole(every, "every", least=1)
-    # As when a notebook's cell is run again.
-    for old in list(run._progress.followers):
+    # A run has one watcher, so running a notebook's cell again replaces the old one.
+    for old in list(run._progress.listeners):
         old.remove()
     return Watcher(run, wrappers.unwrap(model), optimizer, every, loader, values)
 
@@ -74,7 +74,7 @@ class Watcher:
         self._shards = {name: p for name, p in model.named_parameters() if dtensor.is_sharded(p)}
         self._gradient_hooks: dict[torch.Tensor, Any] = {}
         self._tracer: Tracer | None = None
-        self._described = False
+        self._graph_recorded = False
         self._refused: set[str] = set()
         self._resumed()
         # Global hooks leave the model as it is: it can still be copied, and keeps torch's fast paths.
@@ -85,7 +85,7 @@ class Watcher:
             ScalerHook(self._after_update),
         ]
         self._hook_gradients()
-        run._progress.followers.append(self)
+        run._progress.listeners.append(self)
 
     @property
     def step(self) -> int:
@@ -104,8 +104,8 @@ class Watcher:
         for hook in (*self._hooks, *self._gradient_hooks.values()):
             hook.remove()
         self._hooks, self._gradient_hooks, self._tracer, self._begun = [], {}, None, False
-        if self in self._run._progress.followers:
-            self._run._progress.followers.remove(self)
+        if self in self._run._progress.listeners:
+            self._run._progress.listeners.remove(self)
 
     def __enter__(self) -> Watcher:
         return self
@@ -122,14 +122,14 @@ class Watcher:
         self._entered: torch.nn.Module | None = None
         self._batch: object = None
         # A parameter that has had its gradient in this step, and its version at that time.
-        self._witness: tuple[torch.Tensor, int] | None = None
+        self._last_gradient: tuple[torch.Tensor, int] | None = None
 
     def _committing(self, step: int) -> None:
         if step >= self._step:
             self.step = step + 1
 
     def _before_forward(self, module: torch.nn.Module, args: object) -> None:
-        if module not in self._names or self._is_aside():
+        if module not in self._names or self._is_ignored_pass():
             return
         self._entered = module
         # Ctrl-C leaves a pass without calling its hooks, so the model itself always starts a new one.
@@ -137,13 +137,14 @@ class Watcher:
             self._outermost = module
             self._training = self._model.training and torch.is_grad_enabled()
             if self._training:
-                # The loop skipped the update, or made it without an optimizer.
-                if self._witness and (self._witness[0].grad is None or self._witness[0]._version != self._witness[1]):
+                # A cleared gradient or a changed weight shows that the last step ended without an optimizer's update.
+                last = self._last_gradient
+                if last and (last[0].grad is None or last[0]._version != last[1]):
                     self._finish()
                 self._begin()
 
     def _after_forward(self, module: torch.nn.Module, args: object, output: object) -> None:
-        if module not in self._names or self._is_aside():
+        if module not in self._names or self._is_ignored_pass():
             return
         if module is self._outermost:
             self._outermost = None
@@ -159,9 +160,9 @@ class Watcher:
             return
         if not self._begun:
             self._begin()
-        self._witness = parameter, parameter._version
+        self._last_gradient = parameter, parameter._version
         if self._is_watched():
-            self._describe()
+            self._record_graph()
             gradient = parameter.grad.coalesce().values() if parameter.grad.is_sparse else parameter.grad
             self._record(self._step, [(f"gradients/{name}", 0, "Gradient", gradient)])
 
@@ -173,8 +174,8 @@ class Watcher:
         if ours and os.getpid() == self._pid:
             self._finish()
 
-    def _is_aside(self) -> bool:
-        """Whether this is a loader's worker, or activation checkpointing that repeats a pass during backward."""
+    def _is_ignored_pass(self) -> bool:
+        """Return whether this pass runs in a loader's worker, or is activation checkpointing's repeat of one."""
         return os.getpid() != self._pid or torch._C._current_graph_task_id() != -1
 
     def _is_watched(self) -> bool:
@@ -187,7 +188,7 @@ class Watcher:
                 self._initial = False
                 self._record_weights(0)
             self._begun = True
-            if self._is_watched() and not self._described:
+            if self._is_watched() and not self._graph_recorded:
                 self._tracer = Tracer(self._model)
         loader = self._run._progress.loader if self._loader is None else self._loader
         batch = None if loader is None else loader.last_batch
@@ -199,9 +200,9 @@ class Watcher:
         if not self._begun:
             return
         step, watched = self._step, self._is_watched()
-        self._step, self._begun, self._witness, self._batch, self._outermost = step + 1, False, None, None, None
+        self._step, self._begun, self._last_gradient, self._batch, self._outermost = step + 1, False, None, None, None
         if watched:
-            self._describe()
+            self._record_graph()
             self._record_weights(step)
 
     def _parameters(self) -> Iterator[tuple[str, torch.Tensor]]:
@@ -218,12 +219,12 @@ class Watcher:
                 hook = functools.partial(self._after_gradient, name)
                 self._gradient_hooks[parameter] = parameter.register_post_accumulate_grad_hook(hook)  # type: ignore[no-untyped-call]
 
-    def _describe(self) -> None:
+    def _record_graph(self) -> None:
         if self._tracer:
             device = next((parameter.device for parameter in self._model.parameters()), torch.device("cpu"))
-            place = (socket.gethostname(), device.type, device.index or 0)
-            self._run._debugger.record_graph(type(self._model).__name__, self._tracer.nodes(), place)
-            self._tracer, self._described = None, True
+            location = (socket.gethostname(), device.type, device.index or 0)
+            self._run._debugger.record_graph(type(self._model).__name__, self._tracer.nodes(), location)
+            self._tracer, self._graph_recorded = None, True
 
     def _record_weights(self, step: int) -> None:
         parameters = self._parameters()

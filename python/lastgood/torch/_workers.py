@@ -59,7 +59,7 @@ class Stream:
         stopping, started = context.RawValue("b", 0), list[Any]()
         # Unlike `weakref.finalize`, this also runs in a trainer started by multiprocessing, and never in a fork.
         self._stop = util.Finalize(self, _stop, (stopping, started), exitpriority=0)
-        # Exit hooks run last first, so this comes before the one that turns torch's own shutdown off.
+        # Exit hooks run in reverse order, so this comes before the one that turns torch's own shutdown off.
         atexit.register(self._stop)
         # Workers inherit the mask, which shields them until `_start_worker` has run.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)

@@ -1,4 +1,4 @@
-"""What a trainer commits, and how it is put back."""
+"""Commits a trainer's state, and restores it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _PROGRESS = (
 
 
 class Resumed(NamedTuple):
-    """What can only be put back once the loop has started, because starting it resets or uses them."""
+    """Holds the values that are restored only after the loop has started, because its start resets or uses them."""
 
     generators: dict[str, Any]
     losses: list[float]

@@ -1,4 +1,4 @@
-"""A trainer's logs as a run's scalars."""
+"""Stores a trainer's logs as a run's scalars."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from .._run import Run
 
-# Clocks, memory, and the closing summary, which covers one call of `train` only.
+# These values need not repeat after a resume: clocks, memory, and the summary of one call of `train`.
 _GAUGE = re.compile(r"(runtime|_time|_per_second)$|_mem_|^(train_loss|total_flos)$")
 
 

@@ -1,4 +1,4 @@
-"""What `TrainingArguments` mean for a run: its config, its retention and its best checkpoint."""
+"""Derives a run's config, retention and best checkpoint from `TrainingArguments`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .. import _open, _run
 from .._arguments import local_path
 from .._errors import UsageError
 
-# The others include tokens, paths and ranks, which do not belong in a run or differ between starts.
+# Only these are stored. The others include tokens, paths and ranks, which are secret or differ between starts.
 _CONFIG = (
     "adam_beta1",
     "adam_beta2",

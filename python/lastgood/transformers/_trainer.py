@@ -19,14 +19,14 @@ from . import _checkpoint, _logs, _settings, _support
 
 @dataclass
 class _Job:
-    """One call of `train`."""
+    """Holds the state of one call of `train`."""
 
     run: Run
     resumed: _checkpoint.Resumed | None = None
     steps_per_epoch: int = 1
     step: int = 0
     committed: int | None = None
-    save_put_off: bool = False
+    save_deferred: bool = False
     trained: bool = False
     stopped: bool = False
 
@@ -133,13 +133,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         again, job.step = step == job.step, step
         if not again and (step % job.steps_per_epoch == 0 or step >= self.state.max_steps):
             # A resume starts at the next epoch, so the checkpoint waits for this one's closing evaluation.
-            job.save_put_off, self.control.should_save = self.control.should_save, False
+            job.save_deferred, self.control.should_save = self.control.should_save, False
             super()._maybe_log_save_evaluate(*args, **kwargs)
             return
         super()._maybe_log_save_evaluate(*args, **kwargs)
         stop = not self.control.should_training_stop and job.run.stop_requested
-        due = stop or job.save_put_off or (self._finished() and self.args.save_strategy != "no")
-        job.save_put_off = False
+        due = stop or job.save_deferred or (self._finished() and self.args.save_strategy != "no")
+        job.save_deferred = False
         if due and job.committed != step:
             self._save_checkpoint(self.model, None)
             self.control = self.callback_handler.on_save(self.args, self.state, self.control)
@@ -172,7 +172,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             )
 
     def _finished(self) -> bool:
-        """Another callback's stop, such as a time limit, is no end: the next start goes on."""
+        """Return whether training is over for good. After any other stop, such as a time limit, it can go on."""
         return self.state.global_step >= self.state.max_steps or any(
             callback.early_stopping_patience_counter >= max(callback.early_stopping_patience, 1)
             for callback in self.callback_handler.callbacks

@@ -81,7 +81,7 @@ def load(run: Run, step: int | str | None = None) -> xgboost.Booster:
 
 
 class _Saved:
-    """What a checkpoint holds."""
+    """Holds the model and its history for a checkpoint, and refuses a checkpoint of other data."""
 
     def __init__(self, params: dict[str, Any], dataset: Dataset, evals: dict[str, Dataset]) -> None:
         self.params, self.dataset, self.evals = params, dataset, evals

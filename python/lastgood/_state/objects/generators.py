@@ -28,7 +28,7 @@ class RandomGenerators(Adapter):
 
 
 def kind_of(value: Any) -> str | None:
-    """Name a generator's kind. A state fits any generator of the same kind."""
+    """Return a generator's kind, or None for any other value. A state fits any generator of the same kind."""
     if type(value) is random.Random:
         return "random.Random"
     if type(value) is np.random.Generator:

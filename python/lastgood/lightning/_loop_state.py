@@ -1,4 +1,4 @@
-"""What an exact resume needs and Lightning's checkpoint leaves out."""
+"""Saves and restores the state of Lightning's loops, which an exact resume needs and its checkpoint leaves out."""
 
 from __future__ import annotations
 
@@ -29,25 +29,25 @@ def capture(trainer: Trainer, *, mid_epoch: bool) -> dict[str, Any]:
     }
 
 
-def restore(trainer: Trainer, place: dict[str, Any]) -> None:
+def restore(trainer: Trainer, saved: dict[str, Any]) -> None:
     """Make the loops go on as if they had never stopped."""
     fit = trainer.fit_loop
     # A loop that knows of a restart skips some scheduler steps and repeats others.
     for loop in fit, fit.epoch_loop, fit.epoch_loop.val_loop:
         loop.on_iteration_done()
-    if place["mid_epoch"]:
-        # A schedule sets it when an epoch starts.
-        trainer.accumulate_grad_batches = place["accumulate"]
+    if saved["mid_epoch"]:
+        # An accumulation schedule only sets this at the start of an epoch.
+        trainer.accumulate_grad_batches = saved["accumulate"]
     else:
-        for loader, state in zip(_loaders(trainer), place["loaders"], strict=False):
+        for loader, state in zip(_loaders(trainer), saved["loaders"], strict=False):
             loader.load_state_dict(state)
             if loader.position >= len(loader):
                 # Lightning counts an epoch's batches, and never asks the loader for its end.
                 next(iter(loader), None)
     fit._combined_loader_states_to_load = []
-    fit._last_train_dl_reload_epoch = place["loaded_in_epoch"]
-    trainer._logger_connector._callback_metrics.update(place["monitored"])
-    generators.set_global(place["generators"])
+    fit._last_train_dl_reload_epoch = saved["loaded_in_epoch"]
+    trainer._logger_connector._callback_metrics.update(saved["monitored"])
+    generators.set_global(saved["generators"])
 
 
 def merge_totals(trainer: Trainer, totals: dict[str, Any]) -> None:
