@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from . import _native, _state, _summary
 from ._arguments import attempt_id, rank_id, whole
@@ -11,9 +11,6 @@ from ._errors import UsageError, warn
 from ._frameworks import is_torch
 from ._results import FoldedHit, Hit, Recorded, Replay, Stats
 from ._state import dtypes, memory
-
-if TYPE_CHECKING:
-    from ._native import _Entry
 
 OnHit = Literal["warn", "stop", "pause"]
 # The names of the fields in the tuples that Rust returns, in their order.
@@ -118,7 +115,7 @@ class Debugging:
         return [_state.decode_config(node) for node in nodes]
 
     def _record(self, step: int, tensors: Iterable[tuple[str, int, str, Any]], values: bool) -> None:
-        entries: list[_Entry] = []
+        entries: list[_native._Entry] = []
         owners = []
         for name, slot, op, tensor in tensors:
             if _stays_on_device(tensor):

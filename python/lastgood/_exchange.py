@@ -1,7 +1,5 @@
 """A run's calls for importing and exporting files."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`lastgood.open`, which checks its options and opens or creates a run."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import weakref

@@ -1,7 +1,5 @@
 """Tracks the training loop's step, so that a watcher can number steps without being told."""
 
-from __future__ import annotations
-
 import sys
 import weakref
 from collections.abc import Mapping

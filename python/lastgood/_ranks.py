@@ -4,8 +4,6 @@ They are separate from the trainer's groups, so a commit's thread cannot interle
 and `destroy_process_group` does not cut off a commit that is under way.
 """
 
-from __future__ import annotations
-
 import sys
 import time
 import uuid

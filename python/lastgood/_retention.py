@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from . import _native
 from ._arguments import whole
 from ._errors import UsageError
 
-if TYPE_CHECKING:
-    from ._native import _Retention
 
-
-def retention(last: int | None, every: int | None, best: object, readonly: bool) -> _Retention:
+def retention(last: int | None, every: int | None, best: object, readonly: bool) -> _native._Retention:
     """Return the settings in the form that Rust takes."""
     if readonly and any(rule is not None for rule in (last, every, best)):
         raise UsageError("keep_last, keep_every and keep_best are for a writer; leave them out with readonly=True")

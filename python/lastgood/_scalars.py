@@ -1,7 +1,5 @@
 """A run's calls for logging numbers and reading them back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, SupportsFloat
 

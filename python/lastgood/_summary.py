@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ._native import _Stats
+from . import _native
 
 # This many elements are processed at a time, which bounds the temporary memory at about 200 MB.
 CHUNK = 4 << 20
@@ -15,7 +14,7 @@ _WORD = 2**64
 _GOLDEN, _FIRST, _SECOND = (n - _WORD for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
-def summarise(tensor: Any) -> tuple[_Stats, int]:
+def summarise(tensor: Any) -> tuple[_native._Stats, int]:
     """Return the statistics of a tensor that is not empty, and a checksum of its bits in row-major order."""
     import torch
 

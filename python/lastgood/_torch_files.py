@@ -1,7 +1,5 @@
 """Converts checkpoints to and from `torch.save` files. Nothing that a file names is imported or called."""
 
-from __future__ import annotations
-
 import errno
 import os
 import pickle

@@ -1,7 +1,5 @@
 """Shuffled batches whose whole state is a position."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A stored data set."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from typing import Any

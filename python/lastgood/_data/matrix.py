@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from .._errors import UnsupportedValueError, UsageError
 from .._state import adapters, memory
 from .rows import ENTRY
-
-if TYPE_CHECKING:
-    from .._native import _Page
 
 _SLICE_VALUES = 1 << 20
 
@@ -59,7 +57,7 @@ class Matrix:
             if sum(self.groups) != self.rows:
                 raise UsageError(f"the groups add up to {sum(self.groups)} rows, and the data has {self.rows}")
 
-    def slices(self) -> Iterator[_Page]:
+    def slices(self) -> Iterator[_native._Page]:
         """Yield all rows, about a million values at a time."""
         start = 0
         while start < self.rows:
@@ -73,7 +71,7 @@ class Matrix:
             yield self.slice(start, end)
             start = end
 
-    def slice(self, start: int, end: int) -> _Page:
+    def slice(self, start: int, end: int) -> _native._Page:
         """Convert some rows. An array's NaNs are missing entries, and a matrix's repeated indices add up."""
         if self._sparse:
             block = self._source[start:end].astype(np.float64)

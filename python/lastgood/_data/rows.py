@@ -1,14 +1,12 @@
 """Converts the rows that Rust returns into NumPy arrays and SciPy matrices."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from .._frameworks import require
-
-if TYPE_CHECKING:
-    from .._native import _Info, _Page
 
 ENTRY = np.dtype([("index", "<u4"), ("value", "<f4")])
 
@@ -31,7 +29,7 @@ def sparse() -> Any:
     return require("scipy.sparse", "a sparse matrix")
 
 
-def info_of(info: "_Info") -> Rows:
+def info_of(info: "_native._Info") -> Rows:
     """Convert everything but the features."""
     labels: Any = _column(info[0], np.float32)
     if info[1]:
@@ -40,7 +38,7 @@ def info_of(info: "_Info") -> Rows:
     return Rows(None, labels, _column(info[2], np.float32), _column(info[3], np.float32), _column(info[4], np.uint64))
 
 
-def rows_of(page: "_Page", columns: int, dense: bool = False) -> Rows:
+def rows_of(page: "_native._Page", columns: int, dense: bool = False) -> Rows:
     """Convert a page whose indices are all below `columns`."""
     offsets, entries = np.frombuffer(page[0], np.int64), np.frombuffer(page[1], ENTRY)
     shape = len(offsets) - 1, columns

@@ -1,7 +1,5 @@
 """Restores a state in place: it plans and checks everything, reads the tensors, and then assigns the values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import Any

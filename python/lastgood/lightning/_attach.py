@@ -1,7 +1,5 @@
 """Installs the callback, the plugin, the logger and the loops in a trainer."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """The callback that holds the run, and checks a fit before it starts."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Stores Lightning's checkpoints in a run, and works out which of them a `ckpt_path` means."""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 from typing import Any
@@ -37,6 +35,7 @@ class RunCheckpointIO(CheckpointIO):
             checkpoint.pop(f"{owner}hparams_type", None)
             if (key := f"{owner}hyper_parameters") in checkpoint:
                 checkpoint[key] = decode_config(encode_config(checkpoint[key]))
+        # "place" is the key under which stored runs have the state of the loops.
         state = {"model": checkpoint.pop("state_dict"), "lightning": checkpoint, "place": loop_state}
         self._pending = self._callback.run.commit_async(checkpoint["global_step"], state)
 

@@ -1,7 +1,5 @@
 """Stores the values that Lightning logs as a run's scalars."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any

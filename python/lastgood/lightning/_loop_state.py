@@ -1,7 +1,5 @@
 """Saves and restores the state of Lightning's loops, which an exact resume needs and its checkpoint leaves out."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -4,8 +4,6 @@ No hook runs at either point. At `on_train_batch_end` the validation and some sc
 and at `on_train_batch_start` the next batch has been taken.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from lightning.pytorch import Trainer

@@ -1,7 +1,5 @@
 """A data loader whose whole state is its position in the data."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import multiprocessing

@@ -1,7 +1,5 @@
 """Batches of a stored data set, for a `Loader`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

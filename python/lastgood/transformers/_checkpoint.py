@@ -1,7 +1,5 @@
 """Commits a trainer's state, and restores it."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from transformers.trainer_callback import ExportableState

@@ -1,7 +1,5 @@
 """Stores a trainer's logs as a run's scalars."""
 
-from __future__ import annotations
-
 import numbers
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Derives a run's config, retention and best checkpoint from `TrainingArguments`."""
 
-from __future__ import annotations
-
 import math
 import os
 from typing import Any, Literal

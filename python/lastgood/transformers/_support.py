@@ -1,7 +1,5 @@
 """Refuses the setups in which a checkpoint would miss part of the job."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import transformers

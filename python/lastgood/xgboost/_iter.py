@@ -1,7 +1,5 @@
 """Feeds stored pages to XGBoost."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """A boosting loop that commits, and resumes to the same trees."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

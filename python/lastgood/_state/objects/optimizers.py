@@ -8,7 +8,7 @@ from ..._frameworks import is_torch, loaded_torch
 from .. import dtypes
 from ..arrays.torch import TorchTensors
 from ..encode import Encoder, object_node
-from ..nodes import Node, Path, tag_of, where
+from ..nodes import Node, Path, contents, tag_of, where
 from ..plan import SKIPPED, Plan
 from .stateful import StatefulObjects, prepare
 
@@ -51,7 +51,9 @@ class Optimizers(StatefulObjects):
         if not isinstance(states, dict) or not isinstance(groups, list):
             if "param_groups" in current and "state" in current:
                 return plan.mismatch(path, "an optimizer here, but not in the checkpoint")
-            return super().restore(live, node, plan, path)
+            value = prepare(plan, current, contents(node), path)
+            plan.defer(path, lambda: live.load_state_dict(value))
+            return live
         ids = [decoder.value(dict(decoder.children(group) or {})["params"]) for group in groups]
         sizes, stored_sizes = [len(group["params"]) for group in live.param_groups], [len(group) for group in ids]
         if sizes != stored_sizes:
