@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from . import _native, _state, _summary
 from ._arguments import attempt_id, rank_id, whole
 from ._errors import UsageError, warn
+from ._frameworks import is_torch
 from ._results import FoldedHit, Hit, Recorded, Replay, Stats
-from ._state import kinds, memory
-
-if TYPE_CHECKING:
-    from ._native import _Entry
+from ._state import dtypes, memory
 
 OnHit = Literal["warn", "stop", "pause"]
-# The order of the library's rows.
+# The names of the fields in the tuples that Rust returns, in their order.
 _HIT = "step", "name", "slot", "rank", "watchpoint", "value", "error_code"
 _STATS = "count", "nan", "pos_inf", "neg_inf", "zero", "negative", "positive", "min", "max", "mean", "abs_mean"
 
@@ -28,7 +26,7 @@ class Debugging:
         self._debugger = native.debugger()
 
     def record(self, step: int, tensors: Mapping[str, Any], *, values: bool = False) -> None:
-        """Record the statistics and hash of arrays or tensors, in order, and judge them against the watchpoints.
+        """Record the statistics and hash of arrays or tensors, in order, and check them against the watchpoints.
 
         With `values=True` their values are kept too. A new step first ends the one before.
         """
@@ -79,7 +77,7 @@ class Debugging:
         return [Hit(**_named(_HIT, row)) for row in self._debugger.hits(attempt_id(attempt))]
 
     def replay(self, *conditions: str, attempt: int | None = None) -> Replay:
-        """Judge what was recorded against conditions such as `"tensor_too_large:max_gt=100@encoder"`.
+        """Check what was recorded against conditions such as `"tensor_too_large:max_gt=100@encoder"`.
 
         They need not have been set in training. With none, it looks for NaNs and infinities.
         """
@@ -117,12 +115,12 @@ class Debugging:
         return [_state.decode_config(node) for node in nodes]
 
     def _record(self, step: int, tensors: Iterable[tuple[str, int, str, Any]], values: bool) -> None:
-        entries: list[_Entry] = []
+        entries: list[_native._Entry] = []
         owners = []
         for name, slot, op, tensor in tensors:
             if _stays_on_device(tensor):
                 data = (memory.Pieces(tensor).fetch, tensor.nbytes, *_summary.summarise(tensor))
-                entries.append((name, slot, op, kinds.dtype_name(tensor), list(tensor.shape), data))
+                entries.append((name, slot, op, dtypes.torch_name(tensor.dtype), list(tensor.shape), data))
             else:
                 dense, owner = _state.dense(tensor, name)
                 entries.append((name, slot, op, *dense))
@@ -140,9 +138,9 @@ def _named(names: tuple[str, ...], row: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _stays_on_device(tensor: Any) -> bool:
-    if not kinds.is_torch(tensor) or not _is_remote(tensor) or kinds.obstacle(tensor):
+    if not is_torch(tensor) or not _is_remote(tensor) or memory.strided_adapter(tensor).dense_obstacle(tensor):
         return False
-    return bool(tensor.numel()) and kinds.dtype_name(tensor) in kinds.STORED_DTYPES
+    return bool(tensor.numel()) and dtypes.torch_name(tensor.dtype) in dtypes.STORED
 
 
 def _is_remote(tensor: Any) -> bool:

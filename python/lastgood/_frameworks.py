@@ -1,7 +1,9 @@
-"""Optional packages: importing one with a clear message, and judging its version."""
+"""Finds or imports optional packages, and says what to do if one is missing or its version does not fit."""
 
 import importlib
+import operator
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -26,8 +28,19 @@ def require(module: str, purpose: str, *, least: str = "0.0") -> Any:
     return importlib.import_module(module)
 
 
+def loaded_torch() -> Any:
+    """Return torch, or None if nothing has imported it."""
+    return sys.modules.get("torch")
+
+
+def is_torch(value: object, kind: str = "Tensor") -> bool:
+    """Return whether `value` is an instance of the torch class `kind`, such as "nn.Module", without importing torch."""
+    torch = loaded_torch()
+    return torch is not None and isinstance(value, operator.attrgetter(kind)(torch))
+
+
 def check_hooks(package: str, tested: str, hooks: Iterable[str]) -> None:
-    """Judge a framework whose private methods are overridden, each given as `module:Class.method`.
+    """Check that a framework has the private methods that lastgood overrides, each given as `module:Class.method`.
 
     An override whose method is gone would never be called, and the job would train without checkpoints.
     """

@@ -1,20 +1,18 @@
-"""Checks a matrix in memory, and cuts it into slices for the library."""
+"""Checks a matrix in memory, and cuts it into slices that Rust imports."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from .._errors import UnsupportedValueError, UsageError
-from .._state import kinds
+from .._state import adapters, memory
 from .rows import ENTRY
-
-if TYPE_CHECKING:
-    from .._native import _Page
 
 _SLICE_VALUES = 1 << 20
 
@@ -59,7 +57,7 @@ class Matrix:
             if sum(self.groups) != self.rows:
                 raise UsageError(f"the groups add up to {sum(self.groups)} rows, and the data has {self.rows}")
 
-    def slices(self) -> Iterator[_Page]:
+    def slices(self) -> Iterator[_native._Page]:
         """Yield all rows, about a million values at a time."""
         start = 0
         while start < self.rows:
@@ -73,7 +71,7 @@ class Matrix:
             yield self.slice(start, end)
             start = end
 
-    def slice(self, start: int, end: int) -> _Page:
+    def slice(self, start: int, end: int) -> _native._Page:
         """Convert some rows. An array's NaNs are missing entries, and a matrix's repeated indices add up."""
         if self._sparse:
             block = self._source[start:end].astype(np.float64)
@@ -107,8 +105,8 @@ def _checked_csr(source: Any) -> Any:
     except (MemoryError, ValueError) as error:
         raise UsageError(f"cannot read the data as a CSR matrix: {error}") from None
     offsets, indices = matrix.indptr, matrix.indices
-    sound = len(offsets) == matrix.shape[0] + 1 and offsets[0] == 0 and (offsets[1:] >= offsets[:-1]).all()
-    if not sound or offsets[-1] > min(len(indices), len(matrix.data)):
+    valid = len(offsets) == matrix.shape[0] + 1 and offsets[0] == 0 and (offsets[1:] >= offsets[:-1]).all()
+    if not valid or offsets[-1] > min(len(indices), len(matrix.data)):
         raise UsageError("the matrix's indptr does not fit its rows and its values")
     if len(indices) and not 0 <= indices.min() <= indices.max() < matrix.shape[1]:
         raise UsageError(f"the matrix has an index outside its {matrix.shape[1]} columns")
@@ -127,8 +125,8 @@ def _numbers(values: Any, what: str) -> NDArray[Any]:
 
 
 def _check_size(values: Any, what: str) -> None:
-    strided = isinstance(values, np.ndarray) or (kinds.is_torch(values) and not kinds.is_irregular(values))
-    if strided and (excess := kinds.excess(values)):
+    adapter = adapters.array_adapter(values)
+    if isinstance(adapter, memory.StridedArrays) and (excess := adapter.excess(values)):
         raise UnsupportedValueError(f"cannot store {what}: it is {excess}")
 
 

@@ -1,4 +1,4 @@
-"""A job's settings as JSON-like nodes. Any object will do, and equal settings give equal nodes in any process."""
+"""Stores a job's settings as JSON-like nodes. Any object will do, and equal settings always give equal nodes."""
 
 import argparse
 import dataclasses
@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from .._errors import UnsupportedValueError
-from . import kinds
-from .kinds import Node
+from .adapters import array_adapter
+from .nodes import Node
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _MOST_ELEMENTS = 1024
-# All that the store takes.
+# The store refuses nodes that are nested deeper than this.
 _MAX_DEPTH = 256
 
 
@@ -49,15 +49,15 @@ def _node(config: Any, parents: tuple[int, ...]) -> Node:
         return float(config)
     if isinstance(config, str):
         return config.encode(errors="backslashreplace").decode()
-    # Taken apart, each of these two would give another of its kind, without end.
+    # The general rules below would turn each of these two into another of its kind, without end.
     if isinstance(config, UserString):
         return _node(config.data, outer)
     if isinstance(config, np.clongdouble):
         return _node(complex(config), outer)
     if isinstance(config, os.PathLike):
         return _node(os.fspath(config), outer)
-    if isinstance(config, np.generic) or kinds.is_tensor(config):
-        if not isinstance(config, np.generic) and (kinds.obstacle(config) or math.prod(config.shape) > _MOST_ELEMENTS):
+    if (adapter := array_adapter(config)) or isinstance(config, np.generic):
+        if adapter and (adapter.dense_obstacle(config) or math.prod(config.shape) > _MOST_ELEMENTS):
             return f"<{type(config).__name__} of {config.dtype}>"
         return _node(config.tolist(), parents)
     if isinstance(config, argparse.Namespace | SimpleNamespace):

@@ -1,6 +1,4 @@
-"""Fitting the callback, the plugin, the logger and the loops into a trainer."""
-
-from __future__ import annotations
+"""Installs the callback, the plugin, the logger and the loops in a trainer."""
 
 import os
 from collections.abc import Iterable

@@ -1,6 +1,4 @@
-"""Lightning's logged values as a run's scalars."""
-
-from __future__ import annotations
+"""Stores the values that Lightning logs as a run's scalars."""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase

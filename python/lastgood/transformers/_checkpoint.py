@@ -1,6 +1,4 @@
-"""What a trainer commits, and how it is put back."""
-
-from __future__ import annotations
+"""Commits a trainer's state, and restores it."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +6,8 @@ from transformers.trainer_callback import ExportableState
 
 from .._errors import warn
 from .._run import Run
-from .._state import advising, generators
+from .._state import advising
+from .._state.objects import generators
 
 # The other fields of `TrainerState` follow from this start's arguments.
 _PROGRESS = (
@@ -23,7 +22,7 @@ _PROGRESS = (
 
 
 class Resumed(NamedTuple):
-    """What can only be put back once the loop has started, because starting it resets or uses them."""
+    """Holds the values that are restored only after the loop has started, because its start resets or uses them."""
 
     generators: dict[str, Any]
     losses: list[float]
