@@ -34,7 +34,7 @@ pub enum Body {
         /// The number that the command was sent under.
         to: u64,
         /// The watchpoint that it set, or why it was refused.
-        outcome: Result<Option<u64>, String>,
+        outcome: std::result::Result<Option<u64>, String>,
     },
     /// In the metadata stream: the debugger's new state.
     Metadata(Metadata),
