@@ -2,7 +2,7 @@
 
 use crate::catalog::Position;
 use crate::debugger::{Command, Hit, Metadata, TensorRecord, Watchpoint};
-use crate::{Result, Value};
+use crate::Value;
 
 /// An event of a stream.
 #[derive(Clone, Debug, PartialEq)]
