@@ -4,13 +4,16 @@
 //! only after the step has finished. `docs/contributing.md` tells how to add one.
 
 #[cfg(test)]
-mod fixtures;
+pub(crate) mod fixtures;
 #[cfg(test)]
 mod tests;
 mod v1_create;
+mod v2_bundles;
+
+pub(crate) use v2_bundles::convert;
 
 use crate::format::{codec, random_id, records};
-use crate::store::{BlobOptions, Database, Format, RunDir, Store, WriterLock, check_process};
+use crate::store::{BlobOptions, Database, Format, RunDir, Store, WriterLock};
 use crate::{Error, Result};
 use std::sync::Arc;
 
@@ -18,7 +21,7 @@ use std::sync::Arc;
 type Step = fn(&RunDir, u64) -> Result<()>;
 
 /// Step `n` takes a run from format `n` to format `n + 1`; format 0 is an empty folder.
-pub(crate) const STEPS: [Step; FORMAT_VERSION as usize] = [v1_create::apply];
+pub(crate) const STEPS: [Step; FORMAT_VERSION as usize] = [v1_create::apply, v2_bundles::apply];
 
 /// The format that this build writes.
 pub const FORMAT_VERSION: u32 = records::FORMAT;
@@ -30,12 +33,17 @@ pub(crate) fn open_writer(dir: &RunDir, options: BlobOptions) -> Result<Arc<Stor
     dir.create_dirs(&dir.root)?;
     let lock = WriterLock::acquire(dir)?;
     let format = read_format(dir, &STEPS)?.unwrap_or_else(|| Format { version: 0, run: random_id() });
+    // A migration writes on from where the journal ends, and the user must still hear that it was short.
+    let before = (1..FORMAT_VERSION).contains(&format.version).then(|| Database::open_reader(dir.clone(), format));
+    let missing_entries = before.transpose()?.map_or(0, |reader| reader.missing_entries);
     advance(dir, format, &STEPS)?;
-    Database::open_writer(dir.clone(), format.run, lock, options).map(Store::new)
+    let mut db = Database::open_writer(dir.clone(), format.run, Some(lock), options)?;
+    db.missing_entries += missing_entries;
+    Ok(Store::new(db))
 }
 
 pub(crate) fn open_reader(dir: RunDir) -> Result<Arc<Store>> {
-    Database::open_reader(dir.clone(), run_id(&dir)?).map(Store::new)
+    Database::open_reader(dir.clone(), existing_format(&dir, &STEPS)?).map(Store::new)
 }
 
 /// Checks that the folder holds a run that this build can read, and returns its id.
@@ -73,7 +81,6 @@ fn existing_format(dir: &RunDir, steps: &[Step]) -> Result<Format> {
 }
 
 fn read_format(dir: &RunDir, steps: &[Step]) -> Result<Option<Format>> {
-    check_process(&dir.root)?;
     codec::check_layout()?;
     Format::read(dir, steps.len() as u32)
 }

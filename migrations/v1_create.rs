@@ -1,7 +1,7 @@
-//! Format 1: the folders, an empty journal and the trees.
+//! Format 1: the folders, and an empty journal.
 
 use crate::Result;
-use crate::store::{Database, RunDir, journal};
+use crate::store::{RunDir, journal};
 
 pub(super) fn apply(dir: &RunDir, run: u64) -> Result<()> {
     // Someone else may have made the folder itself, and not durably.
@@ -13,6 +13,5 @@ pub(super) fn apply(dir: &RunDir, run: u64) -> Result<()> {
         dir.create_dirs(&dir.path(name))?;
     }
     journal::write_generation(dir, run, 0, |_| Ok(()))?;
-    dir.sync_dir(&dir.root)?;
-    Database::create_trees(dir, run)
+    dir.sync_dir(&dir.root)
 }

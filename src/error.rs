@@ -137,10 +137,8 @@ pub enum Error {
         /// The file or folder.
         path: PathBuf,
     },
-    /// The call was made in a forked child of a process that had opened a run.
-    #[error(
-        "cannot use {path} in a process forked after its parent opened a run; use it in the parent, or start this process with spawn"
-    )]
+    /// A forked child used a handle that its parent had opened.
+    #[error("this handle on {path} belongs to the process that this one was forked from; open the run again here")]
     #[non_exhaustive]
     Forked {
         /// The file or folder.

@@ -56,7 +56,7 @@
 //! # Threads and processes
 //!
 //! Threads can share a [`Run`]. One process writes a run, and any number read it. A handle is of no use
-//! in a child made by `fork(2)`, where its calls fail with [`Error::Forked`].
+//! in a child made by `fork(2)`, where its calls fail with [`Error::Forked`]. The child can open handles of its own.
 
 #[cfg(not(all(unix, target_endian = "little", target_pointer_width = "64")))]
 compile_error!("lastgood needs a 64-bit, little-endian Unix");

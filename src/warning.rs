@@ -27,6 +27,12 @@ pub enum Warning {
         /// The damage.
         cause: Error,
     },
+    /// The search for the step at which the run went wrong passed over damaged scalars.
+    #[non_exhaustive]
+    SkippedScalars {
+        /// The damage.
+        cause: Error,
+    },
     /// A step that was repeated after a resume logged another value.
     NotRepeated(Difference),
     /// A watchpoint was hit for the first time in this process.
@@ -106,6 +112,7 @@ impl fmt::Display for Warning {
                 write!(f, "the config differs from the last attempt's: {}", changes.join(", "))
             }
             Warning::SkippedCheckpoint { step, cause } => write!(f, "skipped the checkpoint of step {step}: {cause}"),
+            Warning::SkippedScalars { cause } => write!(f, "some scalars could not be checked for NaNs: {cause}"),
             Warning::NotRepeated(difference) => write!(
                 f,
                 "the resumed run did not repeat itself: {difference}. Is something missing from the state, such as \

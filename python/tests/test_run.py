@@ -181,6 +181,27 @@ def test_a_forked_child_cannot_disturb_the_run(tmp_path):
     assert script(source, tmp_path).stdout == "3\n[1, 2] []\n"
 
 
+def test_forked_workers_write_and_read_runs_of_their_own(tmp_path):
+    source = """
+        import multiprocessing
+        def work(name):
+            with lastgood.open(f"{sys.argv[1]}/{name}", keep_last=1) as run:
+                state = {"w": np.zeros(5000)}
+                for step in range(run.resume(state) + 1, run.resume(state) + 3):
+                    state["w"] += 1
+                    run.log(step, {"loss": step})
+                    run.commit_async(step, state).wait()
+            with lastgood.open(f"{sys.argv[1]}/{name}", readonly=True) as run:
+                return run.load()["w"][0].item(), len(run.scalars("loss")[0])
+        with lastgood.open(f"{sys.argv[1]}/parent"):
+            work("a")
+            with multiprocessing.get_context("fork").Pool(2) as pool:
+                print(pool.map(work, "ab"))
+        print(work("a"), work("b"))
+    """
+    assert script(source, tmp_path).stdout == "[(4.0, 4), (2.0, 2)]\n(6.0, 6) (4.0, 4)\n"
+
+
 def test_the_command_runs_the_demo_from_the_package(tmp_path):
     demo = subprocess.run([sys.executable, "-m", "lastgood", "demo", tmp_path / "run"], capture_output=True, text=True)
     assert (demo.returncode, "Identical after" in demo.stdout) == (0, True)

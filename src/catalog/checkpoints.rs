@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::attempts::Spans;
 use crate::Result;
 use crate::format::codec::Record;
-use crate::format::tables::CHECKPOINTS;
+use crate::format::tables::{BEST, CHECKPOINTS};
 use crate::format::{records, time_from_ms};
 use crate::store::{Batch, View};
 
@@ -61,6 +61,16 @@ impl View<'_> {
         self.keys(CHECKPOINTS)
     }
 
+    /// Those from `first` on.
+    pub fn checkpoint_keys_from(self, first: CheckpointKey) -> Result<Vec<CheckpointKey>> {
+        self.range(CHECKPOINTS, first..).map(|row| Ok(row?.0)).collect()
+    }
+
+    /// How far the last writer's search for the best checkpoint had come.
+    pub fn best_so_far(self) -> Result<Option<records::Best>> {
+        Ok(self.get(BEST, &0)?.map(|best| best.owned()))
+    }
+
     /// The checkpoints of the timeline as `attempt` left it, or as it stands now, by ascending step.
     pub fn checkpoints(self, attempt: Option<u32>) -> Result<Vec<CheckpointInfo>> {
         let (spans, mut by_step) = (Spans::read(self, attempt)?, BTreeMap::new());
@@ -80,6 +90,13 @@ impl View<'_> {
 }
 
 impl Batch {
+    pub fn put_best_so_far(&mut self, best: Option<&records::Best>) {
+        match best {
+            Some(best) => self.put(BEST, &0, best),
+            None => self.remove(BEST, &0),
+        }
+    }
+
     pub fn put_checkpoint(&mut self, key: CheckpointKey, record: &records::Checkpoint) {
         self.put(CHECKPOINTS, &key, record);
     }

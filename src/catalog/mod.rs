@@ -15,7 +15,7 @@ pub use streams::{Position, StreamKind};
 
 pub(crate) use attempts::{Spans, new_attempt};
 pub(crate) use checkpoints::CheckpointKey;
-pub(crate) use references::{Referent, Row};
-pub(crate) use scalars::ScalarKey;
-pub(crate) use sessions::IdKind;
+pub(crate) use references::{Referent, Row, owner_of};
+pub(crate) use scalars::{ScalarBody, ScalarKey, ScalarRow};
+pub(crate) use sessions::{IdKind, SnapshotRow};
 pub(crate) use streams::BlockKey;

@@ -1,9 +1,8 @@
 //! The rows of sessions, snapshots and memory counters, and the ids that have been given out.
 
 use crate::Result;
-use crate::format::codec::Record;
 use crate::format::records;
-use crate::format::tables::{COUNTERS, IDS, SESSIONS, SNAPSHOTS};
+use crate::format::tables::{COUNTERS, IDS, SESSIONS, SNAPSHOTS, SPACES};
 use crate::store::{Batch, View};
 
 /// A kind of thing that is numbered from 1, and never reuses a number.
@@ -18,6 +17,12 @@ impl IdKind {
     fn key(self) -> String {
         ["session", "snapshot", "scalar block"][self as usize].into()
     }
+}
+
+/// A snapshot's row.
+pub(crate) enum SnapshotRow {
+    Inline(records::Snapshot),
+    Bundled(records::Space),
 }
 
 impl View<'_> {
@@ -35,14 +40,21 @@ impl View<'_> {
         self.range(SESSIONS, ..).map(|row| Ok(row?.1.owned())).collect()
     }
 
-    pub fn snapshot(self, id: u64) -> Result<Option<Record<records::Snapshot>>> {
-        self.get(SNAPSHOTS, &id)
+    pub fn snapshot(self, id: u64) -> Result<Option<SnapshotRow>> {
+        Ok(match self.get(SPACES, &id)? {
+            Some(space) => Some(SnapshotRow::Bundled(space.owned())),
+            None => self.get(SNAPSHOTS, &id)?.map(|snapshot| SnapshotRow::Inline(snapshot.owned())),
+        })
     }
 
     /// The id of each snapshot that a caller asked for, with the id of its session.
     pub fn explicit_snapshots(self) -> Result<Vec<(u64, u64)>> {
-        let taken = self.range(SNAPSHOTS, ..).filter(|row| row.as_ref().map_or(true, |(_, record)| record.explicit));
-        taken.map(|row| row.map(|(id, record)| (id, record.session.to_native()))).collect()
+        let inline = self.range(SNAPSHOTS, ..).map(|row| row.map(|(id, it)| (id, it.session.to_native(), it.explicit)));
+        let bundled = self.range(SPACES, ..).map(|row| row.map(|(id, it)| (id, it.session.to_native(), it.explicit)));
+        let taken = inline.chain(bundled).filter(|row| !matches!(row, Ok((_, _, false))));
+        let mut taken = taken.map(|row| row.map(|(id, session, _)| (id, session))).collect::<Result<Vec<_>>>()?;
+        taken.sort_unstable();
+        Ok(taken)
     }
 
     pub fn counters(self) -> Result<Vec<records::Counter>> {
@@ -59,8 +71,11 @@ impl Batch {
         self.put(SESSIONS, &record.id, record);
     }
 
-    pub fn put_snapshot(&mut self, id: u64, record: &records::Snapshot) {
-        self.put(SNAPSHOTS, &id, record);
+    pub fn put_snapshot(&mut self, id: u64, row: &SnapshotRow) {
+        match row {
+            SnapshotRow::Inline(snapshot) => self.put(SNAPSHOTS, &id, snapshot),
+            SnapshotRow::Bundled(space) => self.put(SPACES, &id, space),
+        }
     }
 
     pub fn put_counters(&mut self, records: &[records::Counter]) {

@@ -1,5 +1,6 @@
 //! The streams' names and positions, and their blocks of events.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -145,6 +146,19 @@ impl View<'_> {
         self.range(kind.table(), ..).map(with_position)
     }
 
+    /// The ranks that have quiet stretches, ascending.
+    pub fn quiet_ranks(self) -> Result<BTreeSet<u32>> {
+        Ok(self.keys(tables::QUIET)?.into_iter().map(|(rank, ..)| rank).collect())
+    }
+
+    /// Each stretch of the tensor stream in which no tensor turned finite or non-finite: its start, and its end.
+    pub fn quiet_stretches(self, from: BlockKey) -> Result<Vec<(Position, Position)>> {
+        let (key, last) = (table_key(from), (from.0, u64::MAX, u64::MAX));
+        let before = self.range(tables::QUIET, (from.0, from.1.epoch, 0)..key).next_back();
+        let rows = before.into_iter().chain(self.range(tables::QUIET, key..=last)).map(with_position);
+        rows.map(|row| row.map(|((_, start), end)| (start, Position::new(start.epoch, end.to_native())))).collect()
+    }
+
     /// A partition's blocks, from the one that may hold the event at `from`.
     pub fn event_blocks_from(
         self,
@@ -158,6 +172,14 @@ impl View<'_> {
 }
 
 impl Batch {
+    /// Sets the sequence number at which a quiet stretch ends, or forgets the stretch.
+    pub fn put_quiet(&mut self, start: BlockKey, end: Option<u64>) {
+        match end {
+            Some(end) => self.put(tables::QUIET, &table_key(start), &end),
+            None => self.remove(tables::QUIET, &table_key(start)),
+        }
+    }
+
     pub fn put_events(&mut self, kind: StreamKind, key: BlockKey, block: &EventBlock) {
         self.put(kind.table(), &table_key(key), block);
     }

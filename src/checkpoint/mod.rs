@@ -1,6 +1,7 @@
 //! What a commit stores and a resume gets back: the caller's [`State`], its [`Manifest`], and stored tensors.
 
-pub(crate) mod format1;
+pub(crate) mod flat;
+mod image;
 mod manifest;
 mod staging;
 mod state;
@@ -10,6 +11,7 @@ mod tiles;
 pub use state::{Place, State};
 pub use tensor::Tensor;
 
+pub(crate) use image::Image;
 pub(crate) use manifest::{HashedState, Manifest, NewTensor};
 pub(crate) use staging::Staging;
 pub(crate) use state::StateTensor;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::tiles::{Tile, is_tiling, is_within};
-use crate::format::records::{self, Blob};
+use crate::format::records::{self, Blob, ChunkRef};
 use crate::memory::{Charge, Counters};
 use crate::store::{Source, Store};
 use crate::tensor::Element;
@@ -24,7 +24,7 @@ struct Inner {
 
 enum Data {
     Memory { bytes: Box<[u8]>, _charge: Charge },
-    Stored { store: Arc<Store>, blob: Arc<Blob>, label: String },
+    Stored { store: Arc<Store>, chunks: Arc<[ChunkRef]>, label: Box<str> },
     Tiled(Vec<Tile>),
 }
 
@@ -43,8 +43,7 @@ impl Tensor {
     pub fn size(&self) -> u64 {
         match &self.0.data {
             Data::Memory { bytes, .. } => bytes.len() as u64,
-            Data::Stored { blob, .. } => blob.len,
-            Data::Tiled(_) => self.dtype().bytes_for(self.shape()).unwrap_or(0),
+            Data::Stored { .. } | Data::Tiled(_) => self.dtype().bytes_for(self.shape()).unwrap_or(0),
         }
     }
 
@@ -99,15 +98,15 @@ impl Tensor {
             for (tensor, out) in std::mem::take(&mut jobs) {
                 match &tensor.0.data {
                     Data::Memory { bytes, .. } => out.copy_from_slice(bytes),
-                    Data::Stored { store, blob, label } if Arc::ptr_eq(run.get_or_insert(store), store) => {
-                        stored.push((&**blob, out));
+                    Data::Stored { store, chunks, label } if Arc::ptr_eq(run.get_or_insert(store), store) => {
+                        stored.push((&**chunks, out));
                         labels.push(label);
                     }
                     _ => jobs.push((tensor, out)),
                 }
             }
             if let Some(store) = run {
-                store.blobs.read(stored, |index| labels[index].clone())?;
+                store.blobs.read(stored, |index| labels[index].to_string())?;
             }
         }
         Ok(())
@@ -123,13 +122,18 @@ impl Tensor {
         Ok(Tensor(Arc::new(Inner { dtype: view.dtype(), shape: view.shape().to_vec(), data })))
     }
 
-    /// `label` names it in errors.
-    pub(crate) fn from_record(store: &Arc<Store>, record: records::Tensor, label: String) -> Result<Self> {
-        store.blobs.check_shape(&record.data)?;
-        let shape: Vec<usize> = record.shape.iter().map(|&len| len as usize).collect();
-        let dtype = record.dtype.parse().ok().filter(|dtype: &DType| dtype.bytes_for(&shape) == Some(record.data.len));
+    /// The tensor whose bytes are `chunks`. `label` names it in errors.
+    pub(crate) fn from_record(
+        store: &Arc<Store>,
+        record: &records::Tensor,
+        chunks: Vec<ChunkRef>,
+        label: String,
+    ) -> Result<Self> {
+        let (shape, size) =
+            (Vec::from_iter(record.shape.iter().map(|&len| len as usize)), store.blobs.size_of(&chunks)?);
+        let dtype = record.dtype.parse().ok().filter(|dtype: &DType| dtype.bytes_for(&shape) == Some(size));
         let dtype = dtype.ok_or_else(|| store.db.malformed(&format!("{label} has an impossible type or shape")))?;
-        let data = Data::Stored { store: store.clone(), blob: store.blobs.pin(record.data), label };
+        let data = Data::Stored { store: store.clone(), chunks: store.blobs.pin(chunks), label: label.into() };
         Ok(Tensor(Arc::new(Inner { dtype, shape, data })))
     }
 
@@ -147,10 +151,10 @@ impl Tensor {
         }
     }
 
-    /// Its blob and label, if it is held in a run.
-    pub(crate) fn stored(&self) -> Option<(&Blob, &str)> {
+    /// Its chunks and label, if it is held in a run.
+    pub(crate) fn stored(&self) -> Option<(&[ChunkRef], &str)> {
         match &self.0.data {
-            Data::Stored { blob, label, .. } => Some((blob, label)),
+            Data::Stored { chunks, label, .. } => Some((chunks, label)),
             Data::Memory { .. } | Data::Tiled(_) => None,
         }
     }
@@ -166,13 +170,12 @@ impl Tensor {
     }
 
     /// Reads stored tensors without keeping them, and fails on the first that is damaged.
-    /// What this process has already written or verified is taken on trust.
+    /// What this process has already written or verified is taken on trust. The caller holds the commit lock.
     pub(crate) fn check<'a>(store: &Store, tensors: impl Iterator<Item = &'a Tensor>) -> Result<()> {
         let stored: Vec<_> = tensors.filter_map(Tensor::stored).collect();
-        let Some((hash, error)) = store.blobs.check(stored.iter().map(|(blob, _)| *blob), false, &|_| ())?.pop() else {
-            return Ok(());
-        };
-        let owner = stored.iter().find(|(blob, _)| blob.chunks.contains(&hash));
+        let chunks = stored.iter().flat_map(|(chunks, _)| *chunks).copied().collect();
+        let Some((chunk, error)) = store.blobs.check(chunks)?.pop() else { return Ok(()) };
+        let owner = stored.iter().find(|(chunks, _)| chunks.contains(&chunk));
         Err(error.within(|| owner.map(|(_, label)| label.to_string()).unwrap_or_default()))
     }
 }
@@ -192,8 +195,8 @@ impl Source for Tensor {
         }
         match &self.0.data {
             Data::Memory { bytes, .. } => Source::read(&&bytes[..], offset, out),
-            Data::Stored { store, blob, label } => {
-                store.blobs.read_range(blob, offset, out).map_err(|error| error.within(|| label.clone()))
+            Data::Stored { store, chunks, label } => {
+                store.blobs.read_range(chunks, offset, out).map_err(|error| error.within(|| label.to_string()))
             }
             Data::Tiled(tiles) => tiles.iter().try_for_each(|tile| tile.read(self.shape(), offset as usize, out)),
         }

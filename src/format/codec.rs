@@ -123,7 +123,7 @@ impl<T: Stored> Record<T> {
         Self::new(encode(record)).expect("a new archive is valid")
     }
 
-    /// Reads a sled value where it lies, unless it is misaligned or could move.
+    /// Reads a tree's value where it lies, unless it is misaligned or could move.
     pub fn from_sled(value: sled::IVec) -> Option<Self> {
         if value.len() > SLED_INLINE_BYTES && value.as_ptr().addr().is_multiple_of(ALIGN) {
             Self::validated(Bytes::Shared(value))

@@ -1,6 +1,7 @@
 //! What a run's bytes mean: the stored records, the tables that hold them, and plain values. It reads no file.
 
 pub(crate) mod codec;
+pub(crate) mod columns;
 #[cfg(test)]
 pub(crate) mod golden;
 pub(crate) mod keys;

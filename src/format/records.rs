@@ -1,4 +1,4 @@
-//! Every type that format 1 stores. Changing a type, or the order of its fields or variants, makes a
+//! Every type that a run stores. Changing a type, or the order of its fields or variants, makes a
 //! new format: see `docs/contributing.md`.
 //!
 //! This file depends on nothing else in the crate, and no type in it aligns to more than 8 bytes,
@@ -13,7 +13,7 @@ macro_rules! stored {
 }
 
 /// The format that these types make up.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// XXH3-128, little-endian.
 pub type Hash = [u8; 16];
@@ -143,6 +143,48 @@ stored! {
         Values,
         /// A file that a repair found and could not place. Only `gc` removes it.
         Salvaged,
+        /// One [`Block`].
+        History,
+    }
+
+    /// A chunk together with its place, so that reading it takes no index.
+    #[derive(Copy, Eq, Hash)]
+    pub struct ChunkRef {
+        /// The hash of its bytes.
+        pub key: Hash,
+        /// The place at which it was written. If that pack has been compacted since, a [`Moved`] tells the way.
+        pub pack: u64,
+        pub offset: u64,
+        /// Its length, and the length that it takes in the pack.
+        pub len: u32,
+        pub stored: u32,
+        /// The name of its codec, filled up with zeros.
+        pub codec: [u8; 8],
+    }
+
+    /// How a row of any kind holds bulk data. It tells what the row keeps alive without a look into any pack.
+    pub struct Bundle {
+        /// Each pack that it needs, with the number of bytes that it needs of it.
+        pub packs: Vec<(u64, u64)>,
+        /// An archived [`Contents`].
+        pub contents: Vec<ChunkRef>,
+    }
+
+    /// The blobs of a [`Bundle`].
+    #[derive(Default)]
+    pub struct Contents {
+        /// Each with a name, which only the row's kind gives a meaning to. Pieces of one list have the same name.
+        pub parts: Vec<(String, Vec<ChunkRef>)>,
+        /// Each an archived `Vec<ChunkRef>`: the further chunks that the bundle keeps alive.
+        pub lists: Vec<Vec<ChunkRef>>,
+    }
+
+    /// What is left of a compacted pack.
+    pub struct Moved {
+        /// The pack that holds it now.
+        pub to: u64,
+        /// The old offset, the length and the new offset of each stretch, ascending.
+        pub ranges: Vec<[u64; 3]>,
     }
 
     /// One item of a value tree, in pre-order. Containers give their number of items.
@@ -186,13 +228,23 @@ stored! {
         pub tensor: Tensor,
     }
 
-    /// An image of a variable space and its stash.
+    /// An image of a variable space and its stash, small enough for a row. Its chunks are rows too.
     pub struct Snapshot {
         pub session: u64,
         /// Whether a caller asked for it; otherwise it lives only while something refers to it.
         pub explicit: bool,
         pub variables: Vec<Variable>,
         pub stash: Vec<Stashed>,
+    }
+
+    /// A [`Snapshot`] of any size. Its bundle has the variables and the stash in pieces, without their chunks, and
+    /// lists those in the same order. That of a checkpoint's base also has the state's [`Skeleton`].
+    pub struct Space {
+        pub session: u64,
+        pub explicit: bool,
+        /// Whether it holds nothing but a state's tensors, so that the next commit replaces all of it.
+        pub only_state: bool,
+        pub bundle: Bundle,
     }
 
     /// A live session. Until its first commit, its snapshot is the base's.
@@ -220,7 +272,7 @@ stored! {
         pub device_memory: u64,
         /// How many ranks committed it.
         pub world_size: u32,
-        /// An archived [`Skeleton`].
+        /// An archived [`Skeleton`], or nothing if the base's [`Space`] has that.
         pub skeleton: Blob,
         /// The base first.
         pub sessions: Vec<Session>,
@@ -260,6 +312,18 @@ stored! {
         pub dtype: String,
         pub shape: Vec<u64>,
         pub shards: Vec<(String, Vec<u64>)>,
+    }
+
+    /// How far the search for the best checkpoint has come.
+    pub struct Best {
+        /// The scalar, and whether its highest value wins.
+        pub rule: (String, bool),
+        /// The best checkpoint's step, and the bits of its value.
+        pub winner: Option<(u64, u64)>,
+        /// The last attempt, the last block of scalars and the newest checkpoint's step at the time.
+        pub attempt: u32,
+        pub block: u64,
+        pub step: u64,
     }
 
     /// One stretch of training between two resumes.
@@ -352,7 +416,37 @@ stored! {
 
 // History.
 stored! {
-    /// Consecutive values of one scalar, in the order in which they were logged.
+    /// What one rank logged of one kind, under any number of names, in one stretch of an attempt.
+    pub struct Block {
+        pub count: u64,
+        pub min_step: u64,
+        pub max_step: u64,
+        /// Whether any of its values is a NaN or an infinity.
+        pub non_finite: bool,
+        pub parts: Parts,
+    }
+
+    /// A block's bytes. Only its kind gives them a meaning.
+    pub enum Parts {
+        Inline(Vec<Vec<u8>>),
+        Bundled(Bundle),
+    }
+
+    /// Consecutive values of one scalar within a [`Block`], in the order in which they were logged.
+    pub struct Segment {
+        pub name: String,
+        pub gauge: bool,
+        pub min_step: u64,
+        pub max_step: u64,
+        /// The part that holds them, and the place of the first among that part's values.
+        pub part: u32,
+        pub start: u32,
+        pub count: u32,
+        pub infinities: u32,
+        pub nans: u32,
+    }
+
+    /// Consecutive values of one scalar, as format 1 stored them.
     #[derive(Default)]
     pub struct ScalarBlock {
         pub gauge: bool,

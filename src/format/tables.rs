@@ -1,11 +1,11 @@
-//! The trees of format 1, each with its key and value type.
+//! The trees, each with its key and value type.
 
 use std::marker::PhantomData;
 
 use crate::format::records::*;
 
 /// The trees' names. The journal refers to a tree by its place here.
-pub(crate) const NAMES: [&str; 20] = [
+pub(crate) const NAMES: [&str; 25] = [
     "ids",
     "attempts",
     "checkpoints",
@@ -26,6 +26,11 @@ pub(crate) const NAMES: [&str; 20] = [
     "streams/watchpoint_hit",
     "streams/device",
     "topology",
+    "spaces",
+    "moves",
+    "blocks",
+    "quiet",
+    "best",
 ];
 
 pub(crate) struct Table<K, V> {
@@ -59,10 +64,21 @@ pub(crate) const PACKS: Table<u64, Pack> = table(7);
 pub(crate) const DATASETS: Table<String, Dataset> = table(8);
 /// By data set id and page number.
 pub(crate) const PAGES: Table<(u64, u64), Page> = table(9);
-/// By name, rank, attempt and a number that rises with each block.
+/// By name, rank, attempt and a number that rises with each block. Only format 1 wrote it.
 pub(crate) const SCALARS: Table<(String, u32, u32, u64), ScalarBlock> = table(10);
 /// By kind of row, data set name and shard.
 pub(crate) const TOPOLOGY: Table<(u8, String, u32), Placement> = table(19);
+/// By snapshot. An id is either here or in [`SNAPSHOTS`].
+pub(crate) const SPACES: Table<u64, Space> = table(20);
+/// By the id that a compacted pack was written under.
+pub(crate) const MOVES: Table<u64, Moved> = table(21);
+/// By the name of its kind, rank, attempt and a number that rises with each block.
+pub(crate) const BLOCKS: Table<(String, u32, u32, u64), Block> = table(22);
+/// Stretches of the tensor stream in which no tensor turned finite or non-finite. The key is a rank, an epoch and the
+/// first sequence number, and the value is the number after the last.
+pub(crate) const QUIET: Table<(u32, u64, u64), u64> = table(23);
+/// It has one row, under 0.
+pub(crate) const BEST: Table<u8, Best> = table(24);
 
 /// A stream's blocks, by rank, epoch and first sequence number.
 pub(crate) type StreamTable = Table<(u32, u64, u64), EventBlock>;

@@ -1,10 +1,10 @@
-//! The thread that writes events out between commits.
+//! The threads that work between commits. One writes events out, and the other does the upkeep, which may take long.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded, never, select};
 
 use super::intake::History;
 use crate::error::IoContext;
@@ -15,28 +15,46 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Flusher {
     stop: Sender<()>,
-    thread: JoinHandle<()>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 impl Flusher {
     pub fn start(history: &Arc<History>) -> Result<Self> {
         let (stop, stopped) = bounded(0);
-        let own = history.clone();
-        let thread = std::thread::Builder::new().name("lastgood-flush".into()).spawn(move || {
-            let mut failing = false;
-            while stopped.recv_timeout(FLUSH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                // What fails stays waiting, and is tried again.
-                let outcome = own.pass_relayed().and(own.flush());
-                if let (false, Err(cause)) = (std::mem::replace(&mut failing, outcome.is_err()), outcome) {
-                    own.warnings.push(Warning::NotFlushed { cause });
+        let start = |name: &str, due: Receiver<()>, mut work: Box<dyn FnMut(&History) + Send>| {
+            let (own, stopped) = (history.clone(), stopped.clone());
+            let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+                while select!(recv(stopped) -> _ => false, recv(due) -> _ => true, default(FLUSH_INTERVAL) => true) {
+                    work(&own);
                 }
+            });
+            thread.doing("start a thread for", history.store.db.root())
+        };
+        let mut failing = false;
+        let flush = move |history: &History| {
+            // What fails stays waiting, and is tried again.
+            let outcome = history.pass_relayed().and(history.flush());
+            if let (false, Err(cause)) = (std::mem::replace(&mut failing, outcome.is_err()), outcome) {
+                history.warnings.push(Warning::NotFlushed { cause });
             }
-        });
-        Ok(Flusher { stop, thread: thread.doing("start a thread for", history.store.db.root())? })
+        };
+        let mut threads = vec![start("lastgood-flush", history.due.1.clone(), Box::new(flush))?];
+        if history.store.db.is_writer() {
+            threads.push(start("lastgood-upkeep", never(), Box::new(keep_up))?);
+        }
+        Ok(Flusher { stop, threads })
     }
 
     pub fn stop(self) {
         drop(self.stop);
-        let _ = self.thread.join();
+        self.threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+fn keep_up(history: &History) {
+    history.store.db.move_to_sled();
+    if history.has_trained() {
+        // A failure loses nothing, and the flusher tells of a failing disk.
+        let _ = history.merge(false);
     }
 }

@@ -1,22 +1,33 @@
 //! Takes new scalars and events, on any rank, and bounds how many wait for the journal.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
+use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
 
 use super::pending::Log;
 use super::repeat::Expected;
-use super::scalars::timed::{Point, timed_blocks};
+use super::scalars::merge::Merging;
+use super::scalars::read::OpenBlocks;
+use super::scalars::write::{VALUE_BYTES, blocks_of};
 use super::streams::write::StreamLog;
-use crate::catalog::{Position, Spans, StreamKind};
+use crate::catalog::{IdKind, Position, Spans, StreamKind};
+use crate::format::columns::Point;
 use crate::format::{codec, records};
 use crate::store::{Batch, Buffered, Store, View};
 use crate::warning::Warnings;
 use crate::{Error, Result, Warning};
 
-/// With more than this waiting, a caller writes it out before adding to it.
+/// With more than this waiting, the flusher does not wait for its time.
+const DUE_BYTES: usize = 2 << 20;
+/// With more than this waiting, a caller writes it out before adding an event, or anything while flushes fail.
 const MAX_WAITING_BYTES: usize = 8 << 20;
+/// The same for scalars. Only a disk that has stalled lets so many gather.
+const MAX_WAITING_SCALAR_BYTES: usize = 128 << 20;
+/// A flush's block is soon merged, so it stays a row up to this many times the size that a lasting one does.
+const PIECE_INLINE_FACTOR: usize = 64;
 pub(crate) const MAX_NAME_BYTES: usize = 4096;
 
 /// One addition to a rank's history. It is never stored, so it may change with any release.
@@ -53,14 +64,28 @@ pub(crate) struct History {
     pub store: Arc<Store>,
     pub warnings: Warnings,
     log: Mutex<Log>,
+    /// The number of the last block of scalars, and the last that an entry has noted.
+    last_block: [AtomicU64; 2],
+    pub(super) merging: Mutex<Merging>,
+    pub(super) open_blocks: Mutex<OpenBlocks>,
+    /// Has a message when a flush is due before its time.
+    pub(super) due: (Sender<()>, Receiver<()>),
     /// Set where several ranks train.
     pub relay: OnceLock<Arc<dyn Relay>>,
 }
 
 impl History {
     pub fn open(store: Arc<Store>, warnings: Warnings) -> Result<Arc<Self>> {
-        let log = Log::open(&store)?;
-        let history = Arc::new(History { store, warnings, log: Mutex::new(log), relay: OnceLock::new() });
+        let history = Arc::new(History {
+            log: Mutex::new(Log::open(&store)?),
+            last_block: [store.db.read(|view| view.last_id(IdKind::ScalarBlock))?; 2].map(AtomicU64::new),
+            merging: Mutex::default(),
+            open_blocks: Mutex::default(),
+            due: bounded(1),
+            relay: OnceLock::new(),
+            store,
+            warnings,
+        });
         history.store.db.set_buffered(Arc::downgrade(&history) as Weak<dyn Buffered>);
         Ok(history)
     }
@@ -112,11 +137,12 @@ impl History {
     }
 
     fn log_for<N: AsRef<str>>(&self, rank: u32, step: u64, values: &[(N, f64)], gauge: bool) -> Result<()> {
-        self.append(step, values.len() * size_of::<f64>(), |log| {
+        self.store.db.check_writable()?;
+        self.hold(step, values.len() * VALUE_BYTES, MAX_WAITING_SCALAR_BYTES, |log| {
             log.logged |= step > 0;
-            for (name, value) in values {
-                log.scalars.push(rank, name.as_ref(), step, *value, gauge, &mut log.batch);
-                if !gauge && let Some(difference) = log.compare(rank, name.as_ref(), step, *value) {
+            log.scalars.push((rank, log.attempt), step, values, gauge);
+            for (name, value) in values.iter().filter(|_| !gauge) {
+                if let Some(difference) = log.compare(rank, name.as_ref(), step, *value) {
                     self.warnings.push(Warning::NotRepeated(difference.into()));
                 }
             }
@@ -126,15 +152,16 @@ impl History {
     /// Stores whole scalars at once. That is not training, so the run's status stays and nothing is compared.
     pub fn import(&self, scalars: &BTreeMap<String, Vec<Point>>) -> Result<()> {
         self.store.db.check_writable()?;
-        let mut batch = Batch::default();
-        {
+        let (blocks, mut batch) = (blocks_of(scalars.iter()), Batch::default());
+        // What was logged before must not be numbered after the imported values, and win over them.
+        self.store.db.flush()?;
+        let attempt = {
             let log = &mut *self.log.lock();
             log.fresh = false;
-            // An open block would later be stored again, after the imported ones, and win over them.
-            log.scalars.start_attempt(log.attempt, &mut log.batch);
-            for (name, points) in scalars {
-                timed_blocks(points).for_each(|block| batch.put_scalars(&log.scalars.next_key(name), &block));
-            }
+            log.attempt
+        };
+        for block in blocks {
+            batch.put_scalars((0, attempt, self.next_block()), block, self.store.blobs.options().inline_limit);
         }
         let last = scalars.values().flatten().map(|point| point.step).max().unwrap_or(0);
         batch.summarise(move |summary| summary.step = summary.step.max(last));
@@ -190,16 +217,17 @@ impl History {
 
     fn append<T>(&self, step: u64, bytes: usize, add: impl FnOnce(&mut Log) -> T) -> Result<T> {
         self.store.db.check_writable()?;
-        self.hold(step, bytes, add)
+        self.hold(step, bytes, MAX_WAITING_BYTES, add)
     }
 
     /// Hands a follower's addition to the relay, and holds the follower back if too many bytes wait to be sent.
     fn relay(&self, bytes: usize, addition: Addition) -> Result<()> {
         self.store.db.check_trains()?;
+        let limit = if let Addition::Scalars { .. } = addition { MAX_WAITING_SCALAR_BYTES } else { MAX_WAITING_BYTES };
         if let Some(relay) = self.relay.get() {
             relay.push(addition);
         }
-        self.hold(0, bytes, |_| ())
+        self.hold(0, bytes, limit, |_| ())
     }
 
     pub fn pass_relayed(&self) -> Result<()> {
@@ -223,9 +251,9 @@ impl History {
         self.store.db.read(|view| query(view, &Spans::read(view, attempt)?))
     }
 
-    fn hold<T>(&self, step: u64, bytes: usize, add: impl FnOnce(&mut Log) -> T) -> Result<T> {
+    fn hold<T>(&self, step: u64, bytes: usize, limit: usize, add: impl FnOnce(&mut Log) -> T) -> Result<T> {
         let mut log = self.log.lock();
-        if log.waiting_bytes > MAX_WAITING_BYTES {
+        if log.waiting_bytes > if log.failing { MAX_WAITING_BYTES } else { limit } {
             drop(log);
             self.flush()?;
             log = self.log.lock();
@@ -235,26 +263,41 @@ impl History {
         log.trained = true;
         log.step = log.step.max(Some(step));
         log.waiting_bytes += bytes;
+        if log.waiting_bytes > DUE_BYTES && !log.failing {
+            let _ = self.due.0.try_send(());
+        }
         Ok(add(&mut log))
     }
 
     pub fn flush(&self) -> Result<()> {
         let waiting = self.log.lock().waiting_bytes;
         if waiting > 0 {
-            if self.store.db.rank() == 0 {
-                self.store.db.flush()?
-            } else {
-                self.pass_relayed()?
-            }
+            let outcome = if self.store.db.rank() == 0 { self.store.db.flush() } else { self.pass_relayed() };
             let mut log = self.log.lock();
+            log.failing = outcome.is_err();
+            outcome?;
             log.waiting_bytes = log.waiting_bytes.saturating_sub(waiting);
         }
         Ok(())
+    }
+
+    fn next_block(&self) -> u64 {
+        self.last_block[0].fetch_add(1, SeqCst) + 1
     }
 }
 
 impl Buffered for History {
     fn drain(&self, batch: &mut Batch) {
-        self.log.lock().drain(batch);
+        let scalars = {
+            let log = &mut *self.log.lock();
+            log.drain(batch);
+            log.scalars.take()
+        };
+        let inline_limit = self.store.blobs.options().inline_limit.saturating_mul(PIECE_INLINE_FACTOR);
+        scalars.encode(|(rank, attempt), it| batch.put_scalars((rank, attempt, self.next_block()), it, inline_limit));
+        let last = self.last_block[0].load(SeqCst);
+        if self.last_block[1].swap(last, SeqCst) != last {
+            batch.put_last_id(IdKind::ScalarBlock, last);
+        }
     }
 }

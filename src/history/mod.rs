@@ -14,13 +14,12 @@ pub use attempts::Attempt;
 pub use repeat::Difference;
 pub use scalars::read::Series;
 
+pub(crate) use crate::format::columns::Point;
 pub(crate) use flusher::Flusher;
 pub(crate) use intake::{Addition, History, MAX_NAME_BYTES, Relay};
 pub(crate) use repeat::Expected;
-pub(crate) use scalars::read::{cut_scalars, non_finite_tail, series};
-pub(crate) use scalars::timed::{Point, keep_last, timed_series};
+pub(crate) use scalars::block::OpenBlock;
+pub(crate) use scalars::merge::cut_scalars;
+pub(crate) use scalars::read::keep_last;
 pub(crate) use streams::read::block_events;
 pub(crate) use streams::write::empty_block;
-
-/// After this many flushes have each stored a small piece of a block, the block takes their place.
-pub(crate) const MAX_PIECES: usize = 128;

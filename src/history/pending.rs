@@ -6,7 +6,7 @@ use super::repeat::Expected;
 use super::scalars::write::ScalarLog;
 use super::streams::write::StreamLog;
 use crate::Result;
-use crate::catalog::{IdKind, Position, StreamKind, new_attempt};
+use crate::catalog::{Position, StreamKind, new_attempt};
 use crate::format::records;
 use crate::store::{Batch, Store};
 
@@ -31,6 +31,8 @@ pub(super) struct Log {
     pub step: Option<u64>,
     /// Roughly how much has been added since the last flush that succeeded.
     pub waiting_bytes: usize,
+    /// Whether the last flush failed.
+    pub failing: bool,
 }
 
 impl Log {
@@ -56,11 +58,12 @@ impl Log {
             logged: false,
             crashed_at: summary.unfinished.then_some(summary.step),
             expected: Expected::default(),
-            scalars: ScalarLog::new(attempt, store.db.read(|view| view.last_id(IdKind::ScalarBlock))?),
+            scalars: ScalarLog::default(),
             streams,
             batch: Batch::default(),
             step: None,
             waiting_bytes: 0,
+            failing: false,
         })
     }
 
@@ -85,7 +88,6 @@ impl Log {
 
     /// Notes that the attempt was written. Only a resume has values that are `expected`.
     pub fn start_attempt(&mut self, id: u32, record: records::Attempt, expected: Option<Expected>) {
-        self.scalars.start_attempt(id, &mut self.batch);
         // So that `gc` and `fork` can drop an abandoned attempt's blocks whole.
         self.streams.values_mut().for_each(|stream| stream.finish_block(&mut self.batch));
         (self.attempt, self.record, self.record_changed, self.fresh) = (id, record, false, true);
@@ -94,10 +96,9 @@ impl Log {
         self.expected = expected.unwrap_or_default();
     }
 
-    /// Moves everything that it holds into `batch`.
+    /// Moves everything but the scalars into `batch`.
     pub fn drain(&mut self, batch: &mut Batch) {
         batch.extend(std::mem::take(&mut self.batch));
-        self.scalars.drain(batch);
         self.streams.values_mut().for_each(|stream| stream.drain(batch));
         if std::mem::take(&mut self.record_changed) {
             batch.put_attempt(self.attempt, &self.record);

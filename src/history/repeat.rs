@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::Series;
-use super::scalars::read::logged;
-use crate::Result;
-use crate::catalog::Spans;
+use super::{History, OpenBlock};
+use crate::catalog::{ScalarRow, Spans};
 use crate::format::records;
-use crate::store::View;
+use crate::store::{Store, View};
+use crate::{ErrorKind, Result};
 
 /// How many values of each scalar are compared. A resume from far back must not load them all.
 const MAX_VALUES: usize = 1 << 16;
@@ -42,39 +41,66 @@ impl fmt::Display for Difference {
     }
 }
 
-/// The values that were logged after the resumed step, and how far each scalar has come again.
+/// The values that were logged after the resumed step, by rank and name.
 #[derive(Default)]
-pub(crate) struct Expected(HashMap<u32, HashMap<String, (Series, usize)>>);
+pub(crate) struct Expected(HashMap<u32, HashMap<String, Values>>);
+
+#[derive(Default)]
+struct Values {
+    /// Each with its step.
+    logged: Vec<(u64, f64)>,
+    /// How many of them the new attempt has come past.
+    passed: usize,
+}
 
 impl Expected {
     /// Takes them from the last attempt that went on from `step` of `attempt` and logged anything.
-    pub fn after(view: View<'_>, attempt: u32, step: u64) -> Result<Self> {
-        let keys = view.scalar_names()?;
-        let mut expected = HashMap::<_, HashMap<_, _>>::new();
-        for id in view.attempt_ids()?.into_iter().rev().take_while(|&id| id >= attempt) {
-            let spans = Spans::read(view, Some(id))?;
-            for (name, rank) in keys.iter().filter(|_| spans.contains(attempt, step)) {
-                let mut series = logged(view, &spans, name, *rank, &(step.saturating_add(1)..=u64::MAX))?;
-                if !series.gauge && !series.steps.is_empty() {
-                    series.steps = series.steps.iter().copied().take(MAX_VALUES).collect();
-                    series.values = series.values.iter().copied().take(MAX_VALUES).collect();
-                    expected.entry(*rank).or_default().insert(name.clone(), (series, 0));
+    pub fn after(history: &History, attempt: u32, step: u64) -> Result<Self> {
+        let ids = history.read(None, |view, _| view.attempt_ids())?;
+        for id in ids.into_iter().rev().take_while(|&id| id >= attempt) {
+            let later = |view: View<'_>, spans: &Spans| {
+                let mut rows = if spans.contains(attempt, step) { view.all_scalar_rows()? } else { Vec::new() };
+                rows.retain(|row| spans.last_step(row.key.1).is_some_and(|last| last.min(row.max_step) > step));
+                Ok((rows, ()))
+            };
+            let mut expected = history.with_scalars(Some(id), later, |spans, rows, ()| {
+                let mut expected = Expected::default();
+                for row in rows {
+                    match expected.add(&history.store, row, spans, step) {
+                        // What cannot be read is not compared, and must not stop the resume.
+                        Err(error) if error.kind() == ErrorKind::Damage => {}
+                        outcome => outcome?,
+                    }
                 }
+                Ok(expected)
+            })?;
+            for values in expected.0.values_mut().flat_map(HashMap::values_mut) {
+                values.logged.sort_by_key(|(step, _)| *step);
             }
-            if !expected.is_empty() {
-                break;
+            if expected.0.values().flat_map(HashMap::values).any(|values| !values.logged.is_empty()) {
+                return Ok(expected);
             }
         }
-        Ok(Expected(expected))
+        Ok(Expected::default())
+    }
+
+    fn add(&mut self, store: &Store, row: ScalarRow, spans: &Spans, step: u64) -> Result<()> {
+        let (names, block) = (self.0.entry(row.key.0).or_default(), OpenBlock::new(store, row)?);
+        for segment in block.segments.iter().filter(|segment| !segment.gauge && segment.max_step > step) {
+            let logged = &mut names.entry(segment.name.clone()).or_default().logged;
+            if logged.len() < MAX_VALUES {
+                let later = block.points(store, segment)?.filter(|point| point.step > step);
+                logged
+                    .extend(later.filter(|it| spans.contains(block.attempt(), it.step)).map(|it| (it.step, it.value)));
+            }
+        }
+        Ok(())
     }
 
     /// The old value that this log call repeats. Several calls for one step pair up in order.
     pub(super) fn take(&mut self, rank: u32, name: &str, step: u64) -> Option<f64> {
-        let (series, next) = self.0.get_mut(&rank)?.get_mut(name)?;
-        *next += series.steps[*next..].partition_point(|&old| old < step);
-        (series.steps.get(*next) == Some(&step)).then(|| {
-            *next += 1;
-            series.values[*next - 1]
-        })
+        let Values { logged, passed } = self.0.get_mut(&rank)?.get_mut(name)?;
+        *passed += logged[*passed..].partition_point(|(old, _)| *old < step);
+        logged.get(*passed).filter(|(old, _)| *old == step).inspect(|_| *passed += 1).map(|(_, value)| *value)
     }
 }

@@ -1,15 +1,17 @@
 //! A new run that starts from a checkpoint of another, and shares its packs.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use crate::catalog::{CheckpointInfo, Row, Spans, StreamKind, new_attempt};
 use crate::error::IoContext;
+use crate::format::columns::FULL_BLOCK_VALUES;
 use crate::format::records::{self, Pack, PackContent};
 use crate::history::cut_scalars;
 use crate::store::{Batch, BlobOptions, RunDir, Store, View, WriterLock};
-use crate::{Error, Result, migrations};
+use crate::{Error, FORMAT_VERSION, Result, migrations};
 
-/// A live parent's retention can remove a pack between the reading of the records and its link.
+/// A live parent's retention or merging can remove a pack between the reading of the records and its link.
 const TRIES: usize = 64;
 
 /// How a fork gets its packs.
@@ -60,24 +62,27 @@ impl Fork<'_> {
         // Created first, so that nothing slow lies between choosing the packs and taking them.
         let fork = migrations::open_writer(draft, BlobOptions::default())?;
         let mut tries = 1;
-        let (step, batch) = loop {
+        let (spans, step, batch) = loop {
             match self.take(draft) {
                 Err(Error::Removed { .. }) if tries < TRIES => tries += 1,
                 other => break other?,
             }
         };
         draft.sync_dir(&draft.path(RunDir::PACKS))?;
-        batch.split().try_for_each(|part| fork.db.write(part)).map(|()| step)
+        batch.split().try_for_each(|part| fork.db.write(part))?;
+        if self.parent.db.opened_format() < FORMAT_VERSION {
+            migrations::convert(&fork)?;
+        }
+        cut_scalars(&fork, &spans, false)?;
+        fork.db.write(fork.db.read(shorten_quiet_stretches)?).map(|()| step)
     }
 
-    /// Gives the draft the packs of a checkpoint, or on failure none. Returns its step and the fork's records.
-    fn take(&self, draft: &RunDir) -> Result<(u64, Batch)> {
+    /// Gives the draft the packs of a checkpoint, or on failure none. Returns its timeline, its step and its rows.
+    fn take(&self, draft: &RunDir) -> Result<(Spans, u64, Batch)> {
         let (parent, info) = (&self.parent.db, (self.choose)()?);
-        let (batch, mut packs) = parent.read(|view| inherit(view, self.attempt, info, parent.root()))?;
-        // Retention removes only packs of tensors, so those go first.
-        packs.sort_by_key(|(_, pack)| pack.content != PackContent::Tensors);
+        let (spans, batch, packs) = parent.read(|view| inherit(view, self.attempt, info, parent.root()))?;
         let Err(error) = draft.adopt_packs(parent.dir(), &packs, self.sharing == Sharing::Link) else {
-            return Ok((info.step, batch));
+            return Ok((spans, info.step, batch));
         };
         packs.iter().for_each(|(id, _)| drop(draft.fs.remove(&draft.pack(*id))));
         if let Error::Damaged { path, .. } = &error
@@ -105,13 +110,13 @@ fn draft_of(target: &RunDir) -> Result<RunDir> {
     RunDir::on(target.fs.clone(), &target.root.with_file_name(format!(".{name}.forking")))
 }
 
-/// The fork's records, and the packs that they refer to.
+/// The fork's timeline and rows, and the packs that those refer to. The ones that a live writer removes soonest are first.
 fn inherit(
     view: View<'_>,
     attempt: Option<u32>,
     from: CheckpointInfo,
     parent: &Path,
-) -> Result<(Batch, Vec<(u64, Pack)>)> {
+) -> Result<(Spans, Batch, Vec<(u64, Pack)>)> {
     let mut batch = Batch::default();
     let checkpoint = view.checkpoint(from.key())?.ok_or_else(|| Error::Removed { path: parent.into() })?.owned();
     checkpoint.sessions.iter().for_each(|session| batch.put_session(session));
@@ -130,14 +135,19 @@ fn inherit(
     });
 
     let spans = Spans::read(view, attempt)?.up_to(from.step);
-    cut_scalars(view, &spans, true, &mut batch)?;
     let mut roots = view.roots()?;
     roots.retain(|row| match row {
         Row::Checkpoint((attempt, step)) => spans.contains(*attempt, *step),
-        // The fork's sessions are the checkpoint's, and its events are chosen below.
-        Row::Session(_) | Row::Events(..) => false,
+        // The fork's sessions are the checkpoint's, and its history is chosen below.
+        Row::Session(_) | Row::Events(..) | Row::Block(..) | Row::Format1Scalars(..) => false,
         _ => true,
     });
+    roots.extend(view.blocks_on(&spans)?);
+    let mut merging = HashSet::new();
+    for row in view.all_scalar_rows()?.into_iter().filter(|row| spans.contains(row.key.1, row.min_step)) {
+        merging.extend(row.packs().into_iter().filter(|_| row.key.1 + 1 == id && row.count < FULL_BLOCK_VALUES));
+        roots.push(row.row());
+    }
     for &kind in StreamKind::ALL {
         for row in view.event_blocks(kind) {
             let (key, block) = row?;
@@ -145,5 +155,19 @@ fn inherit(
             roots.extend(kept.then_some(Row::Events(kind, key)));
         }
     }
-    view.copy(view.reach(roots)?, &mut batch).map(|packs| (batch, packs))
+    let mut packs = view.copy(view.reach(roots)?, &mut batch)?;
+    packs.sort_by_key(|(id, pack)| (!merging.contains(id), pack.content != PackContent::Tensors));
+    Ok((spans, batch, packs))
+}
+
+/// The fork's next events take the positions of those that it has not inherited, and need not be quiet.
+fn shorten_quiet_stretches(view: View<'_>) -> Result<Batch> {
+    let mut batch = Batch::default();
+    for rank in view.quiet_ranks()? {
+        let tail = view.tail(StreamKind::Tensor, rank)?;
+        for (start, _) in view.quiet_stretches((rank, tail))?.into_iter().filter(|(_, end)| *end > tail) {
+            batch.put_quiet((rank, start), (start < tail).then_some(tail.sequence));
+        }
+    }
+    Ok(batch)
 }

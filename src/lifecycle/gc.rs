@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::Retention;
+use super::retention::{Listing, Retention};
 use crate::catalog::{CheckpointInfo, Referent, Row, Spans, StreamKind};
 use crate::debugger::Health;
 use crate::history::{History, cut_scalars, empty_block};
-use crate::store::{Batch, Sweep, View};
+use crate::store::{Batch, Scope, Sweep, View};
 use crate::{Error, Result};
 
 /// What [`Run::gc`](crate::Run::gc) may remove, besides data that nothing refers to.
@@ -53,8 +53,11 @@ impl Gc {
         let store = &history.store;
         let all = store.db.read(|view| view.checkpoints(None))?;
         self.retention.check_scored(history, &all)?;
-        let unwanted = self.retention.unwanted(history, &Health::default(), &all)?;
-        let make_plan = || store.db.read(|view| self.plan(view, unwanted.clone()));
+        let unwanted = self.retention.unwanted(history, &Health::default(), &mut Listing::default())?;
+        let make_plan = || {
+            let (plan, batch, sweep) = store.db.read(|view| self.plan(view, unwanted.clone()))?;
+            store.blobs.measure(sweep).map(|sweep| (plan, batch, sweep))
+        };
         let (mut plan, mut batch, mut sweep) = make_plan()?;
         plan.bytes = sweep.freed_bytes(store.db.dir());
         if !self.dry_run {
@@ -65,6 +68,12 @@ impl Gc {
                     return Err(error);
                 }
             }
+        }
+        if self.abandoned {
+            // After the sweep, since it needs room.
+            plan.scalars += cut_scalars(store, &store.db.read(|view| Spans::read(view, None))?, self.dry_run)?;
+        }
+        if !self.dry_run {
             store.db.compact_journal()?;
         }
         Ok(plan)
@@ -76,7 +85,10 @@ impl Gc {
             let current: HashSet<_> = view.checkpoints(None)?.iter().map(CheckpointInfo::key).collect();
             doomed
                 .extend(view.checkpoint_keys()?.into_iter().filter(|key| !current.contains(key)).map(Row::Checkpoint));
-            plan.scalars = cut_scalars(view, &spans, false, &mut batch)?;
+            for row in view.all_scalar_rows()?.into_iter().filter(|row| !spans.contains(row.key.1, row.min_step)) {
+                plan.scalars += row.count;
+                doomed.insert(row.row());
+            }
         }
         plan.checkpoints = view.checkpoint_keys()?;
         plan.checkpoints.retain(|key| doomed.contains(&Row::Checkpoint(*key)));
@@ -93,7 +105,7 @@ impl Gc {
         let reach = view.reach(roots.into_iter().filter(|row| !doomed.contains(row)))?;
         let dead = view.snapshot_rows()?.chain(view.page_rows()?).filter(|row| !reach.rows.contains(row));
         dead.for_each(|row| batch.remove_row(&row));
-        Ok((plan, batch, Sweep::plan(view, |_, hash| reach.chunks.contains(hash), |_| true, &reach.packs)?))
+        Ok((plan, batch, Sweep::plan(view, reach.needs, Scope::All)?))
     }
 
     /// Drops whole blocks, and adds them to `doomed`. Returns how many events go.

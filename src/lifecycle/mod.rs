@@ -1,7 +1,9 @@
 //! Looking after a run: retention, gc, forks, `verify` and `repair`.
 
+mod best;
 mod fork;
 mod gc;
+mod prune;
 mod repair;
 mod retention;
 mod verify;
@@ -13,4 +15,4 @@ pub use retention::{Goal, Retention};
 pub use verify::{Finding, Verification};
 
 pub(crate) use fork::Fork;
-pub(crate) use retention::Pruner;
+pub(crate) use prune::Pruner;

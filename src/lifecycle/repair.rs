@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Verification;
-use crate::catalog::{Referent, Row, new_attempt};
+use crate::catalog::{Position, Referent, Row, new_attempt};
 use crate::store::{Batch, Format, RunDir, Salvage, View, WriterLock};
-use crate::{Error, ErrorKind, FORMAT_VERSION, Result, Value, migrations};
+use crate::{Error, ErrorKind, Result, Value, migrations};
 
 /// What [`Run::repair`](crate::Run::repair) did.
 #[derive(Clone, Debug, Default)]
@@ -84,7 +84,8 @@ fn rebuild(dir: &RunDir, id: Option<u64>, repair: &mut Repair) -> Result<()> {
         batch.summarise(move |summary| summary.checkpoint = newest);
         salvage.write(batch)?;
     }
-    let format = Format { version: FORMAT_VERSION, run: salvage.run };
+    // Nothing says which format the rows have, and a migration leaves those of a later one as they are.
+    let format = Format { version: 1, run: salvage.run };
     repair.old_journal = salvage.install(dir)?.map(|name| dir.path(&name));
     repair.rebuilt.push(dir.path(RunDir::JOURNAL));
     if id != Some(format.run) {
@@ -112,17 +113,27 @@ fn drop_incomplete(view: View<'_>, lost: &mut Vec<String>) -> Result<Batch> {
             Row::Dataset(name) => lost.push(format!("data set {name}")),
             _ => {
                 _ = view.targets(&row, |target| {
-                    lost.extend(if let Referent::Blob(_, name) = target { Some(name()) } else { None })
+                    lost.extend(if let Referent::Blob(_, name) | Referent::Bundle(_, name) = target {
+                        Some(name())
+                    } else {
+                        None
+                    })
                 })?
             }
         }
     }
     let mut attempts = BTreeSet::from([view.summary().attempt.max(1)]);
     attempts.extend(view.checkpoint_keys()?.into_iter().map(|(attempt, _)| attempt));
-    view.all_scalar_blocks().try_for_each(|row| row.map(|(key, _)| _ = attempts.insert(key.2)))?;
+    attempts.extend(view.all_scalar_rows()?.into_iter().map(|row| row.key.1));
     for id in &attempts - &view.attempt_ids()?.into_iter().collect() {
         batch.put_attempt(id, &new_attempt(None, Value::None.to_nodes()?));
         lost.push(format!("the config of attempt {id}, and the step that it resumed from"));
+    }
+    // These only save time, and were worked out from what may be lost.
+    batch.put_best_so_far(None);
+    for rank in view.quiet_ranks()? {
+        let stretches = view.quiet_stretches((rank, Position::default()))?;
+        stretches.into_iter().for_each(|(start, _)| batch.put_quiet((rank, start), None));
     }
     Ok(batch)
 }

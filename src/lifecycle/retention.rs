@@ -1,19 +1,15 @@
-//! Which checkpoints a run keeps, and the removal of the rest after each commit.
+//! Which checkpoints a run keeps.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
+use super::best::{Steps, search};
 use crate::catalog::{CheckpointInfo, Row, Spans};
 use crate::debugger::{Health, Recordings};
-use crate::format::records::PackContent;
+use crate::format::records::Best;
 use crate::history::History;
-use crate::store::{Batch, Store, Sweep};
-use crate::{Error, Result, Warning};
-
-/// A sweep reads the records of all kept checkpoints, so it waits until one in so many of them has gone.
-const SWEEP_ONE_IN: usize = 16;
+use crate::store::Store;
+use crate::{Error, Result};
 
 /// Whether a low or a high value is best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +29,7 @@ pub enum Goal {
 pub struct Retention {
     last: Option<u64>,
     every: Option<u64>,
-    best: Option<(String, Goal)>,
+    pub(super) best: Option<(String, Goal)>,
 }
 
 impl Retention {
@@ -82,107 +78,80 @@ impl Retention {
         attempt: Option<u32>,
         all: &[CheckpointInfo],
     ) -> Result<Option<u64>> {
-        let Some((name, highest)) = self.best_rule(&history.store)? else { return Ok(None) };
-        let series = match history.series(attempt, 0, &name, 0..=u64::MAX) {
-            Err(Error::Unknown { .. }) => return Ok(None),
-            other => other?,
-        };
-        let scored = all.iter().filter_map(|checkpoint| {
-            let value = series.values[series.steps.binary_search(&checkpoint.step).ok()?];
-            (!value.is_nan()).then_some((checkpoint.step, if highest { -value } else { value }))
-        });
-        Ok(scored.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(step, _)| step))
+        let Some(rule) = self.best_rule(&history.store)? else { return Ok(None) };
+        let steps = all.iter().map(|checkpoint| (checkpoint.step, checkpoint.attempt)).collect();
+        Ok(search(history, attempt, rule, &steps, None)?.winner.map(|(step, _)| step))
     }
 
-    /// The rows of the timeline's checkpoints that it does not keep. A step that two attempts committed has two.
+    /// Brings a listing up to date, and returns the rows of the checkpoints that it does not keep.
+    /// A step that two attempts committed has two.
     pub(super) fn unwanted(
         &self,
         history: &Arc<History>,
         health: &Health,
-        all: &[CheckpointInfo],
+        listing: &mut Listing,
     ) -> Result<HashSet<Row>> {
-        let older = all.iter().rev().skip(self.last.unwrap_or(1) as usize).map(|checkpoint| checkpoint.step);
-        let mut steps: HashSet<u64> = older.filter(|step| self.every.is_none_or(|every| step % every != 0)).collect();
+        listing.update(&history.store, self.every)?;
+        let newest =
+            std::iter::successors(listing.steps.last(), |(step, _)| listing.steps.range(..(*step, 0)).next_back());
+        let oldest_kept = newest.take(self.last.unwrap_or(1) as usize).last().map_or(0, |(step, _)| *step);
+        let mut steps: BTreeSet<u64> = listing.passing.range(..oldest_kept).copied().collect();
         if *self == Retention::default() || steps.is_empty() {
             return Ok(HashSet::new());
         }
         // The last good one is chosen without a look at each pack, which would be paid at every commit.
         let bad = health.first_bad_step(&Recordings::new(history.clone(), None))?;
-        let good = all.iter().map(|checkpoint| checkpoint.step).rfind(|&step| bad.is_none_or(|bad| step < bad));
-        good.iter().chain(&self.best_of(history, None, all)?).for_each(|spared| _ = steps.remove(spared));
-        history.store.db.read(|view| {
-            let (spans, keys) = (Spans::read(view, None)?, view.checkpoint_keys()?.into_iter());
-            Ok(keys
-                .filter(|&(attempt, step)| steps.contains(&step) && spans.contains(attempt, step))
-                .map(Row::Checkpoint)
-                .collect())
-        })
+        let good = bad.and_then(|bad| listing.steps.range(..(bad, 0)).next_back()).map(|(step, _)| *step);
+        good.iter().chain(&self.best_in(history, listing)?).for_each(|spared| _ = steps.remove(spared));
+        let keys = steps.into_iter().flat_map(|step| listing.steps.range((step, 0)..=(step, u32::MAX)));
+        Ok(keys.map(|&(step, attempt)| Row::Checkpoint((attempt, step))).collect())
+    }
+
+    /// As [`Retention::best_of`], from where the last search of this listing ended.
+    pub(super) fn best_in(&self, history: &History, listing: &mut Listing) -> Result<Option<u64>> {
+        let Some(rule) = self.best_rule(&history.store)? else { return Ok(None) };
+        let best = search(history, None, rule, &listing.steps, listing.best.as_ref())?;
+        Ok(listing.best.insert(best).winner.map(|(step, _)| step))
     }
 }
 
-/// Applies a writer's retention after each commit.
-pub(crate) struct Pruner {
-    pub retention: Retention,
-    state: Mutex<Pruning>,
-}
-
+/// What retention knows of the timeline. It is kept from commit to commit, so that each costs only what has changed.
 #[derive(Default)]
-struct Pruning {
-    /// How many checkpoints were removed or replaced since the last sweep.
-    unswept: usize,
-    warned_of_failure: bool,
-    warned_of_best: bool,
+pub(super) struct Listing {
+    /// The attempt that it was made in.
+    attempt: Option<u32>,
+    pub steps: Steps,
+    /// The steps that `keep_every` does not keep.
+    passing: BTreeSet<u64>,
+    pub best: Option<Best>,
 }
 
-impl Pruner {
-    pub fn new(retention: Retention) -> Self {
-        Pruner { retention, state: Mutex::default() }
-    }
-
-    /// Notes that a commit has replaced a checkpoint, whose data a sweep may then free.
-    pub fn note_replaced(&self) {
-        self.state.lock().unswept += 1;
-    }
-
-    /// The caller holds the commit lock. A failure leaves more than was asked, so it only warns.
-    pub fn prune(&self, history: &Arc<History>, health: &Health, closing: bool) {
-        let state = &mut *self.state.lock();
-        if let Err(cause) = crate::interruptible(|| false, || self.try_prune(state, history, health, closing))
-            && !std::mem::replace(&mut state.warned_of_failure, true)
-        {
-            history.warnings.push(Warning::NotPruned { cause });
-        }
-    }
-
-    fn try_prune(&self, state: &mut Pruning, history: &Arc<History>, health: &Health, closing: bool) -> Result<()> {
-        let (retention, store) = (&self.retention, &history.store);
-        if *retention == Retention::default() && state.unswept == 0 {
-            return Ok(());
-        }
-        let all = store.db.read(|view| view.checkpoints(None))?;
-        let (doomed, mut batch) = (retention.unwanted(history, health, &all)?, Batch::default());
-        // Once a checkpoint has a score it stays, so one look is enough.
-        if let Some((name, _)) = &retention.best
-            && (!doomed.is_empty() || (closing && !all.is_empty()))
-            && !std::mem::replace(&mut state.warned_of_best, true)
-            && retention.best_of(history, None, &all)?.is_none()
-        {
-            history.warnings.push(Warning::NoBest { name: name.clone(), logged: history.scalar_names(None, 0)? });
-        }
-        doomed.iter().for_each(|row| batch.remove_row(row));
-        state.unswept += doomed.len();
-        if state.unswept == 0 || (!closing && state.unswept * SWEEP_ONE_IN < all.len()) {
-            return store.blobs.sweep(&Sweep::default(), batch);
-        }
-        let (pinned, of_tensors) = (store.blobs.pinned(), |content| content == PackContent::Tensors);
-        let (dead, sweep) = store.db.read(|view| {
-            let reach = view.reach(view.tensor_roots()?.into_iter().filter(|row| !doomed.contains(row)))?;
-            let needed =
-                |content, hash: &_| !of_tensors(content) || reach.chunks.contains(hash) || pinned.contains(hash);
-            let dead = Vec::from_iter(view.snapshot_rows()?.filter(|row| !reach.rows.contains(row)));
-            Ok((dead, Sweep::plan(view, needed, of_tensors, &reach.packs)?))
+impl Listing {
+    fn update(&mut self, store: &Store, every: Option<u64>) -> Result<()> {
+        let (attempt, spans, keys) = store.db.read(|view| {
+            let spans = Spans::read(view, None)?;
+            let attempt = spans.0.last().map(|(attempt, _)| *attempt);
+            let newest = self.steps.last().map_or(0, |(step, _)| *step);
+            let first = attempt.filter(|_| attempt == self.attempt).map_or((0, 0), |attempt| (attempt, newest));
+            Ok((attempt, spans, view.checkpoint_keys_from(first)?))
         })?;
-        dead.iter().for_each(|row| batch.remove_row(row));
-        store.blobs.sweep(&sweep, batch).map(|()| state.unswept = 0)
+        if attempt != self.attempt {
+            *self = Listing { attempt, best: self.best.take(), ..Listing::default() };
+        }
+        for (attempt, step) in keys.into_iter().filter(|(attempt, step)| spans.contains(*attempt, *step)) {
+            self.steps.insert((step, attempt));
+            self.passing.extend(every.is_none_or(|every| step % every != 0).then_some(step));
+        }
+        Ok(())
+    }
+
+    /// Notes that these rows were removed.
+    pub fn remove(&mut self, rows: &HashSet<Row>) {
+        for row in rows {
+            if let Row::Checkpoint((attempt, step)) = *row {
+                self.steps.remove(&(step, attempt));
+                self.passing.remove(&step);
+            }
+        }
     }
 }

@@ -1,15 +1,16 @@
 //! Reads everything that a run holds, and names what is damaged.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::catalog::{Referent, Row, StreamKind};
-use crate::format::records::{Blob, Body, Event, Hash};
+use crate::catalog::{Referent, Row, StreamKind, owner_of};
+use crate::checkpoint::Image;
+use crate::format::records::{Body, Bundle, ChunkRef, Event, Hash};
 use crate::history::block_events;
 use crate::memory::Counters;
 use crate::pages::Dataset;
-use crate::store::{RunDir, Store, View};
+use crate::store::{Needs, RunDir, Store, View};
 use crate::{Error, ErrorKind, Result, migrations};
 
 /// What [`Run::verify`](crate::Run::verify) found.
@@ -42,9 +43,9 @@ pub struct Finding {
     pub items: BTreeSet<String>,
 }
 
-/// A blob, with the steps and the name of what it holds.
-struct Owned {
-    blob: Blob,
+/// Stored bytes, with the steps and the name of what they hold.
+struct Owned<T> {
+    bytes: T,
     steps: Vec<u64>,
     /// `None` for recorded values, which only their events can name.
     item: Option<String>,
@@ -77,12 +78,14 @@ impl Verification {
         let done = AtomicU64::new(0);
         let advance = |bytes| progress((done.fetch_add(bytes, Relaxed) + bytes).min(total), total);
 
-        let owned;
-        (owned, self.checkpoints) = store.db.read(|view| Ok((blobs(view)?, view.checkpoint_keys()?.len())))?;
-        let damaged = HashMap::from_iter(store.blobs.check(owned.iter().map(|owned| &owned.blob), true, &advance)?);
+        let (Stored { blobs, bundles }, checkpoints) =
+            store.db.read(|view| Ok((Stored::list(view)?, view.checkpoint_keys()?.len())))?;
+        self.checkpoints = checkpoints;
+        let damaged = store.blobs.damaged(blobs.iter().flat_map(|owned| &owned.bytes), &advance)?;
+        let damaged: HashMap<_, _> = damaged.into_iter().map(|(chunk, error)| (chunk.key, error)).collect();
         let mut values_are_damaged = false;
-        for Owned { blob, steps, item } in &owned {
-            for error in blob.chunks.iter().filter_map(|hash| damaged.get(hash)) {
+        for Owned { bytes, steps, item } in &blobs {
+            for error in bytes.iter().filter_map(|chunk| damaged.get(&chunk.key)) {
                 let finding = findings.note(error.clone())?;
                 finding.steps.extend(steps);
                 finding.items.extend(item.clone());
@@ -92,6 +95,7 @@ impl Verification {
         if values_are_damaged {
             name_values(store, &damaged, findings)?;
         }
+        check_bundles(store, &bundles, findings, &advance)?;
         for name in store.db.read(|view| view.dataset_names())? {
             self.datasets += 1;
             for (page, error) in Dataset::open(store, Counters::default(), &name)?.check(&advance) {
@@ -128,22 +132,93 @@ fn name_values(store: &Store, damaged: &HashMap<Hash, Error>, findings: &mut Fin
     Ok(())
 }
 
-/// Every blob that a row refers to.
-fn blobs(view: View<'_>) -> Result<Vec<Owned>> {
-    let (mut owned, mut steps_of) = (Vec::new(), HashMap::<Row, Vec<u64>>::new());
-    // The snapshots come last, when it is known which checkpoints need each.
-    let others = view.roots()?.into_iter().filter(|row| !matches!(row, Row::Snapshot(_)));
-    for row in others.chain(view.snapshot_rows()?) {
-        let steps =
-            if let Row::Checkpoint((_, step)) = row { vec![step] } else { steps_of.remove(&row).unwrap_or_default() };
-        view.targets(&row, |target| match target {
-            Referent::Row(needed) => steps_of.entry(needed).or_default().extend(&steps),
-            Referent::Blob(blob, name) => {
-                owned.push(Owned { blob, steps: steps.clone(), item: (!matches!(row, Row::Values(_))).then(name) });
+/// Checks one bundle after the other, and remembers only the chunks of packs that a later one needs too.
+fn check_bundles(
+    store: &Store,
+    bundles: &[Owned<(Row, Bundle)>],
+    findings: &mut Findings,
+    advance: &(dyn Fn(u64) + Sync),
+) -> Result<()> {
+    let packs = bundles.iter().enumerate().flat_map(|(at, it)| it.bytes.1.packs.iter().map(move |(id, _)| (*id, at)));
+    let (last_use, mut seen) = (HashMap::<u64, usize>::from_iter(packs), HashMap::<u64, HashSet<ChunkRef>>::new());
+    let mut damaged = HashMap::new();
+    for (index, Owned { bytes: (row, bundle), steps, item }) in bundles.iter().enumerate() {
+        let mut note = |error, item: Option<String>| {
+            findings.note(error).map(|finding| _ = (finding.steps.extend(steps), finding.items.extend(item)))
+        };
+        let chunks = match store.blobs.chunks_of(bundle) {
+            // A live writer has removed it since the listing.
+            Err(Error::Removed { .. }) => continue,
+            Err(error) => {
+                note(error, item.clone())?;
+                // Its chunks are unknown, but its row still names their packs.
+                let short = store.blobs.short_packs(&Needs { bundles: vec![bundle.clone()], ..Needs::default() })?;
+                short.into_values().try_for_each(|(_, error)| note(error, None))?;
+                continue;
             }
-            // Pages have checksums of their own, which their data set checks.
-            Referent::Pack(_) => {}
-        })?;
+            Ok(chunks) => chunks,
+        };
+        let new = chunks.iter().filter(|chunk| seen.entry(chunk.pack).or_default().insert(**chunk));
+        damaged.extend(store.blobs.damaged(new, advance)?);
+        bundle.packs.iter().filter(|(id, _)| last_use[id] == index).for_each(|(id, _)| drop(seen.remove(id)));
+        if chunks.iter().any(|chunk| damaged.contains_key(chunk)) {
+            let names = if let Row::Snapshot(id) = row { tensor_names(store, *id) } else { HashMap::new() };
+            for (chunk, error) in chunks.iter().filter_map(|chunk| damaged.get_key_value(chunk)) {
+                match names.get(chunk) {
+                    Some(names) => names.iter().try_for_each(|name| note(error.clone(), Some(name.clone())))?,
+                    None => note(error.clone(), item.clone())?,
+                }
+            }
+        }
     }
-    Ok(owned)
+    Ok(())
+}
+
+/// The tensors that each chunk of a snapshot belongs to, or none if its manifest cannot be read.
+fn tensor_names(store: &Store, id: u64) -> HashMap<ChunkRef, Vec<String>> {
+    let mut names = HashMap::<_, Vec<_>>::new();
+    let Ok(Image { snapshot, mut chunks, .. }) = Image::read(store, id, None) else { return names };
+    for (tensor, name) in snapshot.named_tensors(&owner_of(id, snapshot.session, snapshot.explicit)) {
+        chunks.of(tensor).into_iter().for_each(|chunk| names.entry(chunk).or_default().push(name()));
+    }
+    names
+}
+
+/// All that the rows refer to, other than pages.
+#[derive(Default)]
+struct Stored {
+    blobs: Vec<Owned<Vec<ChunkRef>>>,
+    bundles: Vec<Owned<(Row, Bundle)>>,
+}
+
+impl Stored {
+    fn list(view: View<'_>) -> Result<Self> {
+        let (mut stored, mut steps_of) = (Stored::default(), HashMap::<Row, Vec<u64>>::new());
+        // The snapshots come last, when it is known which checkpoints need each.
+        let others = view.roots()?.into_iter().filter(|row| !matches!(row, Row::Snapshot(_)));
+        for row in others.chain(view.snapshot_rows()?) {
+            let steps = if let Row::Checkpoint((_, step)) = row {
+                vec![step]
+            } else {
+                steps_of.remove(&row).unwrap_or_default()
+            };
+            view.targets(&row, |target| match target {
+                Referent::Row(needed) => steps_of.entry(needed).or_default().extend(&steps),
+                Referent::Blob(blob, name) => {
+                    let item = (!matches!(row, Row::Values(_))).then(name);
+                    stored.blobs.push(Owned { bytes: blob.rows(), steps: steps.clone(), item });
+                }
+                Referent::Bundle(bundle, name) => {
+                    stored.bundles.push(Owned {
+                        bytes: (row.clone(), bundle),
+                        steps: steps.clone(),
+                        item: Some(name()),
+                    });
+                }
+                // Pages have checksums of their own, which their data set checks.
+                Referent::Pack(_) => {}
+            })?;
+        }
+        Ok(stored)
+    }
 }

@@ -14,14 +14,15 @@ impl Counters {
         charged(quickest).or_else(|_| charged(least))
     }
 
-    /// Stores each source as a blob, in that way.
+    /// Stores each source as a blob, in that way. With `inline`, their chunks become rows.
     pub(crate) fn write_blobs(
         &self,
         store: &Store,
         sources: &[(&dyn Source, usize)],
+        inline: bool,
         batch: &mut Batch,
     ) -> Result<Vec<Blob>> {
         let (plan, _charge) = self.plan_write(store, sources)?;
-        store.blobs.write(sources, plan, batch)
+        if inline { store.blobs.attach(sources, batch) } else { store.blobs.write(sources, plan, batch) }
     }
 }

@@ -25,17 +25,17 @@ impl Group {
     ) -> Result<()> {
         let sources: Vec<(&dyn Source, usize)> = tensors.iter().map(StateTensor::with_width).collect();
         let (blobs, rank, mut manifest) = (store.blobs.hash(&sources), self.rank() as usize, None);
+        let mut batch = Batch::default();
         let own = blobs.clone().map(|blobs| HashedState::new(values, tensors, blobs));
         let mut dealt: Vec<Vec<Hash>> = self.collective(committing(step)).agree(own, |states| {
             check()?;
             manifest = Some(Manifest::of_all(&states)?);
-            Ok(deal(&states, store.blobs.lacking(states.iter().flat_map(HashedState::blobs))?))
+            Ok(deal(&states, store.blobs.lacking(states.iter().flat_map(HashedState::blobs), &mut batch)?))
         })?;
 
         let assigned = dealt.get_mut(rank).map(std::mem::take).unwrap_or_default().into_iter().collect();
-        let mut batch = Batch::default();
         let written = counters.plan_write(store, &sources).and_then(|(plan, _charge)| {
-            batch = store.blobs.write_assigned(&sources, blobs?, assigned, plan)?;
+            batch.extend(store.blobs.write_assigned(&sources, blobs?, assigned, plan)?);
             if rank == 0 { Ok(Handover::default()) } else { store.blobs.hand_over(std::mem::take(&mut batch)) }
         });
         // It goes on past a rank that fails, so that the batch answers for the packs of all the others.

@@ -4,10 +4,10 @@ use indexmap::IndexMap;
 
 use super::Core;
 use crate::catalog::{CheckpointInfo, CheckpointKey};
-use crate::checkpoint::format1;
-use crate::checkpoint::format1::TensorPath;
-use crate::format::records::{self, Skeleton};
-use crate::session::Space;
+use crate::checkpoint::flat::TensorPath;
+use crate::checkpoint::{Image, flat};
+use crate::format::records;
+use crate::session::{Space, to_space};
 use crate::{Error, Result, Tensor, Value};
 
 /// Chooses a checkpoint of a timeline.
@@ -48,14 +48,15 @@ impl Checkpoint {
         let record = store.db.read(|view| view.checkpoint(key))?;
         let record = record.ok_or_else(|| Error::Removed { path: store.db.root().to_owned() })?;
         let (info, record) = (CheckpointInfo::new(key, &record), record.owned());
-        let base = record.sessions.first().ok_or_else(|| store.db.malformed("a checkpoint has no base space"))?;
-        let base = core.sessions.stored_space(base, &owner)?;
-        let skeleton = store
-            .blobs
-            .read_record::<Skeleton>(&record.skeleton)
-            .map_err(|error| error.within(|| format!("the values of {owner}")))?;
+        let base = record.sessions.first().and_then(|base| base.snapshot);
+        let base = base.ok_or_else(|| store.db.malformed("a checkpoint has no base space"))?;
+        let image = Image::read(store, base, Some(&record.skeleton));
+        let image = image.map_err(|error| error.within(|| format!("the manifest of {owner}")))?;
+        let skeleton = image.skeleton(store, &record.skeleton);
+        let skeleton = skeleton.map_err(|error| error.within(|| format!("the values of {owner}")))?;
+        let base = to_space(store, image, &owner)?;
         let rank = if rank < info.world_size { rank } else { 0 };
-        let view = format1::decode(skeleton.owned(), base.state()).and_then(|manifest| manifest.into_state(rank));
+        let view = flat::decode(skeleton, base.state()).and_then(|manifest| manifest.into_state(rank));
         let (values, tensors) = view.ok_or_else(|| store.db.malformed("a state's values make no sense"))?;
         Ok(Checkpoint { info, base, rank, values, tensors, record })
     }
@@ -90,7 +91,7 @@ impl Checkpoint {
 
     /// Every name that the state has for its tensors. A tied one has several.
     pub(crate) fn tensor_paths(&self) -> Vec<TensorPath<'_>> {
-        format1::tensor_paths(&self.values, &self.tensors)
+        flat::tensor_paths(&self.values, &self.tensors)
     }
 
     /// The state's plain value under this key.

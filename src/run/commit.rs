@@ -5,13 +5,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
 use super::{Core, Run};
-use crate::checkpoint::format1::Encoded;
+use crate::checkpoint::flat::Encoded;
 use crate::checkpoint::{Manifest, NewTensor, Staging, StateTensor};
 use crate::error::IoContext;
 use crate::format::{now_ms, records};
 use crate::memory::resident_bytes;
 use crate::session::Captured;
-use crate::store::{Batch, check_process};
+use crate::store::{Batch, Process};
 use crate::wait::Watched;
 use crate::{Error, Result, State, Value};
 
@@ -30,6 +30,7 @@ pub struct PendingCommit {
     outcome: Outcome,
     core: Weak<Core>,
     root: std::path::PathBuf,
+    process: Process,
 }
 
 /// Everything but the tensors, as it was at the call.
@@ -67,8 +68,8 @@ impl Run {
         let guard = core.store.commits.lock()?;
         let refuse = |error| self.core.group().refuse_commit(step, error);
         let capture = core.capture(step, &mut state).map_err(refuse)?;
-        let pending =
-            PendingCommit { step, outcome: Outcome::default(), core: Arc::downgrade(&core), root: self.path().into() };
+        let (root, process) = (self.path().into(), Process::this());
+        let pending = PendingCommit { step, outcome: Outcome::default(), core: Arc::downgrade(&core), root, process };
         let recycled = core.staging.lock().take();
         let Some(mut staging) = Staging::for_state(recycled, &state, &core.counters, &core.store) else {
             core.commit_in_place(capture, &state)?;
@@ -185,12 +186,12 @@ impl PendingCommit {
 
     /// Whether it has succeeded or failed, so that [`PendingCommit::wait`] returns at once.
     pub fn done(&self) -> bool {
-        check_process(&self.root).is_err() || self.outcome.update(|outcome| outcome.is_some())
+        self.process.check(&self.root).is_err() || self.outcome.update(|outcome| outcome.is_some())
     }
 
     /// Waits until the commit is durable, or has failed.
     pub fn wait(&self) -> Result<()> {
-        check_process(&self.root)?;
+        self.process.check(&self.root)?;
         let result = self.outcome.wait(|outcome| outcome.clone())?;
         if let Some(core) = self.core.upgrade() {
             core.failure.lock().take_if(|failure| Arc::ptr_eq(&failure.outcome, &self.outcome));

@@ -5,7 +5,7 @@ use crate::catalog::{CheckpointInfo, Row, StreamKind};
 use crate::debugger::{
     Body, Command, Debugger, Device, Graph, Health, Recording, Recordings, Replay, Watchpoint, replay,
 };
-use crate::{Result, Warning};
+use crate::{Error, ErrorKind, Result, Warning};
 
 impl Run {
     /// Records each tensor's statistics and hash, in order, and judges it against the watchpoints.
@@ -108,12 +108,17 @@ impl Timeline<'_> {
     }
 
     fn last_present_before(&self, checkpoints: &[CheckpointInfo], bad: Option<u64>) -> Result<Option<u64>> {
-        let lost = self.core.store.blobs.lost_chunks()?;
+        let store = &self.core.store;
         for info in checkpoints.iter().rev().filter(|info| bad.is_none_or(|bad| info.step < bad)) {
-            let roots = (!lost.is_empty()).then_some(Row::Checkpoint(info.key()));
-            let needed = self.core.store.db.read(|view| view.reach(roots.clone()))?.chunks;
-            let Some(cause) = needed.iter().find_map(|hash| lost.get(hash)) else { return Ok(Some(info.step)) };
-            self.core.warnings.push(Warning::SkippedCheckpoint { step: info.step, cause: cause.clone() });
+            let needs = store.db.read(|view| view.reach([Row::Checkpoint(info.key())]))?.needs;
+            match store.blobs.check_lengths(&needs) {
+                Err(cause) if cause.kind() == ErrorKind::Damage => {
+                    self.core.warnings.push(Warning::SkippedCheckpoint { step: info.step, cause })
+                }
+                // A live writer has removed it since the listing, which whoever loads it will find.
+                Ok(()) | Err(Error::Removed { .. }) => return Ok(Some(info.step)),
+                Err(error) => return Err(error),
+            }
         }
         Ok(None)
     }

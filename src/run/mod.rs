@@ -13,6 +13,8 @@ mod resume;
 #[cfg(test)]
 mod simulation;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 pub use checkpoint::{Checkpoint, Which};
@@ -89,12 +91,14 @@ impl Core {
         if trained {
             self.trainer.warn_of_unmatched(true);
             self.pruner.prune(&self.history, &self.health, true);
+            // A failure leaves more blocks, and loses nothing.
+            let _ = self.store.db.flush().and_then(|()| self.history.merge(true));
         }
         let (unfinished, mut batch) = (!finished || (self.opened_crashed && !trained), Batch::default());
         if trained || unfinished != self.store.db.summary()?.unfinished {
             batch.summarise(move |summary| summary.unfinished = unfinished);
         }
-        self.store.db.write(batch)
+        if trained { self.store.db.write_last(batch) } else { self.store.db.write(batch) }
     }
 }
 

@@ -29,12 +29,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Options {
-            config: None,
-            blob_options: BlobOptions { inline_limit: 4096, compress: false },
-            retention: Retention::default(),
-            ranks: None,
-        }
+        Options { config: None, blob_options: BlobOptions::default(), retention: Retention::default(), ranks: None }
     }
 }
 
@@ -47,8 +42,8 @@ impl Options {
     setters! {
         /// The job's settings, usually a map. They are stored with the attempt, and a change draws a warning.
         config(config: Value) => config = Some(config);
-        /// The largest chunk or page that is a value in the trees; larger ones go to packs.
-        /// The default is 4 KiB, and `usize::MAX` keeps everything in the trees.
+        /// The largest state, page or block of history that is a value in the trees; larger ones go to packs.
+        /// The default is 4 KiB. `usize::MAX` keeps everything in the trees, except states of over 16 MiB.
         inline_limit_bytes(bytes: usize) => blob_options.inline_limit = bytes;
         /// Whether to compress tensors, without loss. Any handle reads them.
         compress(compress: bool) => blob_options.compress = compress;
@@ -65,7 +60,11 @@ impl Options {
 
     /// Opens the run for writing. A missing or empty folder becomes a new run.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Run> {
-        let (dir, group) = (RunDir::new(path.as_ref())?, Group::new(self.ranks.clone()));
+        self.open_on(RunDir::new(path.as_ref())?)
+    }
+
+    pub(super) fn open_on(&self, dir: RunDir) -> Result<Run> {
+        let group = Group::new(self.ranks.clone());
         if group.size() > 1 { self.open_together(dir, group) } else { self.open_in(dir) }
     }
 

@@ -116,7 +116,7 @@ impl Core {
 
     fn begin_attempt(&self, from_attempt: u32, checkpoint: Option<u64>, mut batch: Batch) -> Result<()> {
         let step = checkpoint.unwrap_or(0);
-        let expected = self.store.db.read(|view| Expected::after(view, from_attempt, step))?;
+        let expected = Expected::after(&self.history, from_attempt, step)?;
         batch.summarise(move |summary| {
             (summary.step, summary.checkpoint, summary.unfinished) = (step, checkpoint, true)
         });

@@ -1,11 +1,11 @@
 //! The checkpoints and scalars of one line of attempts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::{Checkpoint, Core, Run, Which};
 use crate::catalog::CheckpointInfo;
-use crate::history::{Attempt, Point, Series, timed_series};
+use crate::history::{Attempt, Point, Series};
 use crate::wait::check_interrupt;
 use crate::{Error, Result};
 
@@ -63,8 +63,7 @@ impl Timeline<'_> {
 
     /// The ranks that have logged scalars in any attempt, ascending.
     pub fn scalar_ranks(&self) -> Result<Vec<u32>> {
-        let names = self.core.history.read(None, |view, _| view.scalar_names())?;
-        Ok(BTreeSet::from_iter(names.into_iter().map(|(_, rank)| rank)).into_iter().collect())
+        self.core.history.read(None, |view, _| view.scalar_ranks())
     }
 
     /// Its checkpoints, by ascending step. A writer first waits for a commit under way.
@@ -127,6 +126,6 @@ impl Timeline<'_> {
 
     /// A scalar's values with their wall times, for an export.
     pub(crate) fn timed_scalars(&self, name: &str) -> Result<Vec<Point>> {
-        self.core.history.read(self.attempt, |view, spans| timed_series(view, spans, name, self.rank))
+        self.core.history.timed_series(self.attempt, self.rank, name)
     }
 }

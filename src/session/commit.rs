@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::Sessions;
 use super::registry::{BASE, LiveSpace};
-use super::snapshot::{Snapshots, unwritten};
+use super::snapshot::{Snapshots, inline_room, unwritten};
 use crate::catalog::Row;
-use crate::checkpoint::format1::{Encoded, WrittenState};
+use crate::checkpoint::flat::{Encoded, WrittenState};
 use crate::format::records::{self, Blob};
 use crate::store::Batch;
 use crate::{Result, Tensor};
@@ -44,25 +44,33 @@ impl Sessions {
         state: Encoded<'_>,
         batch: &mut Batch,
     ) -> Result<(Blob, u64)> {
+        // Another session keeps its damaged snapshot until it ends, but the base's variables would be dropped here.
         let base = captured.0.entry(BASE).or_default();
+        if let Some((error, false)) = base.damage.take() {
+            return Err(error);
+        }
         base.saved = None;
         base.space.expect_state(state.names())?;
         let changed = |live: &LiveSpace| live.saved.is_none_or(|(version, _)| version != live.version);
         let unchanged = captured.0.values().filter(|live| !changed(live));
         Tensor::check(&self.store, unchanged.flat_map(|live| live.space.tensors()))?;
-        let in_memory =
-            unwritten(&self.store, captured.0.values().filter(|live| changed(live)).map(|live| &live.space))?;
+        let spaces = captured.0.values().filter(|live| changed(live)).map(|live| &live.space);
+        let inline = inline_room(&self.store, spaces.clone()).is_some_and(|room| state.fits(room));
+        let new = (&unwritten(&self.store, spaces, inline)?[..], inline);
 
-        let WrittenState { skeleton, list, others } = state.write(&self.store, &self.counters, &in_memory, batch)?;
+        let WrittenState { skeleton, list, others } = state.write(&self.store, &self.counters, new, batch)?;
         let (bytes, base) = (list.iter().map(|(_, tensor)| tensor.size()).sum(), captured.0.entry(BASE).or_default());
         list.into_iter().try_for_each(|(name, tensor)| base.space.put_of_state(name, Some(tensor)))?;
-        let mut snapshots = Snapshots::new(&self.store, &in_memory, others)?;
+        let mut snapshots = Snapshots::new(&self.store, new, others)?;
+        let (mut skeleton, mut blob) = (Some(skeleton), None);
+        // The base comes first.
         for (&id, live) in captured.0.iter_mut().filter(|(_, live)| changed(live)) {
-            let snapshot = snapshots.add(id, &live.space, false, batch);
+            let (snapshot, own) = snapshots.add((id, &live.space), false, skeleton.take(), batch)?;
+            blob.get_or_insert(own);
             live.saved = Some((live.version, snapshot));
             batch.put_session(&records::Session { id, snapshot: Some(snapshot) });
         }
-        Ok((skeleton, bytes))
+        Ok((blob.unwrap_or_default(), bytes))
     }
 
     /// Notes that the batch of [`Sessions::stage_commit`] was written.
@@ -72,6 +80,7 @@ impl Sessions {
             live.saved = committed.saved;
             if *id == BASE {
                 live.space.take_variables_of(&committed.space);
+                live.damage = None;
             }
         }
     }
@@ -82,7 +91,9 @@ impl Sessions {
             batch.remove_row(&Row::Session(live.id));
         }
         saved.iter().for_each(|record| batch.put_session(record));
-        self.load(saved).map(Captured)
+        let spaces = self.load(saved)?;
+        let damage = spaces.values().find_map(|live| live.damage.clone());
+        damage.map_or(Ok(Captured(spaces)), |(error, _)| Err(error))
     }
 
     /// Prepares to end the sessions that an earlier process left, in a run with no checkpoint.

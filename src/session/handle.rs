@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::registry::BASE;
-use super::snapshot::{Snapshots, unwritten};
+use super::snapshot::{Snapshots, inline_room, unwritten};
 use super::{Key, Lookup, Sessions, Space, Variable};
 use crate::store::{Batch, CommitGuard};
 use crate::{Error, Result, Tensor, TensorView};
@@ -99,10 +99,13 @@ impl Session {
         let Sessions { store, counters, .. } = &self.sessions;
         let _guard = store.commits.lock_as_writer()?;
         let (space, mut batch) = (self.current_space()?, Batch::default());
-        let in_memory = unwritten(store, [&space].into_iter())?;
-        let blobs =
-            counters.write_blobs(store, &Vec::from_iter(in_memory.iter().map(Tensor::with_width)), &mut batch)?;
-        let id = Snapshots::new(store, &in_memory, blobs)?.add(self.id, &space, true, &mut batch);
+        let inline = inline_room(store, [&space].into_iter()).is_some();
+        let new = unwritten(store, [&space].into_iter(), inline)?;
+        let sources = Vec::from_iter(new.iter().map(Tensor::with_width));
+        let blobs = counters.write_blobs(store, &sources, inline, &mut batch)?;
+        let mut snapshots =
+            Snapshots::new(store, (&new, inline), blobs.iter().map(|it| batch.chunks_of(it)).collect())?;
+        let (id, _) = snapshots.add((self.id, &space), true, None, &mut batch)?;
         store.db.write(batch)?;
         Ok(id)
     }
@@ -122,13 +125,9 @@ impl Session {
         let Session { sessions, id } = self;
         sessions.store.db.check_open()?;
         if sessions.store.db.is_writer() {
-            return sessions
-                .live
-                .lock()
-                .spaces
-                .get(id)
-                .map(|live| live.space.clone())
-                .ok_or(Error::UnknownSession { id: *id });
+            let live = sessions.live.lock();
+            let live = live.spaces.get(id).ok_or(Error::UnknownSession { id: *id })?;
+            return live.check().map(|()| live.space.clone());
         }
         loop {
             return match sessions.store.db.read(|view| view.session(*id))? {
@@ -147,6 +146,7 @@ impl Session {
         self.sessions.store.db.check_writable()?;
         let mut live = self.sessions.live.lock();
         let live = live.spaces.get_mut(&self.id).ok_or(Error::UnknownSession { id: self.id })?;
+        live.check()?;
         live.version += 1;
         change(&mut live.space)
     }

@@ -15,3 +15,4 @@ pub use registry::Sessions;
 pub use space::{Footprint, Key, Lookup, Space, Variable};
 
 pub(crate) use commit::Captured;
+pub(crate) use snapshot::to_space;

@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 
 use super::snapshot::to_space;
 use super::{Session, Space};
-use crate::catalog::{IdKind, Row};
+use crate::catalog::{IdKind, Row, SnapshotRow};
+use crate::checkpoint::Image;
 use crate::format::records;
 use crate::memory::Counters;
 use crate::store::{Batch, Store};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) const BASE: u64 = 0;
 
@@ -42,6 +43,16 @@ pub(super) struct LiveSpace {
     pub saved: Option<(u64, u64)>,
     /// Whether it was read from the run, not started by this handle.
     pub reopened: bool,
+    /// Why its snapshot cannot be read, and whether that held only a state, which the next commit replaces anyway.
+    ///
+    /// The run opens all the same, so that it can be resumed from an older checkpoint.
+    pub damage: Option<(Error, bool)>,
+}
+
+impl LiveSpace {
+    pub fn check(&self) -> Result<()> {
+        self.damage.as_ref().map_or(Ok(()), |(error, _)| Err(error.clone()))
+    }
 }
 
 impl Sessions {
@@ -63,6 +74,7 @@ impl Sessions {
     pub fn start(&self) -> Result<Session> {
         let _guard = self.store.commits.lock_as_writer()?;
         self.check_unbound()?;
+        self.live.lock().spaces.get(&BASE).map_or(Ok(()), LiveSpace::check)?;
         let id = self.store.db.read(|view| view.last_id(IdKind::Session))? + 1;
         let base = self.store.db.read(|view| view.session(BASE))?;
         let mut batch = Batch::default();
@@ -132,7 +144,10 @@ impl Sessions {
     /// Reads a snapshot that [`Session::snapshot`] took.
     pub fn snapshot(&self, id: u64) -> Result<Space> {
         match self.store.db.read(|view| view.snapshot(id))? {
-            Some(record) if record.explicit => to_space(&self.store, record.owned(), &format!("snapshot {id}")),
+            Some(SnapshotRow::Inline(records::Snapshot { explicit: true, .. }))
+            | Some(SnapshotRow::Bundled(records::Space { explicit: true, .. })) => {
+                self.read_space(id, &format!("snapshot {id}")).map(|(_, space)| space)
+            }
             _ => Err(Error::unknown("snapshot", id, self.snapshots()?.iter().map(|(id, _)| id))),
         }
     }
@@ -145,23 +160,39 @@ impl Sessions {
     /// The space that a session's record stands for. `label` names it in errors.
     pub(crate) fn stored_space(&self, record: &records::Session, label: &str) -> Result<Space> {
         let Some(id) = record.snapshot else { return Ok(Space::default()) };
-        let stored = self.store.db.read(|view| view.snapshot(id))?;
-        let stored = stored.ok_or_else(|| Error::Removed { path: self.store.db.root().to_owned() })?;
-        let mut space = to_space(&self.store, stored.owned(), label)?;
-        if stored.session != record.id {
+        let (session, mut space) = self.read_space(id, label)?;
+        if session != record.id {
             space.clear_stash();
         }
         Ok(space)
     }
 
+    /// A snapshot, with the id of the session that it was taken of.
+    fn read_space(&self, snapshot: u64, label: &str) -> Result<(u64, Space)> {
+        let image = Image::read(&self.store, snapshot, None);
+        let image = image.map_err(|error| error.within(|| format!("the manifest of {label}")))?;
+        Ok((image.snapshot.session, to_space(&self.store, image, label)?))
+    }
+
+    /// The caller holds the commit lock, or is opening the run.
     pub(super) fn load(&self, records: &[records::Session]) -> Result<BTreeMap<u64, LiveSpace>> {
         let mut spaces = BTreeMap::from([(BASE, LiveSpace::default())]);
         for record in records {
-            let space = self.stored_space(record, &format!("session {}", record.id))?;
-            spaces.insert(
-                record.id,
-                LiveSpace { space, version: 0, saved: record.snapshot.map(|snapshot| (0, snapshot)), reopened: true },
-            );
+            let bundled = match self.store.db.read(|view| view.snapshot(record.snapshot.unwrap_or_default()))? {
+                Some(SnapshotRow::Bundled(space)) => Some(space),
+                _ => None,
+            };
+            let (space, damage) = match self.stored_space(record, &format!("session {}", record.id)) {
+                Err(error) if error.kind() == ErrorKind::Damage => {
+                    (Space::default(), Some((error, bundled.as_ref().is_some_and(|space| space.only_state))))
+                }
+                space => (space?, None),
+            };
+            let chunks = space.tensors().filter_map(|tensor| tensor.stored()).flat_map(|(chunks, _)| chunks);
+            let contents = bundled.and_then(|space| self.store.blobs.contents(&space.bundle).ok()).unwrap_or_default();
+            self.store.blobs.offer(chunks.chain(contents.own_chunks()).copied().collect());
+            let saved = record.snapshot.map(|snapshot| (0, snapshot));
+            spaces.insert(record.id, LiveSpace { space, version: 0, saved, reopened: true, damage });
         }
         Ok(spaces)
     }

@@ -1,42 +1,73 @@
-//! Spaces to and from their snapshot records.
+//! Spaces to and from their snapshots.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Key, Space, Variable};
-use crate::catalog::IdKind;
-use crate::checkpoint::tensor_record;
-use crate::format::records::{self, Blob};
-use crate::store::{Batch, Store};
+use crate::catalog::{IdKind, SnapshotRow};
+use crate::checkpoint::{Image, tensor_record};
+use crate::format::codec;
+use crate::format::records::{self, Blob, ChunkRef, PackContent, Skeleton};
+use crate::store::{Batch, BundleWriter, Store};
 use crate::{Result, Tensor};
 
+/// No setting makes a row of more than this, since every reader holds all rows in memory.
+const MAX_INLINE_BYTES: usize = 16 << 20;
+/// Roughly what a variable takes in rows, apart from its tensor's bytes.
+const VARIABLE_BYTES: u64 = 64;
+
 /// Snapshots on their way into a batch. The caller holds the commit lock.
-pub(crate) struct Snapshots {
-    /// The blobs of tensors that are held in memory, by their identity.
-    blobs: HashMap<usize, Blob>,
+pub(crate) struct Snapshots<'a> {
+    store: &'a Store,
+    /// Whether they are rows, and not bundles.
+    inline: bool,
+    /// The chunks of the tensors that were written for them, by their identity.
+    written: HashMap<usize, Vec<ChunkRef>>,
     last_id: u64,
 }
 
-/// Checks the stored tensors of `spaces`, and returns those that are held in memory, each once.
-pub(super) fn unwritten<'a>(store: &Store, spaces: impl Iterator<Item = &'a Space> + Clone) -> Result<Vec<Tensor>> {
-    Tensor::check(store, spaces.clone().flat_map(Space::tensors))?;
-    let in_memory = spaces.flat_map(Space::tensors).filter(|tensor| tensor.stored().is_none());
-    Ok(in_memory.map(|tensor| (tensor.identity(), tensor.clone())).collect::<HashMap<_, _>>().into_values().collect())
+/// How many more bytes snapshots of `spaces` could hold and still be rows. `None` if they are too large already.
+pub(super) fn inline_room<'a>(store: &Store, spaces: impl Iterator<Item = &'a Space>) -> Option<u64> {
+    let limit = store.blobs.options().inline_limit.min(MAX_INLINE_BYTES) as u64;
+    let mut sizes = spaces.flat_map(|space| {
+        let records = (space.variables().count() + space.stash().len()) as u64 * VARIABLE_BYTES;
+        space.tensors().map(Tensor::size).chain([records])
+    });
+    sizes.try_fold(limit, u64::checked_sub)
 }
 
-impl Snapshots {
-    /// Takes the blobs that the [`unwritten`] tensors were stored as.
-    pub fn new(store: &Store, tensors: &[Tensor], blobs: Vec<Blob>) -> Result<Self> {
+/// Checks the stored tensors of `spaces`, and returns those that must be written, each once.
+///
+/// A snapshot that is a row has all its chunks in rows, and a bundle has all in packs.
+pub(super) fn unwritten<'a>(
+    store: &Store,
+    spaces: impl Iterator<Item = &'a Space> + Clone,
+    inline: bool,
+) -> Result<Vec<Tensor>> {
+    Tensor::check(store, spaces.clone().flat_map(Space::tensors))?;
+    let is_stored = |it: &Tensor| it.stored().is_some_and(|(chunks, _)| chunks.iter().all(|it| it.is_row() == inline));
+    let tensors = spaces.flat_map(Space::tensors).filter(|tensor| !is_stored(tensor));
+    Ok(tensors.map(|tensor| (tensor.identity(), tensor.clone())).collect::<HashMap<_, _>>().into_values().collect())
+}
+
+impl<'a> Snapshots<'a> {
+    /// Takes the chunks that the [`unwritten`] tensors were stored as.
+    pub fn new(store: &'a Store, (tensors, inline): (&[Tensor], bool), chunks: Vec<Vec<ChunkRef>>) -> Result<Self> {
         let last_id = store.db.read(|view| view.last_id(IdKind::Snapshot))?;
-        Ok(Snapshots { blobs: tensors.iter().map(Tensor::identity).zip(blobs).collect(), last_id })
+        Ok(Snapshots { store, inline, written: tensors.iter().map(Tensor::identity).zip(chunks).collect(), last_id })
     }
 
-    /// Adds a snapshot of a space whose tensors are stored, and returns its id.
-    pub fn add(&mut self, session: u64, space: &Space, explicit: bool, batch: &mut Batch) -> u64 {
-        let record = |tensor: &Tensor| {
-            let blob = tensor.stored().map_or_else(|| &self.blobs[&tensor.identity()], |(blob, _)| blob);
-            tensor_record(tensor.dtype(), tensor.shape(), blob.clone())
-        };
+    /// Adds a snapshot of a space whose tensors are stored, with a checkpoint's skeleton if it is the base of one.
+    ///
+    /// Returns its id, and the skeleton's blob for the checkpoint's row.
+    pub fn add(
+        &mut self,
+        (session, space): (u64, &Space),
+        explicit: bool,
+        skeleton: Option<Skeleton>,
+        batch: &mut Batch,
+    ) -> Result<(u64, Blob)> {
+        let record = |tensor: &Tensor| tensor_record(tensor.dtype(), tensor.shape(), Blob::of(self.chunks(tensor)));
         let variables = space.variables().map(|variable| records::Variable {
             node: variable.key.node,
             index: variable.key.index,
@@ -49,25 +80,46 @@ impl Snapshots {
             name: name.into(),
             tensor: record(tensor),
         });
-        let snapshot = records::Snapshot { session, explicit, variables: variables.collect(), stash: stash.collect() };
+        let (row, skeleton) = if self.inline {
+            let (variables, stash) = (variables.collect(), stash.collect());
+            let skeleton = skeleton.map(|skeleton| batch.attach(PackContent::Tensors, &codec::encode(&skeleton)));
+            (SnapshotRow::Inline(records::Snapshot { session, explicit, variables, stash }), skeleton)
+        } else {
+            let chunks = || space.tensors().flat_map(|tensor| self.chunks(tensor));
+            // One that borrows no tensor borrows nothing, so its pack can be read, and removed, on its own.
+            let borrows = chunks().next().is_none() || !chunks().all(|chunk| batch.holds(chunk));
+            let mut bundle = BundleWriter::new(self.store.db.dir(), batch, PackContent::Tensors)
+                .sharing(borrows.then_some(&self.store.blobs));
+            chunks().try_for_each(|chunk| bundle.keep(*chunk))?;
+            let only_state = space.stash().len() == 0 && space.variables().all(|variable| variable.of_state);
+            let bundle = bundle.finish_space(variables, stash, skeleton)?;
+            (SnapshotRow::Bundled(records::Space { session, explicit, only_state, bundle }), None)
+        };
         self.last_id += 1;
         batch.put_last_id(IdKind::Snapshot, self.last_id);
-        batch.put_snapshot(self.last_id, &snapshot);
-        self.last_id
+        batch.put_snapshot(self.last_id, &row);
+        Ok((self.last_id, skeleton.unwrap_or_default()))
+    }
+
+    fn chunks<'b>(&'b self, tensor: &'b Tensor) -> &'b [ChunkRef] {
+        let written = self.written.get(&tensor.identity()).map(Vec::as_slice);
+        written.or(tensor.stored().map(|(chunks, _)| chunks)).unwrap_or_default()
     }
 }
 
 /// `owner` says in errors whose tensors these are.
-pub(super) fn to_space(store: &Arc<Store>, snapshot: records::Snapshot, owner: &str) -> Result<Space> {
-    let mut space = Space::default();
-    let tensor = |record, name: &str| Tensor::from_record(store, record, format!("tensor {name} of {owner}"));
-    for records::Variable { node, index, name, tensor: record, of_state } in snapshot.variables {
+pub(crate) fn to_space(store: &Arc<Store>, image: Image, owner: &str) -> Result<Space> {
+    let (mut space, mut chunks) = (Space::default(), image.chunks);
+    let mut tensor = |record: records::Tensor, name: &str| {
+        Tensor::from_record(store, &record, chunks.of(&record), format!("tensor {name} of {owner}"))
+    };
+    for records::Variable { node, index, name, tensor: record, of_state } in image.snapshot.variables {
         let key = Key { node, index };
         let tensor =
             record.map(|record| tensor(record, &name.clone().unwrap_or_else(|| key.to_string()))).transpose()?;
         space.insert(Variable { key, name, tensor, of_state })?;
     }
-    for records::Stashed { node, name, tensor: record } in snapshot.stash {
+    for records::Stashed { node, name, tensor: record } in image.snapshot.stash {
         let tensor = tensor(record, &format!("({node}, {name}) in the stash"))?;
         space.store(node, name, tensor);
     }

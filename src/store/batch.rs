@@ -1,13 +1,15 @@
 //! A set of changes that become durable together.
 
+use std::collections::HashMap;
+
 use super::blobs::packs::PackWriter;
 use super::blobs::write::CHUNK_BYTES;
 use super::index::trees::View;
-use crate::Result;
 use crate::format::codec::{Stored, encode, hash, salted};
 use crate::format::keys::Key;
-use crate::format::records::{Blob, Change, Hash, PackContent, Summary};
+use crate::format::records::{Blob, Block, Change, ChunkRef, Hash, PackContent, Parts, Summary};
 use crate::format::tables::{PACKS, Table};
+use crate::{Result, threads};
 
 type SummaryChange = Box<dyn Fn(&mut Summary) + Send>;
 
@@ -16,6 +18,12 @@ pub(crate) struct Batch {
     pub(super) changes: Vec<Change>,
     /// Synced packs that the changes refer to. They are unlinked if the batch is not written.
     pub(super) packs: Vec<PackWriter>,
+    /// Packs that can still be added to. They are synced and registered when the batch is written.
+    pub(super) open: Vec<PackWriter>,
+    /// The place of each chunk that was written for this batch, or that it reuses.
+    pub(super) placed: HashMap<Hash, ChunkRef>,
+    /// Blocks, each with the size above which the writer puts it in a pack.
+    pub(super) blocks: Vec<((String, u32, u32, u64), Block, usize)>,
     /// Chunks that the writer must store before the changes.
     pub(super) attached: Vec<(PackContent, Hash, Vec<u8>)>,
     pub(super) summary: Vec<SummaryChange>,
@@ -50,6 +58,33 @@ impl Batch {
         self.packs.push(pack);
     }
 
+    /// Syncs and registers the open packs.
+    pub fn seal(&mut self) -> Result<()> {
+        const MAX_THREADS: usize = 4;
+        if !self.open.is_empty() {
+            let threads = self.open.len().min(MAX_THREADS);
+            threads::spread(threads, self.open.iter(), |mut packs| (&mut packs).try_for_each(PackWriter::sync))?;
+        }
+        std::mem::take(&mut self.open).into_iter().for_each(|pack| self.add_pack(pack));
+        Ok(())
+    }
+
+    /// Sets a row of `BLOCKS`. Parts of more than `inline_limit` bytes together go to a pack of their own.
+    pub fn put_block(&mut self, key: (String, u32, u32, u64), block: Block, inline_limit: usize) {
+        self.bytes += block.parts.inline_bytes();
+        self.blocks.push((key, block, inline_limit));
+    }
+
+    /// The chunks of a blob that was written for this batch, or attached to it.
+    pub fn chunks_of(&self, blob: &Blob) -> Vec<ChunkRef> {
+        blob.rows().into_iter().map(|row| self.placed.get(&row.key).copied().unwrap_or(row)).collect()
+    }
+
+    /// Whether a chunk lies in one of this batch's own packs.
+    pub fn holds(&self, chunk: &ChunkRef) -> bool {
+        self.open.iter().chain(&self.packs).any(|pack| pack.id == chunk.pack)
+    }
+
     /// Copies bytes into the batch, to be stored as the returned blob when it is written.
     pub fn attach(&mut self, content: PackContent, bytes: &[u8]) -> Blob {
         self.bytes += bytes.len();
@@ -69,6 +104,13 @@ impl Batch {
     pub fn extend(&mut self, other: Batch) {
         self.changes.extend(other.changes);
         self.packs.extend(other.packs);
+        self.open.extend(other.open);
+        if self.placed.is_empty() {
+            self.placed = other.placed
+        } else {
+            self.placed.extend(other.placed)
+        }
+        self.blocks.extend(other.blocks);
         self.attached.extend(other.attached);
         self.summary.extend(other.summary);
         self.bytes += other.bytes;
@@ -93,6 +135,12 @@ impl Batch {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.attached.is_empty() && self.summary.is_empty()
+        self.changes.is_empty() && self.attached.is_empty() && self.blocks.is_empty() && self.summary.is_empty()
+    }
+}
+
+impl Parts {
+    pub(super) fn inline_bytes(&self) -> usize {
+        if let Parts::Inline(parts) = self { parts.iter().map(Vec::len).sum() } else { 0 }
     }
 }

@@ -2,20 +2,23 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{OnceLock, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::batch::Batch;
 use super::blobs::BlobOptions;
 use super::fs::dir::RunDir;
+use super::fs::format_file::Format;
 use super::fs::lock::WriterLock;
-use super::fs::process::check_process;
+use super::fs::process::Process;
 use super::index::Index;
+use super::index::db_folder::DbFolder;
 use super::index::salvage::unknown_packs;
 use super::index::trees::View;
 use super::journal::Reader;
-use super::writer::{Shared, Writer};
+use super::writer::{SMALL_JOURNAL_BYTES, Shared, Writer};
 use crate::format::records;
 use crate::format::tables::PACKS;
 use crate::store::journal::last_entry;
@@ -41,26 +44,37 @@ pub(crate) struct Database {
     role: Role,
     buffered: OnceLock<Weak<dyn Buffered>>,
     /// How many committed entries the journal lacked when the run was opened.
-    missing_entries: u64,
+    pub missing_entries: u64,
+    /// The format that `FORMAT` named when the run was opened.
+    opened_format: u32,
+    process: Process,
+    /// A flag of its own, since `log` checks it, and must not wait for the trees.
+    closed: AtomicBool,
 }
 
 impl Database {
-    /// Makes `db/` anew from the journal.
-    pub fn create_trees(dir: &RunDir, run: u64) -> Result<()> {
-        Index::rebuilt(dir, run).map(drop)
-    }
-
-    pub fn open_writer(dir: RunDir, run: u64, lock: WriterLock, blob_options: BlobOptions) -> Result<Self> {
+    /// Without a `lock`, the caller must hold it.
+    pub fn open_writer(dir: RunDir, run: u64, lock: Option<WriterLock>, blob_options: BlobOptions) -> Result<Self> {
         let dir = dir.holding(run);
-        let (index, recovered) = Index::recover(&dir, run)?;
+        let mut index = Index::in_memory(&dir, run)?;
+        let (missing_entries, image_bytes) = (index.missing_entries, index.image_bytes);
         // Tools that copy or archive a run often leave out empty folders.
         for name in [RunDir::PACKS, RunDir::INBOX] {
             dir.create_dirs(&dir.path(name))?;
         }
-        let (shared, missing_entries) = (Shared::new(dir, run, blob_options, index), recovered.missing_entries);
-        let writer = Writer::new(&shared, lock, recovered);
+        let mut folder = DbFolder::claim(&dir, run);
+        // Without the note of the last entry, only the old trees can tell whether the journal has lost its end.
+        let needs_trees = last_entry::read(&dir, run) == 0 && folder.was_closed();
+        if (needs_trees || index.head().is_some_and(|head| head.end <= SMALL_JOURNAL_BYTES))
+            && let Some(in_sled) = folder.open()?
+        {
+            index = in_sled;
+        }
+        let (index, db_folder) = (RwLock::new(Some(index)), Some(Mutex::new(folder)));
+        let shared = Shared { dir, run, blob_options, index, known: Mutex::default(), db_folder };
+        let writer = Writer::new(&shared, lock, image_bytes)?;
         let (clean, role) = (writer.is_clean(), Role::Writer(Box::new(Mutex::new(writer))));
-        let db = Database { shared, role, buffered: OnceLock::new(), missing_entries };
+        let db = Database::new(shared, role, missing_entries);
         if missing_entries > 0 {
             // Only the missing entries may have named them.
             db.write(db.read(|view| unknown_packs(view, db.dir()))?)?;
@@ -71,8 +85,10 @@ impl Database {
         Ok(db)
     }
 
-    pub fn open_reader(dir: RunDir, run: u64) -> Result<Self> {
-        Self::follow(dir, run, Role::Reader, BlobOptions::default())
+    pub fn open_reader(dir: RunDir, format: Format) -> Result<Self> {
+        let mut db = Self::follow(dir, format.run, Role::Reader, BlobOptions::default())?;
+        db.opened_format = format.version;
+        Ok(db)
     }
 
     pub fn open_follower(dir: RunDir, run: u64, rank: u32, blob_options: BlobOptions) -> Result<Self> {
@@ -81,9 +97,39 @@ impl Database {
 
     fn follow(dir: RunDir, run: u64, role: Role, blob_options: BlobOptions) -> Result<Self> {
         let dir = dir.holding(run);
-        let index = Index::private(&dir, run)?;
-        let (missing_entries, shared) = (index.missing_entries, Shared::new(dir, run, blob_options, index));
-        Ok(Database { shared, role, buffered: OnceLock::new(), missing_entries })
+        let index = Index::in_memory(&dir, run)?;
+        let (missing_entries, index) = (index.missing_entries, RwLock::new(Some(index)));
+        let shared = Shared { dir, run, blob_options, index, known: Mutex::default(), db_folder: None };
+        Ok(Database::new(shared, role, missing_entries))
+    }
+
+    fn new(shared: Shared, role: Role, missing_entries: u64) -> Self {
+        let (buffered, process, closed) = (OnceLock::new(), Process::this(), AtomicBool::new(false));
+        Database { shared, role, buffered, missing_entries, opened_format: records::FORMAT, process, closed }
+    }
+
+    /// Brings `db/` up to date and moves the writer's trees there, unless they are there. Nothing waits for it.
+    pub fn move_to_sled(&self) {
+        let Some(folder) = self.shared.db_folder.as_ref().filter(|_| !self.shared.is_in_sled()) else { return };
+        let mut folder = folder.lock();
+        if self.check_open().is_ok()
+            && !self.shared.is_in_sled()
+            && let Ok(Some(index)) = folder.open()
+        {
+            let _ = self.with_writer(|writer| {
+                writer.adopt(&self.shared, index);
+                Ok(())
+            });
+        }
+    }
+
+    /// Deletes sled's files if the trees are not there, and says whether there were any.
+    pub fn remove_unused_files(&self) -> bool {
+        self.shared
+            .db_folder
+            .as_ref()
+            .map(Mutex::lock)
+            .is_some_and(|mut it| !self.shared.is_in_sled() && it.remove_files())
     }
 
     /// What the user should hear if the journal lacked committed entries when the run was opened.
@@ -96,6 +142,10 @@ impl Database {
     /// What a listing shows of the run, as of the last entry.
     pub fn summary(&self) -> Result<records::Summary> {
         self.read(|view| Ok(view.summary()))
+    }
+
+    pub fn opened_format(&self) -> u32 {
+        self.opened_format
     }
 
     pub fn dir(&self) -> &RunDir {
@@ -124,14 +174,14 @@ impl Database {
         let _ = self.buffered.set(buffered);
     }
 
-    /// Fails in a forked child, where any lock may be held by a thread that is not there.
+    /// Fails in a child that was forked from the process that opened it.
     pub fn check_process(&self) -> Result<()> {
-        check_process(self.root())
+        self.process.check(self.root())
     }
 
     pub fn check_open(&self) -> Result<()> {
         self.check_process()?;
-        if self.shared.index.read().is_some() { Ok(()) } else { Err(self.closed()) }
+        if self.closed.load(SeqCst) { Err(self.shared.closed()) } else { Ok(()) }
     }
 
     pub fn check_trains(&self) -> Result<()> {
@@ -155,7 +205,7 @@ impl Database {
         for _ in 0..3 {
             self.refresh()?;
             let index = self.shared.index.read();
-            let index = index.as_ref().ok_or_else(|| self.closed())?;
+            let index = index.as_ref().ok_or_else(|| self.shared.closed())?;
             let outcome = index.is_usable().then(|| index.trees.read(&mut query));
             if let Some(outcome) = outcome.filter(|_| index.is_usable()) {
                 return outcome;
@@ -167,12 +217,26 @@ impl Database {
 
     /// Commits `batch`, with all events so far.
     pub fn write(&self, batch: Batch) -> Result<()> {
+        self.write_entry(batch, false)
+    }
+
+    /// As [`Database::write`], for a trainer's last entry. It leaves the run small, as far as the disk allows.
+    pub fn write_last(&self, batch: Batch) -> Result<()> {
+        self.write(batch)?;
+        // Neither failure loses anything.
+        let _ = self.write_entry(Batch::default(), true);
+        let _ = self.with_writer(|writer| writer.tidy(&self.shared));
+        Ok(())
+    }
+
+    fn write_entry(&self, mut batch: Batch, pack_all: bool) -> Result<()> {
         self.check_writable()?;
+        batch.seal()?;
         self.with_writer(|writer| {
             if let Some(buffered) = self.buffered.get().and_then(Weak::upgrade) {
                 buffered.drain(&mut writer.backlog);
             }
-            writer.write(&self.shared, batch)
+            writer.write(&self.shared, batch, pack_all)
         })
     }
 
@@ -183,7 +247,7 @@ impl Database {
 
     /// Starts a new generation of the journal now, without waiting for it to double.
     pub fn compact_journal(&self) -> Result<()> {
-        self.with_writer(|writer| writer.restore_index(&self.shared).and_then(|()| writer.new_generation(&self.shared)))
+        self.with_writer(|writer| writer.new_generation(&self.shared))
     }
 
     /// The error for a record that passed its checksum but makes no sense.
@@ -198,7 +262,7 @@ impl Database {
         let mut reader = Reader::open(dir, *run)?;
         while reader.next()?.is_some() {}
         last_entry::missing_entries(dir, &reader, committed)?;
-        // Without the last_entry, this could be a seal that a power cut tore.
+        // Without the note of the last entry, this could be a seal that a power cut tore.
         if reader.bad_seal && reader.head.sequence == committed {
             return Err(Error::damaged(
                 dir.path(RunDir::JOURNAL),
@@ -210,9 +274,18 @@ impl Database {
 
     /// Releases the database, then the lock. Later calls fail.
     pub fn close(&self) {
-        let writer = if let Role::Writer(writer) = &self.role { Some(writer.lock()) } else { None };
-        drop(self.shared.index.write().take());
-        writer.into_iter().for_each(|mut writer| writer.close());
+        // This waits for a move to sled.
+        drop(self.shared.db_folder.as_ref().map(Mutex::lock));
+        let mut writer = if let Role::Writer(writer) = &self.role { Some(writer.lock()) } else { None };
+        if self.closed.swap(true, SeqCst) {
+            return;
+        }
+        writer.iter_mut().for_each(|writer| writer.move_to_sled_if_quick(&self.shared));
+        let index = self.shared.index.write().take();
+        if let Some((index, mut folder)) = index.zip(self.shared.db_folder.as_ref().and_then(Mutex::try_lock)) {
+            folder.close(index);
+        }
+        writer.iter_mut().for_each(|writer| writer.close());
     }
 
     fn refresh(&self) -> Result<()> {
@@ -240,10 +313,6 @@ impl Database {
         let _ = dir.fs.remove(&dir.draft(RunDir::JOURNAL));
         Ok(())
     }
-
-    fn closed(&self) -> Error {
-        Error::Closed { path: self.root().to_owned() }
-    }
 }
 
 impl Drop for Database {
@@ -251,7 +320,7 @@ impl Drop for Database {
         if self.check_process().is_ok() {
             self.close();
         } else {
-            // These are the parent's: its database, its scratch folder, its unfinished packs.
+            // These are the parent's: its database and its unfinished packs.
             std::mem::forget((self.shared.index.get_mut().take(), std::mem::replace(&mut self.role, Role::Reader)));
         }
     }

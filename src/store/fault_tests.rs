@@ -174,7 +174,7 @@ fn a_chunk_that_is_swept_during_its_read_is_written_again() {
     run.commit(1, large()).unwrap();
     let own = run.clone();
     *disk.1.lock() = Some(Box::new(move || own.commit(2, State::new()).unwrap()));
-    run.load(1).unwrap();
+    assert!(matches!(run.load(1), Err(Error::Removed { .. })));
     assert_eq!(run.steps().unwrap(), [2]);
     run.commit(3, large()).unwrap();
     assert_eq!(*run.load(3).unwrap().value("large").unwrap(), Value::Bytes(vec![7; 10_000]));

@@ -1,5 +1,6 @@
 //! A run's files, and the transactions that change them. `docs/architecture.md` gives the reasons.
 
+mod attachments;
 mod batch;
 mod blobs;
 mod commit_lock;
@@ -16,16 +17,18 @@ pub use blobs::write::Source;
 pub(crate) use batch::Batch;
 pub(crate) use blobs::BlobOptions;
 pub(crate) use blobs::buffer::PageBuffer;
+pub(crate) use blobs::bundle::BundleWriter;
 pub(crate) use blobs::handover::Handover;
 pub(crate) use blobs::packs::{PackReader, PackWriter};
-pub(crate) use blobs::sweep::Sweep;
+pub(crate) use blobs::place::Codec;
+pub(crate) use blobs::sweep::{Needs, Scope, Sweep};
 pub(crate) use blobs::write::{CHUNK_BYTES, WritePlan};
 pub(crate) use commit_lock::CommitGuard;
 pub(crate) use database::{Buffered, Database};
 pub(crate) use fs::dir::{RunDir, local_path};
 pub(crate) use fs::format_file::Format;
 pub(crate) use fs::lock::WriterLock;
-pub(crate) use fs::process::check_process;
+pub(crate) use fs::process::Process;
 #[cfg(test)]
 pub(crate) use fs::seam::File;
 pub(crate) use fs::seam::{Disk, FileSystem, Open};

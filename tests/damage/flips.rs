@@ -18,6 +18,12 @@ fn the_second_five_hundred() {
     in_child(&[], |folder| try_damage(folder, 500..1000));
 }
 
+#[test]
+#[ignore = "it takes minutes"]
+fn ten_thousand_more() {
+    try_damage(tempfile::tempdir().unwrap().path(), 1000..11_000);
+}
+
 fn try_damage(folder: &Path, seeds: Range<u64>) {
     let (_sample, path) = sample();
     let original = files(&path);

@@ -137,6 +137,19 @@ fn a_reader_works_on_a_read_only_mount() {
 }
 
 #[test]
+fn a_reader_needs_no_temporary_space() {
+    with_mounts(|folder| {
+        let path = folder.join("run");
+        let run = Run::open(&path).unwrap();
+        (1..=3).for_each(|step| commit(&run, step, true).unwrap());
+        mount(&["-t", "tmpfs", "-o", "ro", "tmpfs"], &std::env::temp_dir());
+        assert!(tempfile::tempfile().is_err());
+        assert_holds(&Run::open_readonly(&path).unwrap(), 3);
+        assert_whole(&path);
+    });
+}
+
+#[test]
 fn gc_frees_a_full_disk() {
     with_mounts(|folder| {
         // The smaller disk has no `db/` to give up.

@@ -44,14 +44,21 @@ fn holds(steps: &[u64]) -> impl FnOnce(&Run) {
     }
 }
 
+/// Bytes of the journal entry that committed a step: the id of its pack.
+fn in_commit(path: &Path, step: u64) -> [u8; 8] {
+    let is_its = |(_, held): &(_, Vec<u8>)| memchr::memmem::find(held, &weights(step)).is_some();
+    let (pack, _) = files(&path.join("packs")).into_iter().find(is_its).unwrap();
+    u64::from_str_radix(pack.file_stem().unwrap().to_str().unwrap(), 16).unwrap().to_le_bytes()
+}
+
 fn cut_in_last_commit(path: &Path) {
-    edit(&path.join("journal"), |bytes| bytes.truncate(memchr::memmem::find(bytes, &weights(3)[..500]).unwrap()));
+    edit(&path.join("journal"), |bytes| bytes.truncate(memchr::memmem::find(bytes, &in_commit(path, 3)).unwrap()));
 }
 
 #[test]
 fn whole_trees_make_up_for_any_journal() {
     let damages: [fn(&Path); 6] = [
-        |path| drop(damage(path, &weights(2)[..500])),
+        |path| drop(damage(path, &in_commit(path, 2))),
         |path| edit(&path.join("journal"), |bytes| bytes[3] ^= 1),
         |path| edit(&path.join("journal"), Vec::clear),
         |path| fs::remove_file(path.join("journal")).unwrap(),
@@ -69,7 +76,7 @@ fn whole_trees_make_up_for_any_journal() {
 fn without_trees_every_other_entry_is_saved() {
     let (_folder, path) = sample();
     fs::remove_dir_all(path.join("db")).unwrap();
-    damage(&path, &weights(2)[..500]);
+    damage(&path, &in_commit(&path, 2));
     let repair = repaired(&path, holds(&[1, 3]));
     assert_eq!((repair.lost_entries, &*repair.lost[0]), (1, "the checkpoint of step 2"));
 }

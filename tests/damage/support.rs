@@ -50,7 +50,7 @@ fn rows() -> Page {
     page
 }
 
-/// One packed tensor, one inline tensor and one plain value.
+/// A large tensor, a small one and a plain value.
 pub fn state(step: u64, weights: &[u8]) -> State<'_> {
     State::new()
         .put("weights", TensorView::vector(weights))
@@ -65,8 +65,10 @@ pub fn sample() -> (TempDir, PathBuf) {
     let mut writer = run.create_dataset("train", &Layout::new()).unwrap();
     writer.push(rows().view()).unwrap();
     writer.finish().unwrap();
-    run.sessions().start().unwrap().put("scale", TensorView::vector(&noise(99, 300))).unwrap();
+    let session = run.sessions().start().unwrap();
     for step in 1..=LAST {
+        // Each checkpoint gets a snapshot of its own, so that no one pack is needed by all.
+        session.put("scale", TensorView::vector(&noise(99, 300))).unwrap();
         run.log(step, [("loss", step as f64)]).unwrap();
         run.record(step, [Recording::new("relu", TensorView::vector(&activations(step))).values(true)]).unwrap();
         run.stream(StreamKind::Data).put(step, Value::from(note(step))).unwrap();

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use lastgood::{Finding, Run, Warning, Which};
+use lastgood::debugger::Recording;
+use lastgood::{Finding, Run, TensorView, Warning, Which};
 
 use crate::support::*;
 
@@ -33,7 +34,12 @@ fn each_damaged_pack_is_named_with_its_steps_and_items() {
 
 #[test]
 fn a_missing_pack_of_values_names_every_step() {
-    let (_folder, path) = sample();
+    let (_folder, path) = place();
+    let run = Run::open(&path).unwrap();
+    for step in 1..=LAST {
+        run.record(step, [Recording::new("relu", TensorView::vector(&activations(step))).values(true)]).unwrap();
+    }
+    run.commit(LAST, state(LAST, &weights(LAST))).unwrap();
     fs::remove_file(damage(&path, &activations(1))).unwrap();
     let expected = (1..=LAST).map(|step| format!("recorded tensor relu of step {step}"));
     assert_eq!(findings(&path)[0].items, expected.collect());

@@ -27,7 +27,7 @@ pub fn weights(step: u64) -> Vec<u8> {
     noise(step, 40_000)
 }
 
-/// One packed tensor, one inline tensor and one plain value.
+/// A large tensor, a small one and a plain value.
 pub fn state(step: u64, weights: &[u8]) -> State<'_> {
     State::new()
         .put("weights", TensorView::vector(weights))
@@ -71,6 +71,14 @@ pub fn assert_trained(run: &Run, last: u64) {
     for step in 1..=last {
         assert_holds(&run.load(step).unwrap(), step, &weights(step));
     }
+}
+
+/// Asserts that the packs hold this many bytes of tensors, and besides those only their manifests.
+#[track_caller]
+pub fn assert_packed(run: &Path, tensor_bytes: u64) {
+    let sizes = Vec::from_iter(files(&run.join("packs")).values().map(|pack| pack.len() as u64));
+    let expected = tensor_bytes..=tensor_bytes + 1000 * sizes.len() as u64;
+    assert!(expected.contains(&sizes.iter().sum()), "packs of {sizes:?} bytes, for {tensor_bytes} of tensors");
 }
 
 /// Flips a bit in the pack that starts with `bytes`, and returns that pack.

@@ -66,7 +66,7 @@ fn either_attempt_can_be_forked() {
     run.timeline_of(1).unwrap().fork(&old, 4, Sharing::Link).unwrap();
     assert_trained(&Run::open(old).unwrap(), 4);
     run.fork(&new, Which::Newest).unwrap();
-    assert_eq!(pack_bytes(&new), 3 * PACKED);
+    assert_packed(&new, 3 * PACKED);
     let fork = Run::open(new).unwrap();
     assert_holds(&fork.load(Which::Newest).unwrap(), 3, &weights(103));
     assert_eq!(fork.scalars("loss").unwrap().values, [1.0, 0.5, 7.0]);

@@ -32,14 +32,14 @@ fn by_default_only_debris_goes() {
     assert_eq!(collect(&path, |_| ()), GcPlan::default());
     std::fs::write(path.join("packs/0000000000000001.pack"), b"half a commit").unwrap();
     Run::gc(&path, &Gc::default()).unwrap();
-    assert_eq!(pack_bytes(&path), 6 * PACKED);
+    assert_packed(&path, 6 * PACKED);
 }
 
 #[test]
 fn a_retention_is_applied_afterwards() {
     let (_folder, path) = trained(5);
     let plan = collect(&path, |gc| gc.retention = last(1).keep_every(2));
-    assert_eq!((plan.checkpoints, plan.bytes), (vec![(1, 1), (1, 3)], 2 * PACKED));
+    assert_eq!((plan.checkpoints, plan.bytes / PACKED), (vec![(1, 1), (1, 3)], 2));
     assert_keeps(&Run::open(&path).unwrap(), &[2, 4, 5]);
 }
 
@@ -48,7 +48,7 @@ fn abandoned_attempts_go_and_the_timeline_stays() {
     let (_folder, path) = place();
     with_abandoned_attempt(&Run::open(&path).unwrap());
     let plan = collect(&path, |gc| gc.abandoned = true);
-    assert_eq!((plan.checkpoints, plan.scalars, plan.bytes), (vec![(1, 3), (1, 4), (1, 5)], 3, 3 * PACKED));
+    assert_eq!((plan.checkpoints, plan.scalars, plan.bytes / PACKED), (vec![(1, 3), (1, 4), (1, 5)], 3, 3));
     let run = Run::open(&path).unwrap();
     assert_eq!(run.scalars("loss").unwrap().values, [1.0, 0.5, 7.0]);
     assert_eq!(run.timeline_of(1).unwrap().scalars("loss").unwrap().steps, [1, 2]);

@@ -13,4 +13,6 @@ mod reach;
 mod readers;
 mod resources;
 mod retention;
+mod shortcuts;
+mod sizes;
 mod support;

@@ -1,11 +1,8 @@
 //! Several ranks on one run, as threads. The package's tests do the same with processes that are killed.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
 use lastgood::debugger::{Recording, TensorId};
 use lastgood::session::Place;
 use lastgood::tensor::Source;
@@ -14,70 +11,13 @@ use lastgood::{
 };
 use proptest::prelude::*;
 
-use crate::runs::{assert_whole, edit, files, noise, place};
+use crate::runs::{assert_packed, assert_whole, edit, files, noise, place};
 
-type Link = (Sender<Vec<u8>>, Receiver<Vec<u8>>);
-
-/// Rank 0 has a link to each other rank, and they have one to it.
-struct Channels {
-    rank: u32,
-    size: u32,
-    links: Vec<Link>,
-}
-
-impl Channels {
-    fn send(&self, message: &[u8]) {
-        self.links.iter().for_each(|(to, _)| drop(to.send(message.to_vec())));
-    }
-
-    fn receive(&self, timeout: Duration) -> Result<Vec<Vec<u8>>> {
-        let lost = |rank| Error::lost_rank(rank, "it is gone");
-        let peers = (u32::from(self.rank == 0)..).zip(&self.links);
-        peers.map(|(rank, (_, from))| from.recv_timeout(timeout).map_err(|_| lost(rank))).collect()
-    }
-}
-
-impl Transport for Channels {
-    fn rank(&self) -> u32 {
-        self.rank
-    }
-
-    fn world_size(&self) -> u32 {
-        self.size
-    }
-
-    fn gather(&self, message: &[u8], timeout: Duration) -> Result<Vec<Vec<u8>>> {
-        if self.rank == 0 {
-            return Ok([vec![message.to_vec()], self.receive(timeout)?].concat());
-        }
-        self.send(message);
-        Ok(Vec::new())
-    }
-
-    fn broadcast(&self, message: &[u8], timeout: Duration) -> Result<Vec<u8>> {
-        if self.rank > 0 {
-            return Ok(self.receive(timeout)?.concat());
-        }
-        self.send(message);
-        Ok(message.to_vec())
-    }
-}
+#[path = "../common/channels.rs"]
+mod channels;
 
 fn with_options<T: Send>(size: u32, work: impl Fn(u32, Options) -> T + Sync) -> Vec<T> {
-    let mut ranks: Vec<_> = (0..size).map(|rank| Channels { rank, size, links: Vec::new() }).collect();
-    for rank in 1..size as usize {
-        let ((up, from_below), (down, from_above)) = (unbounded(), unbounded());
-        ranks[0].links.push((down, from_below));
-        ranks[rank].links.push((up, from_above));
-    }
-    std::thread::scope(|scope| {
-        let spawn = |it: Channels| {
-            let (rank, work) = (it.rank, &work);
-            scope.spawn(move || work(rank, Options::new().ranks(Arc::new(it), Duration::from_secs(60))))
-        };
-        let threads: Vec<_> = ranks.into_iter().map(spawn).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
+    channels::on_ranks(size, &Options::new(), work)
 }
 
 fn job<T: Send>(path: &Path, size: u32, work: impl Fn(u32, &Run) -> T + Sync) -> Vec<T> {
@@ -91,10 +31,6 @@ fn commit(run: &Run, step: u64) -> Result<()> {
     if step.is_multiple_of(2) { run.commit_async(step, state)?.wait() } else { run.commit(step, state) }
 }
 
-fn pack_bytes(path: &Path) -> u64 {
-    files(&path.join("packs")).values().map(|bytes| bytes.len() as u64).sum()
-}
-
 #[test]
 fn what_ranks_share_is_written_once_and_each_resumes_its_own() {
     let (_folder, path) = place();
@@ -103,7 +39,7 @@ fn what_ranks_share_is_written_once_and_each_resumes_its_own() {
         assert!(run.resume(Which::Newest).unwrap().is_none());
         (1..=4).for_each(|step| commit(&run, step).unwrap());
     });
-    assert_eq!(pack_bytes(&path), 2 * ((3 << 20) + 3 * 50_000));
+    assert_packed(&path, 2 * ((3 << 20) + 3 * 50_000));
     job(&path, 4, |rank, run| {
         let checkpoint = run.resume(Which::Newest).unwrap().unwrap();
         let owner = if rank < 3 { rank } else { 0 };
@@ -214,7 +150,7 @@ fn a_write_that_fails_on_one_rank_leaves_no_packs_behind() {
         let own = noise(rank.into(), 50_000);
         assert!(run.commit(1, failing_on_rank_1(rank, &own, 1)).unwrap_err().to_string().contains("fell over"));
     });
-    assert_eq!(pack_bytes(&path), 0);
+    assert_packed(&path, 0);
 }
 
 #[test]
@@ -247,7 +183,7 @@ fn a_fork_and_a_gc_keep_every_ranks_state_and_verify_reads_it() {
     gc.retention = Retention::new().keep_last(1);
     for (path, step) in [(&path, 3), (&fork, 2)] {
         Run::gc(path, &gc).unwrap();
-        assert_eq!(pack_bytes(path), (3 << 20) + 2 * 50_000);
+        assert_packed(path, (3 << 20) + 2 * 50_000);
         assert_whole(path);
         job(path, 2, |rank, run| {
             let own = run.resume(Which::Newest).unwrap().unwrap().tensor("own").unwrap().to_bytes().unwrap();

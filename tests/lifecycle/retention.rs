@@ -18,7 +18,7 @@ fn each_rule_keeps_what_it_names_and_the_newest() {
         let run = keeping(&path, retention);
         train(&run, 1..=7);
         assert_keeps(&run, kept);
-        assert_eq!(pack_bytes(&path), kept.len() as u64 * PACKED);
+        assert_packed(&path, kept.len() as u64 * PACKED);
         assert_eq!(run.scalars("loss").unwrap().steps.len(), 7);
         assert!(run.take_warnings().is_empty());
     }
@@ -114,7 +114,7 @@ fn the_tensors_of_sessions_snapshots_and_loaded_checkpoints_stay_readable() {
     assert_holds(&loaded, 3, &weights(3));
     drop(loaded);
     train(&run, [7]);
-    assert_eq!(pack_bytes(&path), 3 * PACKED);
+    assert_packed(&path, 3 * PACKED);
     run.close().unwrap();
 
     let run = keeping(&path, last(1));
@@ -124,7 +124,7 @@ fn the_tensors_of_sessions_snapshots_and_loaded_checkpoints_stay_readable() {
     assert!(sessions.snapshot(snapshot).unwrap().get("weights").unwrap().to_bytes().unwrap() == weights(2));
     sessions.end(session).unwrap();
     train(&run, [9]);
-    assert_eq!(pack_bytes(&path), 2 * PACKED);
+    assert_packed(&path, 2 * PACKED);
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_mostly_dead_pack_is_compacted_under_its_readers() {
     let reader = Run::open_readonly(&path).unwrap();
     let early = reader.load(1).unwrap();
     commit_with_frozen(&run, 2);
-    assert_eq!(pack_bytes(&path), PACKED + 8000);
+    assert_packed(&path, PACKED + 8000);
     assert!(early.tensor("frozen").unwrap().to_bytes().unwrap() == noise(0, 8000));
     assert!(matches!(early.tensor("weights").unwrap().to_bytes(), Err(Error::Removed { .. })));
     assert_keeps(&run, &[2]);
@@ -147,7 +147,7 @@ fn a_recommitted_step_frees_the_old_one() {
     let run = Run::open(&path).unwrap();
     (0..4).rev().for_each(|seed| run.commit(1, state(1, &weights(1 + seed))).unwrap());
     assert_keeps(&run, &[1]);
-    assert_eq!(pack_bytes(&path), PACKED);
+    assert_packed(&path, PACKED);
 }
 
 #[test]

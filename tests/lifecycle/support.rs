@@ -9,8 +9,8 @@ use lastgood::{Options, Retention, Run, TensorView};
 
 pub use crate::runs::*;
 
-/// The packed bytes of one checkpoint of [`train`].
-pub const PACKED: u64 = 40_000;
+/// The tensors' bytes in one checkpoint of [`train`].
+pub const PACKED: u64 = 42_000;
 
 pub fn last(count: u64) -> Retention {
     Retention::new().keep_last(count)

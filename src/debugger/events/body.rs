@@ -1,8 +1,8 @@
 //! What the events of the streams say.
 
+use crate::Value;
 use crate::catalog::Position;
 use crate::debugger::{Command, Hit, Metadata, TensorRecord, Watchpoint};
-use crate::Value;
 
 /// An event of a stream.
 #[derive(Clone, Debug, PartialEq)]

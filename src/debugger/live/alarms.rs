@@ -8,7 +8,6 @@ use crate::catalog::StreamKind;
 use crate::debugger::watch::scalars::{ScalarRecord, ScalarWatch};
 use crate::debugger::watch::watchpoint::Watchpoints;
 use crate::debugger::{Body, Hit, OnHit, TensorRecord, Watchpoint};
-use crate::history::series;
 use crate::{Result, Warning};
 
 /// How many steps a watchpoint may match nothing before that draws a warning. A validation loss takes a while.
@@ -120,14 +119,11 @@ impl Trainer {
 
     /// The run's scalars that are not gauges, each with its value at `step`.
     pub(super) fn stored_scalars(&self, step: u64) -> Result<Vec<(ScalarRecord, Option<f64>)>> {
-        self.recordings.history.read(None, |view, spans| {
-            let mut scalars = Vec::new();
-            for (name, rank) in view.scalar_names()? {
-                let series = series(view, spans, &name, rank, &(step..=step))?;
-                scalars
-                    .extend((!series.gauge).then(|| (ScalarRecord::new(name, rank), series.values.first().copied())));
-            }
-            Ok(scalars)
-        })
+        let (history, mut scalars) = (&self.recordings.history, Vec::new());
+        for (name, rank) in history.all_scalar_names()? {
+            let series = history.series(None, rank, &name, step..=step)?;
+            scalars.extend((!series.gauge).then(|| (ScalarRecord::new(name, rank), series.values.first().copied())));
+        }
+        Ok(scalars)
     }
 }

@@ -106,7 +106,8 @@ impl Recordings {
         }
         let tensor = record.values.clone().map(|blob| {
             let label = format!("recorded tensor {} of step {}", record.name, record.step);
-            Tensor::from_record(&self.history.store, tensor_record(record.dtype, &record.shape, blob), label)
+            let chunks = blob.rows();
+            Tensor::from_record(&self.history.store, &tensor_record(record.dtype, &record.shape, blob), chunks, label)
         });
         tensor.transpose()
     }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
+use super::scalar_health::ScalarHealth;
 use crate::Result;
-use crate::catalog::{Position, StreamKind};
-use crate::debugger::{Body, Recordings, TensorRecord};
-use crate::history::non_finite_tail;
+use crate::catalog::{Position, Spans, StreamKind};
+use crate::debugger::{Body, Event, Recordings, TensorRecord};
 
 /// Since when a name has been non-finite, from its values in step order.
 #[derive(Clone, Copy, Default)]
@@ -54,6 +54,7 @@ struct Seen {
     attempt: Option<u32>,
     read: HashMap<(StreamKind, u32), Position>,
     tensors: HashMap<(u32, u32, String), Streak>,
+    scalars: ScalarHealth,
     /// For each rank, the step of its first hit.
     first_hits: HashMap<u32, u64>,
 }
@@ -78,35 +79,51 @@ impl Seen {
         }
         for kind in [StreamKind::Tensor, StreamKind::WatchpointHit] {
             for rank in recordings.stream(kind).ranks()? {
-                let from = self.read.get(&(kind, rank)).copied().unwrap_or_default();
-                for event in recordings.stream(kind).rank(rank).scan(spans.clone(), from, 0..=u64::MAX)? {
-                    let event = event?;
-                    self.read.insert((kind, rank), event.position.next());
-                    match event.body {
-                        Body::Tensors(records) => records.iter().for_each(|record| self.note(record)),
-                        // A scalar's hit can come some steps late.
-                        Body::Hit(hit) if hit.is_evidence() => {
-                            let first = self.first_hits.entry(rank).or_insert(hit.step);
-                            *first = hit.step.min(*first);
-                        }
-                        Body::Recheck if self.first_hits.get(&rank) == Some(&event.step) => {
-                            self.first_hits.remove(&rank);
-                        }
-                        _ => {}
-                    }
-                }
+                self.follow(recordings, &spans, kind, rank)?;
             }
         }
-        let scalars = recordings.history.store.db.read(|view| {
-            let mut streaks = Vec::new();
-            for (name, rank) in view.scalar_names()? {
-                let (streak, tail) = (streaks.push_mut(Streak::default()), non_finite_tail(view, &spans, &name, rank)?);
-                tail.into_iter().for_each(|(step, value)| streak.note(step, value.is_finite(), value.is_nan()));
+        let of_scalars = self.scalars.first_bad_step(recordings)?;
+        let of_tensors = self.tensors.values().filter_map(Streak::since);
+        Ok(of_tensors.chain(of_scalars).chain(self.first_hits.values().copied()).min())
+    }
+
+    /// Takes a stream's new events, other than those in its quiet stretches.
+    fn follow(&mut self, recordings: &Recordings, spans: &Spans, kind: StreamKind, rank: u32) -> Result<()> {
+        let mut from = self.read.get(&(kind, rank)).copied().unwrap_or_default();
+        let quiet = match kind {
+            StreamKind::Tensor => recordings.history.store.db.read(|view| view.quiet_stretches((rank, from)))?,
+            _ => Vec::new(),
+        };
+        for stretch in quiet.into_iter().map(Some).chain([None]) {
+            let is_loud = |position| stretch.is_none_or(|(start, _)| position < start);
+            if is_loud(from) {
+                for event in recordings.stream(kind).rank(rank).scan(spans.clone(), from, 0..=u64::MAX)? {
+                    let event = event?;
+                    if !is_loud(event.position) {
+                        break;
+                    }
+                    from = event.position.next();
+                    self.read.insert((kind, rank), from);
+                    self.take(rank, event);
+                }
             }
-            Ok(streaks)
-        })?;
-        let streaks = self.tensors.values().chain(&scalars).filter_map(Streak::since);
-        Ok(streaks.chain(self.first_hits.values().copied()).min())
+            from = stretch.map_or(from, |(_, end)| end.max(from));
+        }
+        self.read.insert((kind, rank), from);
+        Ok(())
+    }
+
+    fn take(&mut self, rank: u32, event: Event) {
+        match event.body {
+            Body::Tensors(records) => records.iter().for_each(|record| self.note(record)),
+            // A scalar's hit can come some steps late.
+            Body::Hit(hit) if hit.is_evidence() => {
+                let first = self.first_hits.entry(rank).or_insert(hit.step);
+                *first = hit.step.min(*first);
+            }
+            Body::Recheck if self.first_hits.get(&rank) == Some(&event.step) => _ = self.first_hits.remove(&rank),
+            _ => {}
+        }
     }
 
     fn note(&mut self, record: &TensorRecord) {

@@ -1,6 +1,7 @@
 //! Judges recorded history offline, in one pass and in bounded memory.
 
 pub(super) mod health;
+mod scalar_health;
 pub(super) mod stepper;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -11,7 +12,6 @@ use super::watch::judge::{Measure, Outcome, Previous, judge};
 use super::watch::scalars::ScalarRecord;
 use super::watch::watchpoint::Watchpoints;
 use super::{Device, ErrorCode, Hit, Recordings, TensorRecord, Watchpoint};
-use crate::history::series;
 use crate::memory::Counters;
 use crate::tensor::Stats;
 use crate::{Result, TensorView};
@@ -197,9 +197,8 @@ pub(crate) fn replay(recordings: &Recordings, counters: Counters, given: &[Watch
     }
 
     let for_scalars = watchpoints.for_scalars();
-    let (store, spans) = (&recordings.history.store, recordings.spans()?);
-    for (name, rank) in store.db.read(|view| view.scalar_names())? {
-        let series = store.db.read(|view| series(view, &spans, &name, rank, &(0..=u64::MAX)))?;
+    for (name, rank) in recordings.history.all_scalar_names()? {
+        let series = recordings.history.series(recordings.attempt, rank, &name, 0..=u64::MAX)?;
         let mut scalar = ScalarRecord::new(name, rank);
         unmatched.retain(|id| {
             series.gauge || !for_scalars.set.get(id).is_some_and(|watchpoint| watchpoint.selects(&scalar.0))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::checkpoint::format1::TensorPath;
+use crate::checkpoint::flat::TensorPath;
 use crate::{Checkpoint, Error, Result, Tensor};
 
 pub(super) type Named<'a> = (String, &'a Tensor);

@@ -79,6 +79,13 @@ fn records_keep_their_bytes() {
     assert_eq!(lines.len(), golden.lines().count());
 }
 
+/// A reader relies on this to open an older format without converting it.
+#[test]
+fn each_format_only_adds_records() {
+    let golden = |format| fs::read_to_string(fixtures(format).join("records.txt")).unwrap();
+    assert!((1..FORMAT).all(|format| golden(format + 1).starts_with(&golden(format))));
+}
+
 #[test]
 fn keys_hashes_and_trees_keep_their_meaning() {
     assert_eq!(hex(&("é".to_owned(), 1u8, 2u32, 3u64).encode()), "c3a9ff01000000020000000000000003");
@@ -91,7 +98,7 @@ fn keys_hashes_and_trees_keep_their_meaning() {
         NAMES.join(" "),
         "ids attempts checkpoints sessions snapshots counters chunks packs datasets pages scalars streams/command \
          streams/data streams/metadata streams/graph streams/tensor streams/watchpoint streams/watchpoint_hit \
-         streams/device topology"
+         streams/device topology spaces moves blocks quiet best"
     );
 }
 

@@ -9,7 +9,7 @@ macro_rules! add {
 
 pub(super) fn all() -> Lines {
     let mut lines = Lines::default();
-    for part in [journal, bulk, checkpoints, sparse, history, placement] {
+    for part in [journal, bulk, checkpoints, sparse, history, placement, format_2] {
         part(&mut lines);
     }
     lines
@@ -162,5 +162,24 @@ fn placement(lines: &mut Lines) {
         Placement::Importer(text("h")),
         Level::Core, Level::Socket, Level::Computer, Level::Rack, Level::Cluster,
         resource, affinity,
+    );
+}
+
+/// Format 2 only adds types, so its samples follow those of format 1.
+fn format_2(lines: &mut Lines) {
+    let chunk = ChunkRef { key: [1; 16], pack: 2, offset: 3, len: 4, stored: 5, codec: *b"planes4\0" };
+    let bundle = Bundle { packs: vec![(6, 7)], contents: vec![chunk] };
+    add!(lines:
+        PackContent::History,
+        Contents { parts: vec![(text("p"), vec![chunk])], lists: vec![vec![ChunkRef { pack: 8, ..chunk }]] },
+        Moved { to: 1, ranges: vec![[2, 3, 4]] },
+        Space { session: 8, explicit: false, only_state: true, bundle: bundle.clone() },
+        Best { rule: (text("r"), true), winner: Some((1, 2)), attempt: 3, block: 4, step: 5 },
+        Block { count: 1, min_step: 2, max_step: 3, non_finite: true, parts: Parts::Inline(vec![vec![4]]) },
+        Parts::Inline(vec![vec![1]]), Parts::Bundled(bundle.clone()),
+        Segment {
+            name: text("n"), gauge: true, min_step: 1, max_step: 2, part: 3, start: 4, count: 5, infinities: 6, nans: 7,
+        },
+        chunk, bundle,
     );
 }

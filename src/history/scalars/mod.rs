@@ -1,5 +1,6 @@
 //! Logged numbers.
 
+pub(super) mod block;
+pub(super) mod merge;
 pub(super) mod read;
-pub(super) mod timed;
 pub(super) mod write;

@@ -1,14 +1,21 @@
 //! Reads scalars back from their blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use super::write::append;
-use crate::catalog::Spans;
-use crate::format::records::{ArchivedScalarBlock, ScalarBlock};
+use super::block::OpenBlock;
+use crate::catalog::{ScalarBody, ScalarKey, ScalarRow, Spans};
+use crate::format::columns::Point;
 use crate::history::intake::History;
-use crate::store::{Batch, View};
-use crate::{Error, Result};
+use crate::store::View;
+use crate::wait::check_interrupt;
+use crate::{Error, ErrorKind, Result};
+
+/// The directories that a handle keeps have at most this many segments, which is about 64 MB.
+const CACHED_SEGMENTS: usize = 1 << 19;
+/// The part that an open block holds takes as much memory as this many segments.
+const SEGMENTS_FOR_A_PART: usize = 1 << 10;
 
 /// One scalar's values along a timeline.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,138 +29,177 @@ pub struct Series {
     pub gauge: bool,
 }
 
+/// Open blocks, so that reading one scalar after another opens each once. A block that is replaced has another count.
+#[derive(Default)]
+pub(crate) struct OpenBlocks {
+    blocks: HashMap<(ScalarKey, u64), Arc<OpenBlock>>,
+    weight: usize,
+}
+
+impl OpenBlocks {
+    fn weight(block: &OpenBlock) -> usize {
+        block.segments.len() + SEGMENTS_FOR_A_PART.min(block.row.count as usize / 4)
+    }
+
+    fn keep(&mut self, stays: impl Fn(&(ScalarKey, u64)) -> bool) {
+        self.blocks.extract_if(|key, _| !stays(key)).for_each(|(_, block)| self.weight -= Self::weight(&block));
+    }
+
+    /// When it is full, it keeps what it has: the blocks are gone through in turn, so each would leave before its use.
+    fn offer(&mut self, block: &Arc<OpenBlock>) {
+        if self.weight < CACHED_SEGMENTS
+            && self.blocks.insert((block.row.key, block.row.count), block.clone()).is_none()
+        {
+            self.weight += Self::weight(block);
+        }
+    }
+}
+
 impl History {
+    /// Runs `work` on the blocks that `select` lists, and again if a merge removes one of them meanwhile.
+    ///
+    /// Merges take the newest blocks, so `work` should read those first.
+    pub fn with_scalars<S, T>(
+        &self,
+        attempt: Option<u32>,
+        select: impl Fn(View<'_>, &Spans) -> Result<(Vec<ScalarRow>, S)>,
+        mut work: impl FnMut(&Spans, Vec<ScalarRow>, S) -> Result<T>,
+    ) -> Result<T> {
+        let mut tried = None;
+        loop {
+            let (spans, (rows, more)) = self.read(attempt, |view, spans| Ok((spans.clone(), select(view, spans)?)))?;
+            let listed = Vec::from_iter(rows.iter().map(|row| (row.key, row.count)));
+            match work(&spans, rows, more) {
+                Err(Error::Removed { .. }) if tried.as_ref() != Some(&listed) => check_interrupt()?,
+                Err(Error::Removed { .. }) => return Err(self.store.db.malformed("a block of scalars has no pack")),
+                outcome => return outcome,
+            }
+            tried = Some(listed);
+        }
+    }
+
     /// The names of a rank's scalars on the timeline that `attempt` left, sorted.
     pub fn scalar_names(&self, attempt: Option<u32>, rank: u32) -> Result<Vec<String>> {
-        self.read(attempt, |view, spans| {
-            let names = names_of(view, rank)?.into_iter();
-            names
-                .filter_map(|name| has_scalar(view, spans, &name, rank).map(|has| has.then_some(name)).transpose())
-                .collect()
-        })
+        self.names(attempt, rank, Spans::contains)
+    }
+
+    /// The name and the rank of every scalar of any attempt, sorted.
+    pub fn all_scalar_names(&self) -> Result<Vec<(String, u32)>> {
+        let mut all = Vec::new();
+        for rank in self.read(None, |view, _| view.scalar_ranks())? {
+            all.extend(self.names(None, rank, |_, _, _| true)?.into_iter().map(|name| (name, rank)));
+        }
+        all.sort();
+        Ok(all)
     }
 
     /// A scalar's values within `steps`. It is an error if the rank has never logged that name.
     pub fn series(&self, attempt: Option<u32>, rank: u32, name: &str, steps: RangeInclusive<u64>) -> Result<Series> {
-        self.read(attempt, |view, spans| match view.scalar_blocks(name, rank).next() {
-            Some(_) => series(view, spans, name, rank, &steps),
-            None => Err(Error::unknown("scalar", name, names_of(view, rank)?)),
+        let Some((mut values, gauge)) = self.collect(attempt, (rank, name), &steps, |it| (it.step, it.value))? else {
+            return Err(Error::unknown("scalar", name, self.names(None, rank, |_, _, _| true)?));
+        };
+        if !values.is_sorted_by(|one, next| one.0 < next.0) {
+            values.sort_by_key(|(step, _)| *step);
+            values.dedup_by(|later, kept| (later.0 == kept.0).then(|| *kept = *later).is_some());
+        }
+        let (steps, values) = values.into_iter().unzip();
+        Ok(Series { steps, values, gauge })
+    }
+
+    /// A scalar's values along a timeline, with the times at which they were logged.
+    pub fn timed_series(&self, attempt: Option<u32>, rank: u32, name: &str) -> Result<Vec<Point>> {
+        let (mut points, _) = self.collect(attempt, (rank, name), &(0..=u64::MAX), |point| point)?.unwrap_or_default();
+        keep_last(&mut points);
+        Ok(points)
+    }
+
+    /// The names with a value that is `wanted`, which is given the timeline, the value's attempt and its step.
+    fn names(&self, attempt: Option<u32>, rank: u32, wanted: fn(&Spans, u32, u64) -> bool) -> Result<Vec<String>> {
+        self.with_blocks(attempt, rank, None, |spans, rows| {
+            let mut names = BTreeSet::new();
+            for row in rows.into_iter().rev().filter(|row| wanted(spans, row.key.1, row.min_step)) {
+                let block = self.open_block(row)?;
+                for segment in block.segments.iter().filter(|it| wanted(spans, block.attempt(), it.min_step)) {
+                    if !names.contains(&segment.name) {
+                        names.insert(segment.name.clone());
+                    }
+                }
+            }
+            Ok(names.into_iter().collect())
         })
     }
-}
 
-/// The names that a rank has logged in any attempt.
-fn names_of(view: View<'_>, rank: u32) -> Result<Vec<String>> {
-    Ok(view.scalar_names()?.into_iter().filter(|(_, own)| *own == rank).map(|(name, _)| name).collect())
-}
+    /// A scalar's values in the order of their logging, and whether it is a gauge. `None` if no attempt has it.
+    fn collect<T>(
+        &self,
+        attempt: Option<u32>,
+        (rank, name): (u32, &str),
+        steps: &RangeInclusive<u64>,
+        pick: impl Fn(Point) -> T,
+    ) -> Result<Option<(Vec<T>, bool)>> {
+        self.with_blocks(attempt, rank, Some(name), |spans, rows| {
+            let (mut values, mut gauge, mut found) = (Vec::new(), false, false);
+            for row in rows.into_iter().rev() {
+                let last = spans.last_step(row.key.1).map(|last| last.min(*steps.end()));
+                let overlaps = |min: u64, max: u64| last.is_some_and(|last| min.max(*steps.start()) <= max.min(last));
+                let needed = overlaps(row.min_step, row.max_step);
+                let block = match self.open_block(row) {
+                    Err(error) if error.kind() == ErrorKind::Damage && !needed => continue,
+                    block => block?,
+                };
+                // The blocks come backwards, so each one's values are turned round, and in the end all of them.
+                let start = values.len();
+                for segment in block.named(name) {
+                    (found, gauge) = (true, gauge || (segment.gauge && last.is_some()));
+                    if overlaps(segment.min_step, segment.max_step) {
+                        let points = block.points(&self.store, segment)?;
+                        values.extend(points.filter(|point| overlaps(point.step, point.step)).map(&pick));
+                    }
+                }
+                values[start..].reverse();
+            }
+            values.reverse();
+            Ok(found.then_some((values, gauge)))
+        })
+    }
 
-/// Whether any of a scalar's values is on the timeline.
-fn has_scalar(view: View<'_>, spans: &Spans, name: &str, rank: u32) -> Result<bool> {
-    for row in view.scalar_blocks(name, rank) {
-        let (attempt, block) = row?;
-        if block.steps.iter().any(|run| spans.contains(attempt, run.first.to_native())) {
-            return Ok(true);
+    fn with_blocks<T>(
+        &self,
+        attempt: Option<u32>,
+        rank: u32,
+        name: Option<&str>,
+        work: impl Fn(&Spans, Vec<ScalarRow>) -> Result<T>,
+    ) -> Result<T> {
+        let select = |view: View<'_>, _: &Spans| Ok((view.scalar_rows((rank, 0, 0), name)?, ()));
+        self.with_scalars(attempt, select, |spans, rows, ()| {
+            let listed: HashSet<_> = rows.iter().map(|row| (row.key, row.count)).collect();
+            self.open_blocks.lock().keep(|key| key.0.0 != rank || listed.contains(key));
+            work(spans, rows)
+        })
+    }
+
+    fn open_block(&self, row: ScalarRow) -> Result<Arc<OpenBlock>> {
+        if let ScalarBody::Format1(..) = row.body {
+            return OpenBlock::new(&self.store, row).map(Arc::new);
         }
+        let cached = self.open_blocks.lock().blocks.get(&(row.key, row.count)).cloned();
+        cached.map_or_else(
+            || OpenBlock::new(&self.store, row).map(Arc::new).inspect(|it| self.open_blocks.lock().offer(it)),
+            Ok,
+        )
     }
-    Ok(false)
 }
 
-/// A scalar's values from its last finite one on, by step. Its blocks are read backwards, and only that far.
-pub(crate) fn non_finite_tail(view: View<'_>, spans: &Spans, name: &str, rank: u32) -> Result<BTreeMap<u64, f64>> {
-    let mut tail = BTreeMap::new();
-    for row in view.scalar_blocks(name, rank).rev() {
-        let (attempt, block) = row?;
-        let own: Vec<_> = points(&block).filter(|(step, _)| !block.gauge && spans.contains(attempt, *step)).collect();
-        if own.into_iter().rev().any(|(step, value)| tail.entry(step).or_insert(value).is_finite()) || block.gauge {
-            break;
+/// Sorts by step and leaves each step's last point. Returns how many gave way to another value.
+pub(crate) fn keep_last(points: &mut Vec<Point>) -> usize {
+    let mut replaced = 0;
+    points.sort_by_key(|point| point.step);
+    points.dedup_by(|later, kept| {
+        if later.step == kept.step {
+            replaced += usize::from(later.value.to_bits() != kept.value.to_bits());
+            *kept = *later;
         }
-    }
-    Ok(tail)
-}
-
-/// A scalar's values within `steps`.
-pub(crate) fn series(
-    view: View<'_>,
-    spans: &Spans,
-    name: &str,
-    rank: u32,
-    steps: &RangeInclusive<u64>,
-) -> Result<Series> {
-    let mut series = logged(view, spans, name, rank, steps)?;
-    let mut kept = 0;
-    for index in 0..series.steps.len() {
-        kept -= usize::from(kept > 0 && series.steps[kept - 1] == series.steps[index]);
-        (series.steps[kept], series.values[kept]) = (series.steps[index], series.values[index]);
-        kept += 1;
-    }
-    series.steps.truncate(kept);
-    series.values.truncate(kept);
-    Ok(series)
-}
-
-/// As [`series`], but with every value that was logged for a step, in order.
-pub(crate) fn logged(
-    view: View<'_>,
-    spans: &Spans,
-    name: &str,
-    rank: u32,
-    steps: &RangeInclusive<u64>,
-) -> Result<Series> {
-    let mut series = Series::default();
-    for row in view.scalar_blocks(name, rank) {
-        let (attempt, block) = row?;
-        let Some(last) = spans.last_step(attempt) else { continue };
-        series.gauge |= block.gauge;
-        if last_step(&block) < *steps.start() {
-            continue;
-        }
-        for (step, value) in points(&block).filter(|(step, _)| *step <= last && steps.contains(step)) {
-            series.steps.push(step);
-            series.values.push(value);
-        }
-    }
-    if !series.steps.is_sorted() {
-        let mut pairs: Vec<_> = series.steps.drain(..).zip(series.values.drain(..)).collect();
-        pairs.sort_by_key(|(step, _)| *step);
-        (series.steps, series.values) = pairs.into_iter().unzip();
-    }
-    Ok(series)
-}
-
-/// Stages the scalars without their values that are off the timeline, and returns how many those are.
-/// With `copy`, `batch` is for another run and gets every block that has something left.
-pub(crate) fn cut_scalars(view: View<'_>, spans: &Spans, copy: bool, batch: &mut Batch) -> Result<u64> {
-    let mut cut = 0;
-    for row in view.all_scalar_blocks() {
-        let (key, old) = row?;
-        let mut new = ScalarBlock { steps: Vec::new(), values: Vec::new(), ..old.owned() };
-        points(&old)
-            .filter(|(step, _)| spans.contains(key.2, *step))
-            .for_each(|(step, value)| append(&mut new, step, value));
-        cut += (old.values.len() - new.values.len()) as u64;
-        match new.values.len() {
-            0 if copy => {}
-            0 => batch.remove_scalars(&key),
-            kept if copy || kept < old.values.len() => batch.put_scalars(&key, &new),
-            _ => {}
-        }
-    }
-    Ok(cut)
-}
-
-/// The highest step of a block.
-fn last_step(block: &ArchivedScalarBlock) -> u64 {
-    let ends = block.steps.iter().map(|run| {
-        let strides = u64::from(run.count.to_native().saturating_sub(1));
-        run.first.to_native().saturating_add(strides * u64::from(run.stride.to_native()))
+        later.step == kept.step
     });
-    ends.max().unwrap_or(0)
-}
-
-pub(crate) fn points(block: &ArchivedScalarBlock) -> impl Iterator<Item = (u64, f64)> {
-    let steps = block.steps.iter().flat_map(|run| {
-        let (first, stride) = (run.first.to_native(), u64::from(run.stride.to_native()));
-        (0..u64::from(run.count.to_native())).map(move |index| first.wrapping_add(index * stride))
-    });
-    steps.zip(block.values.iter().map(|value| value.to_native()))
+    replaced
 }

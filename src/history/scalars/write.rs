@@ -1,115 +1,100 @@
-//! Gathers logged scalars into blocks.
+//! Holds logged scalars until a flush turns them into a block.
 //!
-//! Each flush stores a scalar's new values as a small piece. Once there are enough pieces or
-//! values, one block takes their place, so a slow, long run does not fill the trees with tiny rows.
+//! Logging only appends. The sorting and the compression are left to the flush, outside the log's lock.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use crate::catalog::{IdKind, ScalarKey};
+use crate::format::columns::{Columns, FULL_BLOCK_VALUES, Point};
 use crate::format::now_ms;
-use crate::format::records::{ScalarBlock, StepRun};
-use crate::history::MAX_PIECES;
-use crate::store::Batch;
+use crate::format::records::Block;
 
-pub(crate) const BLOCK_VALUES: usize = 1024;
+/// Values are held in pages, so that no call has to move those of earlier ones.
+const PAGE_VALUES: usize = 2048;
+/// The memory that a value takes while it waits.
+pub(crate) const VALUE_BYTES: usize = size_of::<Logged>();
 
-pub(crate) struct ScalarLog {
-    /// By rank and name.
-    open: HashMap<u32, HashMap<String, OpenBlock>>,
-    keys: Keys,
+#[derive(Clone, Copy)]
+struct Logged {
+    /// A place in `names`.
+    name: u32,
+    gauge: bool,
+    point: Point,
 }
 
-struct Keys {
-    attempt: u32,
-    last_block: u64,
-    noted_block: u64,
+/// Values in the order of their logging.
+#[derive(Default)]
+pub(crate) struct Pending {
+    /// Each with its rank.
+    names: Arc<Vec<(u32, Arc<str>)>>,
+    /// Each with its attempt.
+    pages: Vec<(u32, Vec<Logged>)>,
 }
 
 #[derive(Default)]
-struct OpenBlock {
-    whole: ScalarBlock,
-    /// The end of `whole` that is not stored yet.
-    piece: ScalarBlock,
-    /// The numbers of the stored pieces.
-    pieces: Vec<u64>,
+pub(crate) struct ScalarLog {
+    /// By rank and name.
+    ids: HashMap<u32, HashMap<Arc<str>, u32>>,
+    pending: Pending,
 }
 
 impl ScalarLog {
-    pub fn new(attempt: u32, last_block: u64) -> Self {
-        ScalarLog { open: HashMap::new(), keys: Keys { attempt, last_block, noted_block: last_block } }
-    }
-
-    pub fn push(&mut self, rank: u32, name: &str, step: u64, value: f64, gauge: bool, batch: &mut Batch) {
-        let names = self.open.entry(rank).or_default();
-        let open = match names.get_mut(name) {
-            Some(open) => open,
-            None => names.entry(name.to_owned()).or_default(),
-        };
-        for block in [&mut open.whole, &mut open.piece] {
-            block.gauge |= gauge;
-            append(block, step, value);
-        }
-        if open.whole.values.len() >= BLOCK_VALUES {
-            open.store(rank, name, &mut self.keys, batch);
+    pub fn push<N: AsRef<str>>(&mut self, (rank, attempt): (u32, u32), step: u64, values: &[(N, f64)], gauge: bool) {
+        let (ids, Pending { names, pages }, time_ms) = (self.ids.entry(rank).or_default(), &mut self.pending, now_ms());
+        for (name, value) in values {
+            let name = ids.get(name.as_ref()).copied().unwrap_or_else(|| {
+                let (id, name) = (names.len() as u32, Arc::<str>::from(name.as_ref()));
+                Arc::make_mut(names).push((rank, name.clone()));
+                *ids.entry(name).or_insert(id)
+            });
+            let page = match pages.last_mut().filter(|(own, page)| *own == attempt && page.len() < PAGE_VALUES) {
+                Some((_, page)) => page,
+                None => &mut pages.push_mut((attempt, Vec::with_capacity(PAGE_VALUES))).1,
+            };
+            page.push(Logged { name, gauge, point: Point { step, value: *value, time_ms } });
         }
     }
 
-    pub fn drain(&mut self, batch: &mut Batch) {
-        for (rank, names) in &mut self.open {
-            for (name, open) in names.iter_mut().filter(|(_, open)| !open.piece.values.is_empty()) {
-                open.store(*rank, name, &mut self.keys, batch);
+    pub fn take(&mut self) -> Pending {
+        Pending { names: self.pending.names.clone(), pages: std::mem::take(&mut self.pending.pages) }
+    }
+}
+
+impl Pending {
+    /// Calls `emit` with a block for each rank and attempt, or with several if it has many values.
+    pub fn encode(self, mut emit: impl FnMut((u32, u32), Block)) {
+        let attempts = self.pages.chunk_by(|(one, _), (next, _)| one == next);
+        for pages in attempts.flat_map(|pages| pages.chunks(FULL_BLOCK_VALUES as usize / PAGE_VALUES)) {
+            let mut by_name = vec![Vec::new(); self.names.len()];
+            pages.iter().flat_map(|(_, page)| page).for_each(|logged| by_name[logged.name as usize].push(logged));
+            let mut named: Vec<_> = self.names.iter().zip(by_name).filter(|(_, values)| !values.is_empty()).collect();
+            named.sort_unstable_by_key(|(name, _)| *name);
+            for of_rank in named.chunk_by(|((one, _), _), ((next, _), _)| one == next) {
+                let mut columns = Columns::default();
+                for ((_, name), values) in of_rank {
+                    for alike in values.chunk_by(|one, next| one.gauge == next.gauge) {
+                        columns.push(name, alike[0].gauge, alike.iter().map(|logged| logged.point));
+                    }
+                }
+                columns.finish().into_iter().for_each(|block| emit((of_rank[0].0.0, pages[0].0), block));
             }
         }
-        if self.keys.noted_block != self.keys.last_block {
-            self.keys.noted_block = self.keys.last_block;
-            batch.put_last_id(IdKind::ScalarBlock, self.keys.last_block);
-        }
-    }
-
-    /// The key for a finished block of rank 0, which comes after every block so far.
-    pub fn next_key(&mut self, name: &str) -> ScalarKey {
-        self.keys.last_block += 1;
-        (name.to_owned(), 0, self.keys.attempt, self.keys.last_block)
-    }
-
-    /// Later values belong to `attempt`.
-    pub fn start_attempt(&mut self, attempt: u32, batch: &mut Batch) {
-        self.drain(batch);
-        self.open.clear();
-        self.keys.attempt = attempt;
     }
 }
 
-impl OpenBlock {
-    fn store(&mut self, rank: u32, name: &str, keys: &mut Keys, batch: &mut Batch) {
-        keys.last_block += 1;
-        let key = |number| (name.to_owned(), rank, keys.attempt, number);
-        let now = now_ms();
-        for block in [&mut self.whole, &mut self.piece] {
-            block.times_ms.push((block.values.len() as u32, now));
-        }
-        if self.whole.values.len() >= BLOCK_VALUES || self.pieces.len() >= MAX_PIECES {
-            let full = std::mem::take(self);
-            full.pieces.into_iter().for_each(|number| batch.remove_scalars(&key(number)));
-            batch.put_scalars(&key(keys.last_block), &full.whole);
-        } else {
-            batch.put_scalars(&key(keys.last_block), &std::mem::take(&mut self.piece));
-            self.pieces.push(keys.last_block);
+/// The blocks for whole scalars, which come by ascending name.
+pub(crate) fn blocks_of<'a>(scalars: impl Iterator<Item = (&'a String, &'a Vec<Point>)>) -> Vec<Block> {
+    let (mut blocks, mut columns, mut room) = (Vec::new(), Columns::default(), FULL_BLOCK_VALUES as usize);
+    for (name, points) in scalars {
+        let mut rest = &points[..];
+        while let Some(part) = rest.split_off(..rest.len().min(room)).filter(|part| !part.is_empty()) {
+            columns.push(name, false, part.iter().copied());
+            room -= part.len();
+            if room == 0 {
+                blocks.extend(std::mem::take(&mut columns).finish());
+                room = FULL_BLOCK_VALUES as usize;
+            }
         }
     }
-}
-
-pub(crate) fn append(block: &mut ScalarBlock, step: u64, value: f64) {
-    block.values.push(value);
-    if let Some(run) = block.steps.last_mut() {
-        let distance = step.checked_sub(run.first);
-        if let (1, Some(stride)) = (run.count, distance.and_then(|distance| u32::try_from(distance).ok())) {
-            run.stride = stride;
-        }
-        if distance == Some(u64::from(run.stride) * u64::from(run.count)) {
-            run.count += 1;
-            return;
-        }
-    }
-    block.steps.push(StepRun { first: step, stride: 0, count: 1 });
+    blocks.into_iter().chain(columns.finish()).collect()
 }

@@ -101,6 +101,6 @@ impl Iterator for Scan {
 pub(crate) fn block_events(store: &Store, events: Events) -> Result<Vec<Event>> {
     match events {
         Events::Inline(events) => Ok(events),
-        Events::Spilled(blob) => Ok(store.blobs.read_record::<Vec<Event>>(&blob)?.owned()),
+        Events::Spilled(blob) => Ok(store.blobs.read_record::<Vec<Event>>(&blob.rows())?.owned()),
     }
 }

@@ -1,11 +1,15 @@
-//! Gathers a stream's events into blocks, by way of pieces as with scalars.
+//! Gathers a stream's events into blocks.
+//!
+//! Each flush stores the new events as a small piece. Once there are enough pieces or bytes, one block takes their
+//! place, so a slow, long run does not fill the trees with tiny rows.
 
+use super::quiet::Quiet;
 use crate::catalog::{BlockKey, Position, Row, StreamKind};
 use crate::format::codec;
-use crate::format::records::{Event, EventBlock, Events, PackContent};
-use crate::history::MAX_PIECES;
+use crate::format::records::{Body, Event, EventBlock, Events, PackContent};
 use crate::store::Batch;
 
+const MAX_PIECES: usize = 128;
 const BLOCK_BYTES: usize = 256 << 10;
 /// A finished block of more than this goes to a pack, since sled keeps what it holds in memory.
 const SPILL_BYTES: usize = 64 << 10;
@@ -20,11 +24,20 @@ pub(crate) struct StreamLog {
     bytes: usize,
     /// Where in `events` each stored piece ends.
     piece_ends: Vec<usize>,
+    quiet: Quiet,
 }
 
 impl StreamLog {
     pub fn new(kind: StreamKind, partition: u32, tail: Position) -> Self {
-        StreamLog { kind, partition, first: tail, events: Vec::new(), bytes: 0, piece_ends: Vec::new() }
+        StreamLog {
+            kind,
+            partition,
+            first: tail,
+            events: Vec::new(),
+            bytes: 0,
+            piece_ends: Vec::new(),
+            quiet: Quiet::default(),
+        }
     }
 
     pub fn tail(&self) -> Position {
@@ -33,6 +46,9 @@ impl StreamLog {
 
     pub fn push(&mut self, event: Event, bytes: usize, batch: &mut Batch) -> Position {
         let position = self.tail();
+        if let (StreamKind::Tensor, Body::Tensors(tensors)) = (self.kind, &event.body) {
+            self.quiet.note((self.partition, position), (event.attempt, event.step), tensors, batch);
+        }
         self.events.push(event);
         self.bytes += bytes;
         if self.bytes >= BLOCK_BYTES {
@@ -42,6 +58,7 @@ impl StreamLog {
     }
 
     pub fn drain(&mut self, batch: &mut Batch) {
+        self.quiet.drain(batch);
         let stored = self.piece_ends.last().copied().unwrap_or(0);
         if stored == self.events.len() {
             return;
@@ -75,7 +92,8 @@ impl StreamLog {
             false => Events::Inline(self.events.clone()),
         };
         batch.put_events(self.kind, self.key(0), &block(&self.events, events));
-        *self = StreamLog::new(self.kind, self.partition, self.tail());
+        let quiet = std::mem::take(&mut self.quiet);
+        *self = StreamLog { quiet, ..StreamLog::new(self.kind, self.partition, self.tail()) };
     }
 
     fn key(&self, index: usize) -> BlockKey {

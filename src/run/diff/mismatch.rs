@@ -78,7 +78,11 @@ pub(super) fn of_stored([a, b]: [&Tensor; 2], tolerance: Option<f64>) -> Result<
     if a.shape() != b.shape() || a.dtype() != b.dtype() && tolerance.is_none() {
         return Ok(Some(Evidence::Layout { pair: [a, b].map(|it| format!("{} {:?}", it.dtype(), it.shape())) }));
     }
-    match a.stored().zip(b.stored()).map(|((ours, _), (theirs, _))| ours.chunks == theirs.chunks) {
+    match a
+        .stored()
+        .zip(b.stored())
+        .map(|((ours, _), (theirs, _))| ours.iter().map(|it| it.key).eq(theirs.iter().map(|it| it.key)))
+    {
         Some(true) if a.dtype() == b.dtype() => Ok(None),
         Some(false) if tolerance.is_none() => Ok(Some(Evidence::Hash)),
         _ => of_values([a, b], tolerance),

@@ -128,6 +128,12 @@ pub enum Cut {
     Torn,
 }
 
+impl Cut {
+    pub fn any(rng: &mut Rng) -> Self {
+        [Cut::Kill, Cut::Lost, Cut::Torn, Cut::Torn][rng.usize(..4)]
+    }
+}
+
 /// Node 0 is the folder `base`.
 #[derive(Clone)]
 pub struct Nodes {

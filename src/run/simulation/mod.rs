@@ -2,121 +2,47 @@
 //!
 //! `LASTGOOD_SEEDS=100..200 cargo test --release --lib no_crash -- --nocapture` tries other seeds.
 
+#[path = "../../../tests/common/channels.rs"]
+mod channels;
 mod disk;
+mod migration;
 mod model;
 mod seam;
+mod workload;
 
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 
 use fastrand::Rng;
-use parking_lot::Mutex;
-use rustix::io::Errno;
 
-use self::disk::{Cut, Node, Nodes};
-use self::model::{KEEP_LAST, Model, identify, state, tensors};
-use self::seam::{Machine, Simulated, Sync};
+use self::disk::Cut;
+use self::model::{identify, state, tensors};
+use self::seam::{Simulated, Sync};
+use self::workload::{Moment, options, work};
 use crate::catalog::StreamKind;
-use crate::store::RunDir;
-use crate::{Options, Retention, Run, Value, Which};
+use crate::{Error, Options, Result, Retention, Run, Transport, migrations};
 
-const OPERATIONS: u64 = 24;
+/// A check that has failed says why.
+type Checked<T = ()> = std::result::Result<T, String>;
 
-/// sled's files.
-type Database = Arc<Vec<(std::ffi::OsString, Vec<u8>)>>;
-
-/// The disk at one moment, with the timelines that a crash there may leave, and an earlier `db/`.
-struct Moment(Nodes, Arc<Vec<Model>>, Database);
-
-fn open(disk: &Simulated) -> crate::Result<Run> {
-    let dir = RunDir::on(Arc::new(disk.clone()), &disk.0.lock().nodes.base.join("run"))?;
-    Options::new().inline_limit_bytes(64).retention(Retention::new().keep_last(KEEP_LAST as u64)).open_in(dir)
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(seeds) = std::env::var("LASTGOOD_SEEDS") else { return usual };
+    let (first, end) = seeds.split_once("..").expect("LASTGOOD_SEEDS is a range, such as 0..100");
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
-fn machine(nodes: Nodes, skipped: Option<Sync>, moments: Option<Vec<Nodes>>) -> Simulated {
-    Simulated(Arc::new(Mutex::new(Machine { nodes, moments, fault: None, skipped })))
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
 }
 
-/// Runs a workload in which some operations meet a failing disk, and returns its every moment.
-fn work(rng: &mut Rng, base: &Path, skipped: Option<Sync>) -> Result<Vec<Moment>, String> {
-    let disk = machine(Nodes { base: base.into(), all: vec![Node::default()] }, skipped, Some(Vec::new()));
-    let (mut moments, mut database, mut handle) = (Vec::new(), Database::default(), None);
-    // `model` is what the handle shows. A failed operation may still show after a crash.
-    let (mut model, mut possible) = (Model::default(), vec![Model::default()]);
-    for version in 1..=OPERATIONS {
-        let faulty = rng.u8(..5) == 0;
-        let errno = if rng.bool() { Errno::IO } else { Errno::NOSPC };
-        disk.0.lock().fault = faulty.then(|| (rng.usize(..14), if rng.bool() { 1 } else { usize::MAX }, errno));
-        let (mut next, earlier) = (None, database.clone());
-        let outcome = match (handle.take(), rng.u8(..12)) {
-            (None, _) => open(&disk).map(|run| handle = Some(run)),
-            (Some(run), 0) => {
-                let closed = run.close();
-                let files = fs::read_dir(base.join("run/db")).into_iter().flatten().flatten();
-                database =
-                    Arc::new(files.filter_map(|file| Some((file.file_name(), fs::read(file.path()).ok()?))).collect());
-                closed
-            }
-            (Some(run), choice) => {
-                let run = handle.insert(run);
-                match choice {
-                    1 => run.core.store.db.compact_journal(),
-                    2 => run
-                        .stream(StreamKind::Data)
-                        .put(model.newest(), Value::Bytes(vec![version as u8; 300 << 10]))
-                        .map(drop),
-                    3 => {
-                        let step = rng.choice(model.kept.iter().copied());
-                        next = Some(model.rewind(step.unwrap_or(0)));
-                        run.resume(step.map_or(Which::Newest, Which::Step)).map(drop)
-                    }
-                    _ => {
-                        let (step, tensors) = ((model.newest() + rng.u64(..3)).max(1), tensors(version));
-                        next = Some(model.commit(step, version));
-                        run.log(step, [("step", step as f64)]).and_then(|()| match rng.bool() {
-                            true => run.commit(step, state(version, &tensors)),
-                            false => run.commit_async(step, state(version, &tensors))?.wait(),
-                        })
-                    }
-                }
-            }
-        };
-        // Half of the time, the process dies of the fault, and what it had not synced stays unsynced.
-        let dies = faulty && rng.bool();
-        if dies {
-            disk.0.lock().fault = Some((0, usize::MAX, Errno::IO));
-            handle = None;
-        }
-        possible.extend(next.clone());
-        let (during, mut machine) = (Arc::new(possible.clone()), disk.0.lock());
-        moments.extend(
-            machine
-                .moments
-                .replace(Vec::new())
-                .into_iter()
-                .flatten()
-                .map(|nodes| Moment(nodes, during.clone(), earlier.clone())),
-        );
-        machine.fault = None;
-        drop(machine);
-        match (outcome, next) {
-            (Err(error), _) if !faulty => return Err(format!("operation {version} failed on a sound disk: {error}")),
-            (Ok(()), Some(next)) => (model, possible) = (next.clone(), vec![next]),
-            _ => {}
-        }
-        if let Some(run) = &handle {
-            model = identify(run, &possible)?;
-        }
-        moments.push(Moment(disk.0.lock().nodes.clone(), Arc::new(possible.clone()), database.clone()));
-    }
-    Ok(moments)
+fn read_only(disk: &Simulated, name: &str) -> Result<Run> {
+    Run::assemble(migrations::open_reader(disk.dir(name))?, Retention::new())
 }
 
-/// Cuts the power at a moment, then opens the run, checks it, and commits to it.
-fn recover(Moment(nodes, possible, database): &Moment, rng: &mut Rng, base: &Path) -> Result<(), String> {
-    let cut = [Cut::Kill, Cut::Lost, Cut::Torn, Cut::Torn][rng.usize(..4)];
-    let (db, damaged) = (base.join("run/db"), rng.u8(..16) == 0);
+/// Cuts the power at a moment, then opens the run and its fork, checks them, and commits to the run.
+fn recover(Moment { nodes, possible, fork, database }: &Moment, rng: &mut Rng, base: &Path) -> Checked {
+    let (cut, db, damaged) = (Cut::any(rng), base.join("run/db"), rng.u8(..16) == 0);
     fs::create_dir_all(&db).and_then(|()| fs::write(base.join("run/lock"), "")).unwrap();
     // `db/` is gone, or rolled back to an earlier close, and perhaps damaged.
     for (name, bytes) in database.iter().filter(|_| damaged || rng.bool()).collect::<Vec<_>>() {
@@ -128,21 +54,29 @@ fn recover(Moment(nodes, possible, database): &Moment, rng: &mut Rng, base: &Pat
         fs::write(db.join(name), bytes).unwrap();
     }
     let failed = |error| format!("after a cut of kind {cut:?}: {error}");
-    let run =
-        open(&machine(nodes.after(cut, base.into(), rng), None, None)).map_err(|error| failed(error.to_string()))?;
+    let disk = Simulated::new(nodes.after(cut, base.into(), rng));
+    let run = options().open_in(disk.dir("run")).map_err(|error| failed(error.to_string()))?;
     let model = identify(&run, possible).map_err(failed)?;
     let usable = run
         .stream(StreamKind::Data)
         .read(Default::default(), usize::MAX)
         .and_then(|_| run.commit(model.newest() + 1, state(0, &tensors(0))));
     usable.and_then(|()| run.close()).map_err(|error| failed(error.to_string()))?;
+    if let Some(fork) = fork {
+        match read_only(&disk, &fork.name) {
+            Err(Error::NotFound { .. }) if !fork.acknowledged => {}
+            Err(error) => return Err(failed(format!("the fork: {error}"))),
+            Ok(run) => {
+                _ = identify(&run, std::slice::from_ref(&fork.model)).map_err(|it| failed(it + " in the fork"))?
+            }
+        }
+    }
     fs::remove_dir_all(base).map_err(|error| error.to_string())
 }
 
 /// Returns the number of crashes that the run came through.
-fn simulate(seed: u64, skipped: Option<Sync>) -> Result<usize, String> {
-    let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-    let mut rng = Rng::with_seed(seed);
+fn simulate(seed: u64, skipped: Option<Sync>) -> Checked<usize> {
+    let (folder, mut rng) = (scratch(), Rng::with_seed(seed));
     let moments =
         work(&mut rng, &folder.path().join("work"), skipped).map_err(|fault| format!("seed {seed}: {fault}"))?;
     for (index, moment) in moments.iter().enumerate() {
@@ -154,9 +88,7 @@ fn simulate(seed: u64, skipped: Option<Sync>) -> Result<usize, String> {
 
 #[test]
 fn no_crash_loses_an_acknowledged_commit() {
-    let seeds = std::env::var("LASTGOOD_SEEDS").unwrap_or("0..6".into());
-    let (first, end) = seeds.split_once("..").expect("LASTGOOD_SEEDS is a range, such as 0..100");
-    let crashes: usize = (first.parse().unwrap()..end.parse().unwrap()).map(|seed| simulate(seed, None).unwrap()).sum();
+    let crashes: usize = seeds(0..6).map(|seed| simulate(seed, None).unwrap()).sum();
     println!("{crashes} crashes");
     assert!(crashes > 0);
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use super::disk::{Naming, Node, Nodes, Write};
-use crate::store::{File, FileSystem, Open};
+use crate::store::{File, FileSystem, Open, RunDir};
 
 /// The syncs of the commit path, by what they make durable.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +36,26 @@ pub struct Machine {
 
 #[derive(Clone)]
 pub struct Simulated(pub Arc<Mutex<Machine>>);
+
+impl Simulated {
+    pub fn new(nodes: Nodes) -> Self {
+        Simulated(Arc::new(Mutex::new(Machine { nodes, moments: None, fault: None, skipped: None })))
+    }
+
+    pub fn noting_moments(self) -> Self {
+        self.take_moments();
+        self
+    }
+
+    pub fn take_moments(&self) -> Vec<Nodes> {
+        self.0.lock().moments.replace(Vec::new()).unwrap_or_default()
+    }
+
+    pub fn dir(&self, name: &str) -> RunDir {
+        let root = self.0.lock().nodes.base.join(name);
+        RunDir::on(Arc::new(self.clone()), &root).unwrap()
+    }
+}
 
 impl Machine {
     fn begin_change(&mut self) -> io::Result<()> {

@@ -68,6 +68,13 @@ impl Planes {
         transpose(width, false)(&self.split, chunk);
         Some(())
     }
+
+    /// As [`Planes::expand`], for a chunk that is one zstd frame.
+    pub fn expand_frame(&mut self, chunk: &mut [u8], stored: usize) -> Option<()> {
+        self.packed.clear();
+        self.packed.extend(chunk.get(..stored)?);
+        (self.decompressor.decompress_to_buffer(&self.packed, chunk).ok()? == chunk.len()).then_some(())
+    }
 }
 
 fn plane_len(len: usize, width: usize) -> Option<usize> {

@@ -6,18 +6,16 @@ use super::BlobStore;
 use super::packs::PackWriter;
 use super::write::{CHUNK_BYTES, WritePlan, chunks_of, empty_blobs};
 use crate::format::codec::hash;
-use crate::format::records::{Blob, Change, Hash, Pack};
-use crate::format::tables::CHUNKS;
+use crate::format::records::{Blob, ChunkRef, Hash, Pack};
 use crate::store::Source;
 use crate::store::batch::Batch;
 use crate::store::fs::dir::RunDir;
-use crate::store::index::trees::View;
 use crate::{Result, threads};
 
-/// What another process has written: its chunks' records, and its synced packs.
+/// What another process has written: its chunks' places, and its synced packs.
 #[derive(rkyv::Archive, rkyv::Serialize, rkyv::Deserialize, Default)]
 pub(crate) struct Handover {
-    changes: Vec<Change>,
+    chunks: Vec<ChunkRef>,
     packs: Vec<(u64, Pack)>,
 }
 
@@ -39,22 +37,21 @@ impl BlobStore {
     }
 
     /// The chunks of `blobs` that must be written: the run lacks them, or its copy does not read back right.
-    pub fn lacking<'a>(&self, blobs: impl Iterator<Item = &'a Blob> + Clone) -> Result<HashSet<Hash>> {
-        let mut lacking: HashSet<Hash> = blobs.clone().flat_map(|blob| blob.chunks.iter().copied()).collect();
-        self.drop_trusted(&mut lacking);
-        let listed =
-            |view: View<'_>| lacking.iter().try_fold(false, |any, key| Ok(any || view.get(CHUNKS, key)?.is_some()));
-        if self.db.read(listed)? {
-            // Those that read back right become trusted.
-            self.check(blobs, false, &|_| ())?;
-            self.drop_trusted(&mut lacking);
-        }
+    ///
+    /// `batch` gets the places of the others.
+    pub fn lacking<'a>(&self, blobs: impl Iterator<Item = &'a Blob>, batch: &mut Batch) -> Result<HashSet<Hash>> {
+        let mut lacking: HashSet<Hash> = blobs.flat_map(|blob| blob.chunks.iter().copied()).collect();
+        let known = self.db.shared.known.lock();
+        let held: Vec<_> = lacking.iter().filter_map(|key| known.get(key)).map(|(chunk, _)| chunk).collect();
+        drop(known);
+        // Those that read back right become verified.
+        self.check(held)?;
+        let known = self.db.shared.known.lock();
+        lacking.retain(|key| {
+            let whole = known.get(key).filter(|(_, verified)| *verified);
+            whole.inspect(|(chunk, _)| _ = batch.placed.insert(*key, *chunk)).is_none()
+        });
         Ok(lacking)
-    }
-
-    fn drop_trusted(&self, keys: &mut HashSet<Hash>) {
-        let trusted = self.db.shared.trusted.lock();
-        keys.retain(|key| !trusted.contains(key));
     }
 
     /// Writes the `assigned` chunks of sources that were hashed as `blobs`.
@@ -73,20 +70,21 @@ impl BlobStore {
 
     /// Gives up a batch's packs to the writer. If they are never recorded, the next writer unlinks them.
     pub fn hand_over(&self, mut batch: Batch) -> Result<Handover> {
+        batch.seal()?;
         // The writer's own sync of the folder does not cover another host.
         if !batch.packs.is_empty() {
             self.db.dir().sync_dir(&self.db.dir().path(RunDir::PACKS))?;
         }
         batch.packs.iter_mut().for_each(PackWriter::keep);
         let packs = batch.packs.iter().map(|pack| (pack.id, pack.record.clone())).collect();
-        Ok(Handover { changes: batch.changes, packs })
+        Ok(Handover { chunks: batch.placed.into_values().collect(), packs })
     }
 
     /// Adds what another process has written to `batch`, which then answers for its packs.
     pub fn take_over(&self, written: Handover, batch: &mut Batch) -> Result<()> {
-        written.changes.into_iter().for_each(|change| batch.push(change));
+        batch.placed.extend(written.chunks.into_iter().map(|chunk| (chunk.key, chunk)));
         for (id, record) in written.packs {
-            batch.packs.push(PackWriter::adopt(self.db.dir(), id, record)?);
+            batch.add_pack(PackWriter::adopt(self.db.dir(), id, record)?);
         }
         Ok(())
     }

@@ -1,40 +1,53 @@
 //! Blobs: bytes of any length, stored as chunks that are known by their hashes and lie in packs.
 
 pub(super) mod buffer;
+pub(super) mod bundle;
 mod compression;
 pub(super) mod handover;
+pub(super) mod known;
 mod pack_copy;
 pub(super) mod packs;
+pub(super) mod place;
 mod read;
+mod space;
 pub(super) mod sweep;
-pub(super) mod trusted;
 pub(super) mod write;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use super::database::Database;
-use crate::format::records::Blob;
+use crate::format::codec::Record;
+use crate::format::records::{Chunk, ChunkRef, Hash};
 
 /// How a writer stores bulk data.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct BlobOptions {
-    /// The largest chunk or page that is kept in a row instead of a pack.
+    /// The largest state, page or block of history that is kept in a row instead of a pack.
     pub inline_limit: usize,
     pub compress: bool,
 }
 
-/// Reads, writes and frees a run's blobs. The database says where each chunk lies.
+impl Default for BlobOptions {
+    fn default() -> Self {
+        BlobOptions { inline_limit: 4096, compress: false }
+    }
+}
+
+/// Reads, writes and frees a run's blobs.
 pub(crate) struct BlobStore {
     db: Arc<Database>,
-    /// The blobs that tensors in this process refer to.
-    pins: Mutex<Vec<Weak<Blob>>>,
+    /// The chunks that tensors in this process refer to.
+    pins: Mutex<Vec<Weak<[ChunkRef]>>>,
+    /// See [`BlobStore::hold_rows`].
+    held_rows: Mutex<HashMap<Hash, Record<Chunk>>>,
 }
 
 impl BlobStore {
     pub(super) fn new(db: Arc<Database>) -> Self {
-        BlobStore { db, pins: Mutex::default() }
+        BlobStore { db, pins: Mutex::default(), held_rows: Mutex::default() }
     }
 
     pub fn options(&self) -> BlobOptions {

@@ -1,16 +1,16 @@
-//! Packs: append-only files of values that are too large for a tree.
+//! Packs: files of values that are too large for a tree. A pack never changes once a row names it.
 //!
-//! A pack has no structure of its own. The trees say what lies where, and with which hash.
+//! A pack has no structure of its own. Rows and bundles say what lies where, and with which hash.
 
-use std::collections::hash_map::{Entry, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::compression::Planes;
+use super::place::{Codec, Place};
 use crate::error::IoContext;
-use crate::format::codec::{hash, salted};
+use crate::format::codec::hash;
 use crate::format::random_id;
-use crate::format::records::{Chunk, Extent, Hash, Pack, PackContent};
+use crate::format::records::{Extent, Hash, Pack, PackContent};
 use crate::store::fs::dir::RunDir;
 use crate::store::fs::seam::{File, Open};
 use crate::{Error, Result};
@@ -67,18 +67,6 @@ impl PackWriter {
             true => Ok(pack),
             false => Err(Error::damaged(&pack.path, "it is not as long as the rank that wrote it says")),
         }
-    }
-
-    /// The pack in `open` for this content, which is created on first use.
-    pub fn for_content<'a>(
-        open: &'a mut HashMap<PackContent, Self>,
-        dir: &RunDir,
-        content: PackContent,
-    ) -> Result<&'a mut Self> {
-        Ok(match open.entry(content) {
-            Entry::Occupied(pack) => pack.into_mut(),
-            Entry::Vacant(slot) => slot.insert(Self::create(dir, content)?),
-        })
     }
 
     /// Bypasses the page cache, where the file system allows, for as long as writes are aligned.
@@ -146,16 +134,21 @@ impl<'a> PackReader<'a> {
         self.checked(filled, extent, expected, out)
     }
 
-    /// As [`PackReader::read`], for the chunk under `key`, which may be compressed.
-    pub fn read_chunk(&mut self, key: &Hash, chunk: &Chunk, out: &mut [u8]) -> Result<()> {
-        let (extent, expected) = (&chunk.extent, salted(*key, chunk.content));
-        let Some((width, _)) = chunk.planes else { return self.read(extent, &expected, out) };
+    /// As [`PackReader::read`], for a chunk that may be compressed.
+    pub(super) fn read_chunk(&mut self, Place { extent, codec, hash }: &Place, out: &mut [u8]) -> Result<()> {
+        if *codec == Codec::Raw {
+            return self.read(extent, hash, out);
+        }
         let stored = out.len().min(extent.len() as usize);
         let filled = self.fill(extent, &mut out[..stored]).and_then(|()| {
-            let expanded = self.planes.get_or_insert_default().expand(out, stored, width.into());
+            let planes = self.planes.get_or_insert_default();
+            let expanded = match codec {
+                Codec::Planes(width) => planes.expand(out, stored, usize::from(*width)),
+                _ => planes.expand_frame(out, stored),
+            };
             expanded.ok_or_else(|| self.damage(extent, "cannot be decompressed"))
         });
-        self.checked(filled, extent, &expected, out)
+        self.checked(filled, extent, hash, out)
     }
 
     fn checked(&self, filled: Result<()>, extent: &Extent, expected: &Hash, out: &mut [u8]) -> Result<()> {

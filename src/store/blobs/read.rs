@@ -1,74 +1,53 @@
-//! Reads blobs straight into their destinations, checking every chunk.
+//! Reads chunks straight into their destinations, and checks every one.
 
 use std::collections::{HashMap, HashSet};
 
+use rkyv::util::AlignedVec;
+
 use super::BlobStore;
 use super::packs::PackReader;
-use super::trusted::Moment;
+use super::place::Place;
+use super::sweep::Needs;
 use super::write::CHUNK_BYTES;
 use crate::error::IoContext;
 use crate::format::codec::{self, Record, Stored};
-use crate::format::records::{Blob, Chunk, Extent, Hash, PackContent};
+use crate::format::records::{Blob, ChunkRef, Extent};
 use crate::format::tables::{CHUNKS, PACKS};
 use crate::store::fs::seam::Open;
 use crate::store::index::trees::View;
 use crate::{Error, ErrorKind, Result, threads};
 
-/// How many chunks are looked up at once. Inline ones bring their bytes along.
-const LOOKUP_CHUNKS: usize = 16;
-
-impl Blob {
-    /// Each chunk's hash and length.
-    pub(crate) fn pieces(&self) -> impl Iterator<Item = (&Hash, usize)> {
-        let lengths = (0..self.len).step_by(CHUNK_BYTES).map(|start| CHUNK_BYTES.min((self.len - start) as usize));
-        self.chunks.iter().zip(lengths)
-    }
-}
-
 impl BlobStore {
-    /// Fills each destination, which is as long as its blob. `owner` names the n-th for an error.
-    pub fn read(&self, jobs: Vec<(&Blob, &mut [u8])>, owner: impl Fn(usize) -> String + Sync) -> Result<()> {
-        for (index, (blob, _)) in jobs.iter().enumerate() {
-            self.check_shape(blob).map_err(|error| error.within(|| owner(index)))?;
-        }
-        let threads = threads::for_bytes(jobs.iter().map(|(blob, _)| blob.len).sum());
-        let chunks = jobs.into_iter().enumerate().flat_map(|(index, (blob, out))| {
-            blob.chunks.iter().zip(out.chunks_mut(CHUNK_BYTES)).map(move |(hash, out)| (index, hash, out))
+    /// Fills each destination, which is as long as its chunks. `owner` names the n-th for an error.
+    pub fn read(&self, jobs: Vec<(&[ChunkRef], &mut [u8])>, owner: impl Fn(usize) -> String + Sync) -> Result<()> {
+        let threads = threads::for_bytes(jobs.iter().map(|(_, out)| out.len() as u64).sum());
+        let chunks = jobs.into_iter().enumerate().flat_map(|(index, (chunks, out))| {
+            chunks.iter().zip(out.chunks_mut(CHUNK_BYTES)).map(move |(chunk, out)| (index, chunk, out))
         });
         threads::spread(threads, chunks, |chunks| {
             let mut reader = PackReader::new(self.db.dir());
-            loop {
-                let mut group: Vec<_> = (&mut *chunks).take(LOOKUP_CHUNKS).collect();
-                if group.is_empty() {
-                    return Ok(());
-                }
-                let looked_up = self.db.shared.trusted.lock().now();
-                let chunks = self
-                    .db
-                    .read(|view| group.iter().map(|(_, hash, _)| locate(view, hash)).collect::<Result<Vec<_>>>())?;
-                for ((index, hash, out), chunk) in group.iter_mut().zip(chunks) {
-                    self.read_located(&mut reader, hash, (looked_up, chunk), out)
-                        .map_err(|error| error.within(|| owner(*index)))?;
-                }
+            for (index, chunk, out) in chunks {
+                self.read_chunk(&mut reader, chunk, out).map_err(|error| error.within(|| owner(index)))?;
             }
-        })?;
-        Ok(())
+            Ok(())
+        })
+        .map(drop)
     }
 
-    /// Fills `out` with the blob's bytes from `offset` on. The range must lie within it.
-    pub fn read_range(&self, blob: &Blob, offset: u64, mut out: &mut [u8]) -> Result<()> {
-        self.check_shape(blob)?;
+    /// Fills `out` with the bytes of `chunks` from `offset` on. The range must lie within them.
+    pub fn read_range(&self, chunks: &[ChunkRef], offset: u64, mut out: &mut [u8]) -> Result<()> {
         let mut reader = PackReader::new(self.db.dir());
         let mut skip = offset as usize % CHUNK_BYTES;
-        for (hash, len) in blob.pieces().skip(offset as usize / CHUNK_BYTES) {
+        for chunk in chunks.iter().skip(offset as usize / CHUNK_BYTES) {
+            let len = chunk.len as usize;
             let Some(part) = out.split_off_mut(..out.len().min(len - skip)).filter(|part| !part.is_empty()) else {
                 break;
             };
             if part.len() == len {
-                self.read_chunk(&mut reader, hash, part)?;
+                self.read_chunk(&mut reader, chunk, part)?;
             } else {
                 let mut whole = vec![0; len];
-                self.read_chunk(&mut reader, hash, &mut whole)?;
+                self.read_chunk(&mut reader, chunk, &mut whole)?;
                 part.copy_from_slice(&whole[skip..][..part.len()]);
             }
             skip = 0;
@@ -76,37 +55,42 @@ impl BlobStore {
         Ok(())
     }
 
-    /// Reads a blob that holds an archived `T`.
-    pub fn read_record<T: Stored>(&self, blob: &Blob) -> Result<Record<T>> {
-        self.check_shape(blob)?;
-        let mut bytes = codec::zeroed(blob.len as usize);
-        self.read_range(blob, 0, &mut bytes)?;
-        Record::new(bytes).ok_or_else(|| self.db.malformed("a blob is not the record that it should be"))
+    pub fn read_bytes(&self, chunks: &[ChunkRef]) -> Result<AlignedVec> {
+        let mut bytes = codec::zeroed(self.size_of(chunks)? as usize);
+        self.read_range(chunks, 0, &mut bytes).map(|()| bytes)
     }
 
-    /// Reads the chunks of `blobs`, each once, and returns those that are damaged.
-    ///
-    /// Chunks that this process has written or verified are skipped unless `again` is set.
-    pub fn check<'a>(
-        &self,
-        blobs: impl IntoIterator<Item = &'a Blob>,
-        again: bool,
-        progress: &(dyn Fn(u64) + Sync),
-    ) -> Result<Vec<(Hash, Error)>> {
-        let mut seen = HashSet::new();
-        let mut chunks: Vec<_> =
-            blobs.into_iter().flat_map(Blob::pieces).filter(|(hash, _)| seen.insert(*hash)).collect();
-        if !again {
-            let trusted = self.db.shared.trusted.lock();
-            chunks.retain(|(hash, _)| !trusted.contains(hash));
+    /// Reads chunks that hold an archived `T`.
+    pub fn read_record<T: Stored>(&self, chunks: &[ChunkRef]) -> Result<Record<T>> {
+        let record = Record::new(self.read_bytes(chunks)?);
+        record.ok_or_else(|| self.db.malformed("a blob is not the record that it should be"))
+    }
+
+    /// The length of a blob, from chunks that are checked before anything is allocated for them.
+    pub fn size_of(&self, chunks: &[ChunkRef]) -> Result<u64> {
+        let Some((last, full)) = chunks.split_last() else { return Ok(0) };
+        match full.iter().all(|chunk| chunk.len as usize == CHUNK_BYTES) && last.len as usize <= CHUNK_BYTES {
+            true => Ok((full.len() * CHUNK_BYTES) as u64 + u64::from(last.len)),
+            false => Err(self.db.malformed("a blob's chunks have the wrong lengths")),
         }
-        let threads = threads::for_bytes(chunks.iter().map(|(_, len)| *len as u64).sum());
+    }
+
+    /// Reads each chunk once, and returns those that are damaged.
+    pub fn damaged<'a>(
+        &self,
+        chunks: impl IntoIterator<Item = &'a ChunkRef>,
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<Vec<(ChunkRef, Error)>> {
+        let mut seen = HashSet::new();
+        let chunks: Vec<_> = chunks.into_iter().filter(|chunk| seen.insert(*chunk)).collect();
+        let threads = threads::for_bytes(chunks.iter().map(|chunk| u64::from(chunk.len)).sum());
         let damaged = threads::spread(threads, chunks.into_iter(), |chunks| {
             let (mut reader, mut buffer, mut damaged) = (PackReader::new(self.db.dir()), Vec::new(), Vec::new());
-            for (hash, len) in chunks {
+            for chunk in chunks {
+                let len = CHUNK_BYTES.min(chunk.len as usize);
                 buffer.resize(buffer.len().max(len), 0);
-                match self.read_chunk(&mut reader, hash, &mut buffer[..len]) {
-                    Err(error) if error.kind() == ErrorKind::Damage => damaged.push((*hash, error)),
+                match self.read_chunk(&mut reader, chunk, &mut buffer[..len]) {
+                    Err(error) if error.kind() == ErrorKind::Damage => damaged.push((*chunk, error)),
                     Err(Error::Removed { .. }) => {}
                     other => other?,
                 }
@@ -117,33 +101,61 @@ impl BlobStore {
         Ok(damaged.concat())
     }
 
-    /// The chunks of tensors whose pack is missing or cut short. It takes only a look at each pack's length.
-    pub fn lost_chunks(&self) -> Result<HashMap<Hash, Error>> {
+    /// As [`BlobStore::damaged`], but takes on trust what this process has written or verified.
+    /// The caller holds the commit lock.
+    pub fn check(&self, mut chunks: Vec<ChunkRef>) -> Result<Vec<(ChunkRef, Error)>> {
+        let mut known = self.db.shared.known.lock();
+        known.add(chunks.iter().copied(), false);
+        chunks.retain(|chunk| known.get(&chunk.key) != Some((*chunk, true)));
+        drop(known);
+        self.damaged(&chunks, &|_| ())
+    }
+
+    /// Lets later commits reuse these chunks, once they have read back whole. The caller holds the commit lock.
+    pub fn offer(&self, chunks: Vec<ChunkRef>) {
+        self.db.shared.known.lock().add(chunks.into_iter(), false);
+    }
+
+    /// The needed packs that are missing or cut short, each with the length that it has.
+    pub fn short_packs(&self, needs: &Needs) -> Result<HashMap<u64, (u64, Error)>> {
         let (dir, mut short) = (self.db.dir(), HashMap::new());
-        for (id, pack) in
-            self.db.read(|view| view.all(PACKS))?.into_iter().filter(|(_, it)| it.content == PackContent::Tensors)
-        {
+        let packs = self.db.read(|view| {
+            let held = needs.packs(view)?.into_iter().map(|id| view.holder_of(id));
+            held.map(|id| id.and_then(|id| Ok((id, view.get(PACKS, &id)?)))).collect::<Result<Vec<_>>>()
+        })?;
+        for (id, pack) in packs.into_iter().filter_map(|(id, pack)| Some((id, pack?))) {
             let path = dir.pack(id);
             match dir.open_required(&path, Open::Read).and_then(|file| file.len().doing("read", &path)) {
-                Ok(len) if len >= pack.len => {}
+                Ok(len) if len >= pack.len.to_native() => {}
                 Ok(len) => _ = short.insert(id, (len, Error::damaged(path, format!("it is cut off at byte {len}")))),
                 Err(error) if error.kind() == ErrorKind::Damage => _ = short.insert(id, (0, error)),
                 Err(error) => return Err(error),
             }
         }
-        // The chunks are read afterwards, so none is left of a pack that a live writer has just removed.
+        Ok(short)
+    }
+
+    /// Fails if something that is needed lies in a pack that is missing or cut short. No tensor is read.
+    pub fn check_lengths(&self, needs: &Needs) -> Result<()> {
+        let short = self.short_packs(needs)?;
+        if short.is_empty() {
+            return Ok(());
+        }
+        let mut chunks = Vec::from_iter(needs.chunks.iter().copied());
+        for bundle in &needs.bundles {
+            chunks.extend(self.chunks_of(bundle)?);
+        }
+        // They are looked up afterwards, so none is left of a pack that a live writer has just removed.
         self.db.read(|view| {
-            let mut lost = HashMap::new();
-            for row in view.range(CHUNKS, ..).take_while(|_| !short.is_empty()) {
-                let (hash, chunk) = row?;
-                if let Extent::Packed { pack, offset, len } = chunk.owned().extent
+            for chunk in &chunks {
+                if let Some(Place { extent: Extent::Packed { pack, offset, len }, .. }) = self.locate(view, chunk)?
                     && let Some((_, error)) = short.get(&pack).filter(|(end, _)| offset.saturating_add(len) > *end)
                 {
-                    lost.insert(hash, error.clone());
+                    return Ok(Err(error.clone()));
                 }
             }
-            Ok(lost)
-        })
+            Ok(Ok(()))
+        })?
     }
 
     /// Whether all of a blob's chunks are listed. `gc` removes recorded values from under their records.
@@ -151,45 +163,38 @@ impl BlobStore {
         self.db.read(|view| blob.chunks.iter().try_fold(true, |all, hash| Ok(all && view.get(CHUNKS, hash)?.is_some())))
     }
 
-    /// Checks a blob's length against its chunks, before anything is allocated for it.
-    pub fn check_shape(&self, blob: &Blob) -> Result<()> {
-        match blob.len.div_ceil(CHUNK_BYTES as u64) == blob.chunks.len() as u64 {
-            true => Ok(()),
-            false => Err(self.db.malformed("a blob's length does not match its chunks")),
+    /// Keeps a format-1 run's rows for these chunks, so that they can still be read once it has been migrated.
+    pub fn hold_rows<'a>(&self, view: View<'_>, blobs: impl Iterator<Item = &'a Blob>) -> Result<()> {
+        for key in blobs.filter(|_| self.db.opened_format() == 1).flat_map(|blob| &blob.chunks) {
+            self.held_rows.lock().extend(view.get(CHUNKS, key)?.map(|row| (*key, row)));
         }
+        Ok(())
     }
 
-    fn read_chunk(&self, reader: &mut PackReader<'_>, hash: &Hash, out: &mut [u8]) -> Result<()> {
-        let looked_up = self.db.shared.trusted.lock().now();
-        self.read_located(reader, hash, (looked_up, self.db.read(|view| locate(view, hash))?), out)
-    }
-
-    fn read_located(
-        &self,
-        reader: &mut PackReader<'_>,
-        hash: &Hash,
-        (looked_up, mut chunk): (Moment, Option<Chunk>),
-        out: &mut [u8],
-    ) -> Result<()> {
-        loop {
-            let Some(place) = &chunk else { return Err(Error::Removed { path: self.db.root().to_owned() }) };
-            let Err(error) = reader.read_chunk(hash, place, out) else {
-                if self.db.is_writer() {
-                    self.db.shared.trusted.lock().insert_unless_removed_since(looked_up, *hash);
-                }
-                return Ok(());
+    pub(super) fn read_chunk(&self, reader: &mut PackReader<'_>, chunk: &ChunkRef, out: &mut [u8]) -> Result<()> {
+        self.db.check_open()?;
+        // The hash vouches for the bytes, so a reader need not catch up with the journal unless they fail.
+        let mut place = self.db.shared.read(|view| self.locate(view, chunk)).ok().flatten();
+        let outcome = loop {
+            let failure = match place.as_ref().map(|place| reader.read_chunk(place, out)) {
+                Some(Ok(())) => break Ok(()),
+                Some(Err(error)) => error,
+                None => Error::Removed { path: self.db.root().to_owned() },
             };
             // The writer may have moved or removed the chunk since it was looked up.
-            let now = self.db.read(|view| locate(view, hash))?;
-            if now == chunk {
-                self.db.shared.trusted.lock().distrust(hash);
-                return Err(error);
+            let now = self.db.read(|view| self.locate(view, chunk))?;
+            if now == place {
+                break Err(failure);
             }
-            chunk = now;
+            place = now;
+        };
+        if self.db.is_writer() {
+            self.db.shared.known.lock().note_read(chunk, outcome.is_ok());
         }
+        outcome
     }
-}
 
-fn locate(view: View<'_>, hash: &Hash) -> Result<Option<Chunk>> {
-    Ok(view.get(CHUNKS, hash)?.map(|chunk| chunk.owned()))
+    fn locate(&self, view: View<'_>, chunk: &ChunkRef) -> Result<Option<Place>> {
+        view.locate(chunk, || self.held_rows.lock().get(&chunk.key).map(Record::owned))
+    }
 }

@@ -1,4 +1,6 @@
 //! Removes the chunks and packs that nothing needs, and compacts packs that are mostly dead.
+//!
+//! Compaction copies the live stretches of a pack to a new one, and notes the way in `MOVES`. So no bundle changes.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
@@ -8,96 +10,194 @@ use std::sync::{Arc, Weak};
 use super::BlobStore;
 use super::packs::{PackReader, PackWriter};
 use super::write::CHUNK_BYTES;
-use crate::format::codec;
-use crate::format::records::{ArchivedExtent, Blob, Chunk, Extent, Hash, PackContent};
-use crate::format::tables::{CHUNKS, PACKS};
+use crate::format::codec::{Record, owned};
+use crate::format::records::{ArchivedExtent, Bundle, ChunkRef, Extent, Hash, Moved, Pack, PackContent};
+use crate::format::tables::{CHUNKS, MOVES, PACKS, SNAPSHOTS};
 use crate::store::batch::Batch;
 use crate::store::fs::dir::RunDir;
 use crate::store::index::trees::View;
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
+
+/// The stored bytes that some rows keep alive.
+#[derive(Default)]
+pub(crate) struct Needs {
+    pub chunks: HashSet<ChunkRef>,
+    pub bundles: Vec<Bundle>,
+    /// The packs of pages, which are needed whole.
+    pub whole_packs: HashSet<u64>,
+}
+
+/// The offset and the length of each of some stretches of a pack.
+type Stretches = Vec<(u64, u64)>;
+
+impl Needs {
+    /// The packs that hold them, by the ids that those were written under.
+    pub fn packs(&self, view: View<'_>) -> Result<HashSet<u64>> {
+        let of_bundles = self.bundles.iter().flat_map(|bundle| &bundle.packs).map(|(id, _)| *id);
+        Ok(self.stretches(view)?.into_keys().chain(of_bundles).chain(self.whole_packs.iter().copied()).collect())
+    }
+
+    /// What the single chunks need of each pack.
+    fn stretches(&self, view: View<'_>) -> Result<HashMap<u64, Stretches>> {
+        let mut stretches = HashMap::<_, Stretches>::new();
+        for chunk in &self.chunks {
+            if !chunk.is_row() {
+                stretches.entry(chunk.pack).or_default().push((chunk.offset, chunk.stored.into()));
+            } else if let Some(row) = view.get(CHUNKS, &chunk.key)?
+                && let ArchivedExtent::Packed { pack, offset, len } = row.extent
+            {
+                stretches.entry(pack.to_native()).or_default().push((offset.to_native(), len.to_native()));
+            }
+        }
+        Ok(stretches)
+    }
+}
+
+/// What a sweep looks at.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Tensors,
+    All,
+}
 
 /// What a sweep would remove. Making it changes nothing.
 #[derive(Default)]
 pub(crate) struct Sweep {
     chunks: Vec<Hash>,
-    packs: Vec<u64>,
-    /// Packs that are more than half dead.
-    sparse: HashSet<u64>,
-    /// The dead bytes of each pack that goes or is compacted.
-    dead: Vec<(u64, u64)>,
+    /// The packs that go, and those that are more than half dead.
+    packs: Vec<Doomed>,
+    /// The bundles that need one of those.
+    bundles: Vec<Bundle>,
+}
+
+struct Doomed {
+    id: u64,
+    /// The id that its bytes were written under.
+    first_id: u64,
+    pack: Pack,
+    /// What is needed of it, by the offsets that it was written with. `None` if nothing is.
+    live: Option<Stretches>,
 }
 
 impl Sweep {
-    /// Plans to remove the chunks that are not `needed`, and the packs that are then `removable`
-    /// hold no chunk, and are not among `packs_in_use`.
-    pub fn plan(
-        view: View<'_>,
-        needed: impl Fn(PackContent, &Hash) -> bool,
-        removable: impl Fn(PackContent) -> bool,
-        packs_in_use: &HashSet<u64>,
-    ) -> Result<Self> {
-        let (mut sweep, mut live) = (Sweep::default(), HashMap::<u64, u64>::new());
-
-        for row in view.range(CHUNKS, ..) {
-            let (hash, chunk) = row?;
-            if !needed(codec::owned(&chunk.content), &hash) {
-                sweep.chunks.push(hash);
-            } else if let ArchivedExtent::Packed { pack, len, .. } = chunk.extent {
-                *live.entry(pack.to_native()).or_default() += len.to_native();
+    /// Plans to remove what is not needed. Which packs to compact is settled by [`BlobStore::measure`].
+    pub fn plan(view: View<'_>, needs: Needs, scope: Scope) -> Result<Self> {
+        let (mut sweep, in_scope) =
+            (Sweep::default(), |content| scope == Scope::All || content == PackContent::Tensors);
+        let rows: HashSet<Hash> = needs.chunks.iter().filter(|chunk| chunk.is_row()).map(|chunk| chunk.key).collect();
+        // Most runs have no tensor in a row, and the rows of their events need not be gone through.
+        if scope == Scope::All || !rows.is_empty() || view.range(SNAPSHOTS, ..).next().is_some() {
+            for row in view.range(CHUNKS, ..) {
+                let (key, chunk) = row?;
+                sweep.chunks.extend((in_scope(owned(&chunk.content)) && !rows.contains(&key)).then_some(key));
             }
         }
-        for (id, pack) in
-            view.all(PACKS)?.into_iter().filter(|(id, pack)| removable(pack.content) && !packs_in_use.contains(id))
-        {
-            let live = live.get(&id).copied().unwrap_or(0);
-            if live == 0 {
-                sweep.packs.push(id);
-            } else if live < pack.len / 2 && matches!(pack.content, PackContent::Tensors | PackContent::Events) {
-                sweep.sparse.insert(id);
-            } else {
-                continue;
-            }
-            sweep.dead.push((id, pack.len - live));
+        // Bundles may overlap, so only the largest need says how much of a pack is surely alive.
+        let mut largest = HashMap::<u64, u64>::new();
+        for &(id, bytes) in needs.bundles.iter().flat_map(|bundle| &bundle.packs) {
+            largest.entry(id).and_modify(|largest| *largest = bytes.max(*largest)).or_insert(bytes);
         }
+        let moves = view.range(MOVES, ..).map(|row| row.map(|(first_id, moved)| (moved.to.to_native(), first_id)));
+        let (first_ids, mut stretches) = (moves.collect::<Result<HashMap<_, _>>>()?, needs.stretches(view)?);
+        for (id, pack) in view.all(PACKS)? {
+            let first_id = first_ids.get(&id).copied().unwrap_or(id);
+            let (live, largest) = (stretches.remove(&first_id), largest.get(&first_id));
+            let live = live.or(largest.map(|_| Stretches::new()));
+            let may_be_sparse = matches!(pack.content, PackContent::Tensors | PackContent::Events)
+                && largest.is_none_or(|&bytes| bytes < pack.len / 2);
+            if in_scope(pack.content) && !needs.whole_packs.contains(&id) && (live.is_none() || may_be_sparse) {
+                sweep.packs.push(Doomed { id, first_id, pack, live });
+            }
+        }
+        let doomed: HashSet<u64> = sweep.packs.iter().map(|doomed| doomed.first_id).collect();
+        sweep.bundles = needs.bundles;
+        sweep.bundles.retain(|bundle| bundle.packs.iter().any(|(id, _)| doomed.contains(id)));
         Ok(sweep)
     }
 
     /// The bytes that it would free. Of a pack in another folder only the link goes, since a fork may share the file.
     pub fn freed_bytes(&self, dir: &RunDir) -> u64 {
-        self.dead.iter().filter(|(id, _)| dir.pack_target(*id) == dir.pack(*id)).map(|(_, bytes)| bytes).sum()
+        let own = self.packs.iter().filter(|doomed| dir.pack_target(doomed.id) == dir.pack(doomed.id));
+        own.map(|doomed| doomed.pack.len - doomed.live_bytes()).sum()
     }
 }
 
+impl Doomed {
+    fn live_bytes(&self) -> u64 {
+        self.live.iter().flatten().fold(0, |sum, (_, len)| len.saturating_add(sum))
+    }
+}
+
+/// Sorts stretches, and joins those that touch.
+fn join(stretches: &mut Stretches) {
+    stretches.sort_unstable();
+    stretches.dedup_by(|(next, next_len), (start, len)| {
+        let touches = *next - *start <= *len;
+        *len = if touches { (*next - *start).saturating_add(*next_len).max(*len) } else { *len };
+        touches
+    });
+}
+
 impl BlobStore {
-    /// Keeps a blob's chunks from being swept for as long as the result lives.
-    pub fn pin(&self, blob: Blob) -> Arc<Blob> {
-        let blob = Arc::new(blob);
+    /// Keeps chunks from being swept for as long as the result lives.
+    pub fn pin(&self, chunks: Vec<ChunkRef>) -> Arc<[ChunkRef]> {
+        let chunks = Arc::from(chunks);
         if self.db.is_writer() {
             let pins = &mut *self.pins.lock();
             if pins.len() == pins.capacity() {
                 pins.retain(|pin| pin.strong_count() > 0);
                 pins.reserve(pins.len());
             }
-            pins.push(Arc::downgrade(&blob));
+            pins.push(Arc::downgrade(&chunks));
         }
-        blob
+        chunks
     }
 
-    pub fn pinned(&self) -> HashSet<Hash> {
-        let blobs: Vec<_> = self.pins.lock().iter().filter_map(Weak::upgrade).collect();
-        blobs.iter().flat_map(|blob| blob.chunks.iter().copied()).collect()
+    pub fn add_pinned(&self, needs: &mut Needs) {
+        self.pins.lock().iter().filter_map(Weak::upgrade).for_each(|chunks| needs.chunks.extend(&*chunks));
     }
 
-    /// Writes `batch` with the sweep's removals, and then frees the space. The caller holds the commit lock.
+    /// Reads the bundles that need a pack which may be sparse, and leaves in the plan only the packs that are.
+    pub fn measure(&self, mut sweep: Sweep) -> Result<Sweep> {
+        let mut packs: HashMap<u64, Doomed> = sweep.packs.into_iter().map(|it| (it.first_id, it)).collect();
+        for bundle in std::mem::take(&mut sweep.bundles) {
+            let chunks = match self.chunks_of(&bundle) {
+                // Nobody knows what it needs of its packs, so they stay as they are.
+                Err(error) if matches!(error.kind(), ErrorKind::Damage | ErrorKind::NotFound) => {
+                    bundle.packs.iter().for_each(|(id, _)| _ = packs.remove(id));
+                    continue;
+                }
+                chunks => chunks?,
+            };
+            for chunk in chunks {
+                let live = packs.get_mut(&chunk.pack).and_then(|doomed| doomed.live.as_mut());
+                live.into_iter().for_each(|live| live.push((chunk.offset, chunk.stored.into())));
+            }
+            for (id, _) in &bundle.packs {
+                packs.get_mut(id).and_then(|doomed| doomed.live.as_mut()).map(join);
+            }
+        }
+        packs.values_mut().filter_map(|doomed| doomed.live.as_mut()).for_each(join);
+        let goes = |doomed: &Doomed| doomed.live.is_none() || doomed.live_bytes() < doomed.pack.len / 2;
+        Ok(Sweep { packs: packs.into_values().filter(goes).collect(), ..sweep })
+    }
+
+    /// Writes `batch` with a measured sweep's removals, and then frees the space. The caller holds the commit lock.
     pub fn sweep(&self, sweep: &Sweep, mut batch: Batch) -> Result<()> {
         sweep.chunks.iter().for_each(|hash| batch.remove(CHUNKS, hash));
-        self.retire(&sweep.packs, batch)?;
-        // In an entry of its own: compaction needs room, which the removals may only now have made.
-        match (!sweep.sparse.is_empty()).then(|| self.compact(sweep.sparse.clone())) {
-            // One at a time, each pack makes room for the next.
-            Some(Err(Error::DiskFull { .. })) => sweep.sparse.iter().try_for_each(|&id| self.compact([id].into())),
-            outcome => outcome.unwrap_or(Ok(())),
+        let (dead, sparse): (Vec<_>, Vec<_>) = sweep.packs.iter().partition(|doomed| doomed.live.is_none());
+        let gone: HashSet<u64> = dead.iter().map(|doomed| doomed.first_id).collect();
+        if !gone.is_empty() {
+            self.db.shared.known.lock().forget(|chunk| gone.contains(&chunk.pack));
         }
+        dead.iter().filter(|it| it.first_id != it.id).for_each(|doomed| batch.remove(MOVES, &doomed.first_id));
+        self.retire(&Vec::from_iter(dead.iter().map(|doomed| doomed.id)), batch)?;
+        // Each in an entry of its own: compaction needs room, which the removals may only now have made.
+        sparse.into_iter().try_for_each(|doomed| match self.compact(doomed) {
+            // A damaged pack stays where `verify` can name it.
+            Err(error) if error.kind() == ErrorKind::Damage => Ok(()),
+            outcome => outcome,
+        })
     }
 
     /// Frees some space on a disk that has none for a sweep's entry, and says whether it could.
@@ -107,58 +207,37 @@ impl BlobStore {
     pub fn make_room(&self, sweep: &Sweep) -> bool {
         // Removing a link to a pack that a fork shares, or that lies on another disk, frees nothing.
         let is_own = |path: &PathBuf| path.symlink_metadata().is_ok_and(|file| file.is_file() && file.nlink() == 1);
-        self.db.shared.index.read().as_ref().is_some_and(|index| index.remove_unused_files())
-            || sweep
-                .packs
-                .iter()
-                .map(|&id| self.db.dir().pack(id))
-                .filter(is_own)
-                .any(|path| self.db.dir().fs.remove(&path).is_ok())
+        let dead = sweep.packs.iter().filter(|doomed| doomed.live.is_none()).map(|it| self.db.dir().pack(it.id));
+        self.db.remove_unused_files() || dead.filter(is_own).any(|path| self.db.dir().fs.remove(&path).is_ok())
     }
 
-    /// Moves the live chunks of `packs` to new ones.
-    fn compact(&self, mut packs: HashSet<u64>) -> Result<()> {
-        let mut moving = self.db.read(|view| {
-            let chunks = view.range(CHUNKS, ..).map(|row| {
-                let (hash, chunk) = row?;
-                let ArchivedExtent::Packed { pack, offset, .. } = chunk.extent else { return Ok(None) };
-                Ok(packs
-                    .contains(&pack.to_native())
-                    .then(|| (pack.to_native(), offset.to_native(), hash, chunk.owned())))
-            });
-            chunks.filter_map(Result::transpose).collect::<Result<Vec<_>>>()
-        })?;
-        moving.sort_unstable_by_key(|(pack, offset, ..)| (*pack, *offset));
-
-        let (mut reader, mut buffer, mut batch) = (PackReader::new(self.db.dir()), Vec::new(), Batch::default());
-        let mut targets = HashMap::<PackContent, PackWriter>::new();
-        for (pack, _, hash, chunk) in moving {
-            let len = chunk.planes.map_or(chunk.extent.len(), |(_, len)| len.into());
-            buffer.resize(len.min(CHUNK_BYTES as u64) as usize, 0);
-            match reader.read_chunk(&hash, &chunk, &mut buffer) {
-                // A damaged chunk stays where `verify` can name it.
-                Err(error) if error.kind() == ErrorKind::Damage => _ = packs.remove(&pack),
-                Err(error) => return Err(error),
-                Ok(()) => {
-                    if chunk.planes.is_some() {
-                        buffer.truncate(chunk.extent.len() as usize);
-                        reader.fill(&chunk.extent, &mut buffer)?;
-                    }
-                    let extent: Extent =
-                        PackWriter::for_content(&mut targets, self.db.dir(), chunk.content)?.append(&buffer)?;
-                    batch.put(CHUNKS, &hash, &Chunk { extent, ..chunk });
-                }
+    fn compact(&self, doomed: &Doomed) -> Result<()> {
+        let before = self.db.read(|view| view.get(MOVES, &doomed.first_id))?;
+        let (mut reader, mut buffer) = (PackReader::new(self.db.dir()), Vec::new());
+        let mut target = PackWriter::create(self.db.dir(), doomed.pack.content)?;
+        let mut moved = Moved { to: target.id, ranges: Vec::new() };
+        for &(start, len) in doomed.live.iter().flatten() {
+            moved.ranges.push([start, len, target.record.len]);
+            for offset in (start..start + len).step_by(CHUNK_BYTES) {
+                let len = (start + len - offset).min(CHUNK_BYTES as u64);
+                let unmoved = Some(Extent::Packed { pack: doomed.id, offset, len });
+                // A tensor that was loaded just as its checkpoint went can pin what an earlier compaction left out.
+                let Some(extent) = before.as_ref().map_or(unmoved, |it| it.extent(offset, len)) else { return Ok(()) };
+                buffer.resize(len as usize, 0);
+                reader.fill(&extent, &mut buffer)?;
+                target.append(&buffer)?;
             }
         }
-        for target in targets.into_values() {
-            target.sync()?;
-            batch.add_pack(target);
-        }
-        self.retire(&Vec::from_iter(packs), batch)
+        let (mut batch, kept) = (Batch::default(), Record::of(&moved));
+        let is_gone = |it: &ChunkRef| it.pack == doomed.first_id && kept.extent(it.offset, it.stored.into()).is_none();
+        self.db.shared.known.lock().forget(is_gone);
+        batch.put(MOVES, &doomed.first_id, &moved);
+        batch.open.push(target);
+        self.retire(&[doomed.id], batch)
     }
 
-    /// A removal is journalled before the unlink. After a kill between them, the next writer unlinks.
-    fn retire(&self, packs: &[u64], mut batch: Batch) -> Result<()> {
+    /// Writes `batch` with the removal of these packs, and unlinks them. After a kill in between, the next writer does.
+    pub fn retire(&self, packs: &[u64], mut batch: Batch) -> Result<()> {
         packs.iter().for_each(|id| batch.remove(PACKS, id));
         if !batch.is_empty() {
             self.db.write(batch)?;

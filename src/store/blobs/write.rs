@@ -8,9 +8,9 @@ use super::BlobStore;
 use super::buffer::PageBuffer;
 use super::compression::Planes;
 use super::packs::{PackReader, PackWriter};
+use super::place::Codec;
 use crate::format::codec::hash;
-use crate::format::records::{Blob, Chunk, Extent, Hash, PackContent};
-use crate::format::tables::CHUNKS;
+use crate::format::records::{Blob, ChunkRef, Hash, PackContent};
 use crate::store::batch::Batch;
 use crate::{Error, Result, threads};
 
@@ -21,8 +21,8 @@ const MAX_THREADS: usize = 4;
 const FULL_WRITE_BYTES: usize = 4 << 20;
 /// Below this, the page cache is quicker than direct I/O.
 const DIRECT_BYTES: u64 = 16 << 20;
-/// Inline chunks beyond this go ahead in entries of their own, unseen until something names them.
-const MAX_INLINE_BYTES: usize = 2 << 20;
+/// A commit copies what it would borrow from older packs, if that is at most one part in so many of what it writes.
+const COPY_ONE_IN: u64 = 64;
 
 /// Bytes that are read piece by piece, from any thread: the contents of a tensor on a GPU, say.
 pub trait Source: Sync {
@@ -93,7 +93,45 @@ impl BlobStore {
             chunks_of(sources, &mut blobs),
             |sink, ((source, width), offset, hash)| sink.add(source, width, offset).map(|key| *hash = key),
         )?);
-        Ok(blobs)
+        self.copy_few_borrowed(batch).map(|()| blobs)
+    }
+
+    /// As [`BlobStore::write`], for sources so small that their chunks become rows.
+    pub fn attach(&self, sources: &[(&dyn Source, usize)], batch: &mut Batch) -> Result<Vec<Blob>> {
+        let blobs = sources.iter().map(|(source, _)| {
+            let mut bytes = vec![0; source.size() as usize];
+            source.read(0, &mut bytes).map(|()| batch.attach(PackContent::Tensors, &bytes))
+        });
+        blobs.collect()
+    }
+
+    /// The run's chunk with this hash, if it is known to be whole. The caller holds the commit lock.
+    ///
+    /// One from an earlier process is read back first.
+    pub(super) fn reusable(&self, key: &Hash) -> Option<ChunkRef> {
+        let (chunk, verified) = self.db.shared.known.lock().get(key)?;
+        (verified || self.read_bytes(&[chunk]).is_ok()).then_some(chunk)
+    }
+
+    /// A counter or a buffer that never changes would otherwise tie every checkpoint to the first one's pack.
+    fn copy_few_borrowed(&self, batch: &mut Batch) -> Result<()> {
+        let (own, borrowed): (Vec<_>, Vec<_>) = batch.placed.values().partition(|chunk| batch.holds(chunk));
+        let bytes = |chunks: &[&ChunkRef]| chunks.iter().map(|chunk| u64::from(chunk.len)).sum::<u64>();
+        if borrowed.is_empty() || bytes(&borrowed) > (bytes(&own) / COPY_ONE_IN).min(CHUNK_BYTES as u64) {
+            return Ok(());
+        }
+        let borrowed = Vec::from_iter(borrowed.into_iter().copied());
+        let (mut reader, mut copy) = (PackReader::new(self.db.dir()), Vec::new());
+        let pack = batch.open_pack(self.db.dir(), PackContent::Tensors)?;
+        let mut copies = Vec::new();
+        for chunk in borrowed {
+            let (start, len) = (copy.len(), chunk.len as usize);
+            copy.resize(start + len, 0);
+            self.read_chunk(&mut reader, &chunk, &mut copy[start..])?;
+            let place = (pack.id, pack.record.len + start as u64);
+            copies.push((chunk.key, ChunkRef::packed(chunk.key, place, (len, len), Codec::Raw)));
+        }
+        pack.append(&copy).map(|_| batch.placed.extend(copies))
     }
 
     /// Spreads `chunks` over the plan's threads, each with a pack of its own.
@@ -141,10 +179,8 @@ pub(crate) struct Sink<'a> {
     buffer: PageBuffer,
     filled: usize,
     pack: Option<PackWriter>,
-    reader: PackReader<'a>,
     planes: Option<Planes>,
-    packed: Batch,
-    inline: Batch,
+    batch: Batch,
 }
 
 impl<'a> Sink<'a> {
@@ -156,10 +192,8 @@ impl<'a> Sink<'a> {
             buffer: PageBuffer::new(plan.buffer_bytes(), store.db.root())?,
             filled: 0,
             pack: None,
-            reader: PackReader::new(store.db.dir()),
             planes: plan.compress.then(Planes::default),
-            packed: Batch::default(),
-            inline: Batch::default(),
+            batch: Batch::default(),
         })
     }
 
@@ -168,20 +202,14 @@ impl<'a> Sink<'a> {
         let bytes = &mut self.buffer[self.filled..][..len];
         // The copy is hashed, not the source, so the two agree even if the source is changing.
         source.read(offset, bytes)?;
-        let mut key = hash(bytes);
-        if self.store.db.shared.trusted.lock().contains(&key) || !self.claimed.lock().insert(key) {
-            return Ok(key);
-        }
-        // A chunk from an earlier process is reused only if it reads back right.
-        if let Some(chunk) = self.store.db.read(|view| view.get(CHUNKS, &key))? {
-            if self.reader.read_chunk(&key, &chunk.owned(), bytes).is_ok() {
-                self.store.db.shared.trusted.lock().insert(key);
-                return Ok(key);
+        let key = hash(bytes);
+        if self.claimed.lock().insert(key) {
+            match self.store.reusable(&key) {
+                Some(chunk) => _ = self.batch.placed.insert(key, chunk),
+                None => self.place(&key, width, len)?,
             }
-            source.read(offset, bytes)?;
-            key = hash(bytes);
         }
-        self.place(&key, width, len).map(|()| key)
+        Ok(key)
     }
 
     /// Adds a chunk that is known to be lacking, and was hashed as `key` earlier.
@@ -195,7 +223,7 @@ impl<'a> Sink<'a> {
         self.place(key, width, len)
     }
 
-    /// Stores the chunk that lies at the end of the buffer.
+    /// Adds the chunk that lies at the end of the buffer to the pack.
     fn place(&mut self, key: &Hash, width: usize, len: usize) -> Result<()> {
         let bytes = &mut self.buffer[self.filled..][..len];
         let width = width.min(8);
@@ -204,24 +232,6 @@ impl<'a> Sink<'a> {
             .as_mut()
             .filter(|_| len > PackWriter::BLOCK_BYTES)
             .and_then(|planes| planes.compress(bytes, width));
-        let (planes, len) = compressed.map_or((None, len), |stored| (Some((width as u8, len as u32)), stored));
-        if len <= self.store.options().inline_limit {
-            self.inline.put(
-                CHUNKS,
-                key,
-                &Chunk { content: PackContent::Tensors, planes, extent: Extent::Inline(bytes[..len].to_vec()) },
-            );
-            if self.inline.bytes() >= MAX_INLINE_BYTES && self.store.db.is_writer() {
-                self.store.db.write(std::mem::take(&mut self.inline))?;
-            }
-        } else {
-            self.keep(key, planes, len)?;
-        }
-        Ok(())
-    }
-
-    /// Adds the chunk that lies at the end of the buffer to the pack.
-    fn keep(&mut self, key: &Hash, planes: Option<(u8, u32)>, len: usize) -> Result<()> {
         let pack = match &mut self.pack {
             Some(pack) => pack,
             none => {
@@ -232,9 +242,10 @@ impl<'a> Sink<'a> {
                 pack
             }
         };
-        let extent = Extent::Packed { pack: pack.id, offset: pack.record.len + self.filled as u64, len: len as u64 };
-        self.packed.put(CHUNKS, key, &Chunk { content: PackContent::Tensors, planes, extent });
-        self.filled += len;
+        let (stored, codec) = compressed.map_or((len, Codec::Raw), |stored| (stored, Codec::Planes(width as u8)));
+        let place = (pack.id, pack.record.len + self.filled as u64);
+        self.batch.placed.insert(*key, ChunkRef::packed(*key, place, (len, stored), codec));
+        self.filled += stored;
         if self.filled >= self.plan.write_bytes {
             let whole_blocks = self.filled - self.filled % PackWriter::BLOCK_BYTES;
             pack.append(&self.buffer[..whole_blocks])?;
@@ -247,10 +258,8 @@ impl<'a> Sink<'a> {
     pub fn finish(mut self) -> Result<Batch> {
         if let Some(mut pack) = self.pack {
             pack.append(&self.buffer[..self.filled])?;
-            pack.sync()?;
-            self.packed.add_pack(pack);
+            self.batch.open.push(pack);
         }
-        self.packed.extend(self.inline);
-        Ok(self.packed)
+        Ok(self.batch)
     }
 }

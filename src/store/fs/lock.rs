@@ -18,14 +18,18 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::dir::RunDir;
-use super::process::CloseOnFork;
+use super::process::{CloseOnFork, Process};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
-/// A lock file's device and inode, with the pid that took it: a forked child inherits the table.
+/// A lock file's device and inode, with the pid that took it.
 type Identity = (u64, u64, u32);
 
-static HELD: Mutex<Vec<Identity>> = Mutex::new(Vec::new());
+/// The locks that this process holds. A forked child gets another table, since its parent may have been using its own.
+fn held() -> &'static Mutex<Vec<Identity>> {
+    static TABLES: [Mutex<Vec<Identity>>; 16] = [const { Mutex::new(Vec::new()) }; 16];
+    &TABLES[Process::this().0 % TABLES.len()]
+}
 
 pub(crate) struct WriterLock {
     file: Option<CloseOnFork>,
@@ -36,7 +40,7 @@ pub(crate) struct WriterLock {
 impl WriterLock {
     pub fn acquire(dir: &RunDir) -> Result<Self> {
         let path = dir.path(RunDir::LOCK);
-        let mut held = HELD.lock();
+        let mut held = held().lock();
         if identity(&path).is_ok_and(|identity| held.contains(&identity)) {
             return Err(Error::Locked { path: dir.root.clone(), pid: std::process::id() });
         }
@@ -60,7 +64,7 @@ impl WriterLock {
     /// The process that is writing the run, if any. It is 0 if it is in another pid namespace.
     pub fn holder(dir: &RunDir) -> Option<u32> {
         let path = dir.path(RunDir::LOCK);
-        let held = HELD.lock();
+        let held = held().lock();
         if held.contains(&identity(&path).ok()?) {
             return Some(std::process::id());
         }
@@ -70,7 +74,7 @@ impl WriterLock {
 
 impl Drop for WriterLock {
     fn drop(&mut self) {
-        let mut held = HELD.lock();
+        let mut held = held().lock();
         // Closed under the table's lock, or it could drop the lock of the next holder here.
         if let Some(file) = self.file.take().filter(|_| self.identity.2 == std::process::id()) {
             // A program that another thread is just starting has the descriptor too, for a moment.

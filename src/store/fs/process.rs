@@ -1,18 +1,19 @@
-//! What a forked child must not take over from its parent: sled's global state, and the writer's lock.
+//! What a forked child must not take over from its parent: its handles, sled's global state, and the writer's lock.
 
 use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::os::fd::AsRawFd;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Once, OnceLock};
 
 use crate::{Error, Result};
 
 static SLED_IN_USE: AtomicBool = AtomicBool::new(false);
-/// A flag, since every logged value checks it, and asking for the pid is a system call.
-static FORKED: AtomicBool = AtomicBool::new(false);
+static SLED_INHERITED: AtomicBool = AtomicBool::new(false);
+/// How many forks lie between this process and the first that opened a run.
+static FORKS: AtomicUsize = AtomicUsize::new(0);
 static DESCRIPTORS: Slot = Slot::empty();
 const FREE: i32 = -1;
 
@@ -30,7 +31,8 @@ impl Slot {
 
 fn watch_for_forks() {
     extern "C" fn in_child() {
-        FORKED.store(SLED_IN_USE.load(SeqCst), SeqCst);
+        FORKS.fetch_add(1, SeqCst);
+        SLED_INHERITED.store(SLED_IN_USE.load(SeqCst), SeqCst);
         for slot in std::iter::successors(Some(&DESCRIPTORS), |slot| slot.next.get().map(Box::as_ref)) {
             if let descriptor @ 0.. = slot.descriptor.swap(FREE, SeqCst) {
                 // SAFETY: it belongs to a `CloseOnFork`, which does not close it again in this process.
@@ -43,15 +45,27 @@ fn watch_for_forks() {
     REGISTER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
-/// From now on, this process's forked children fail [`check_process`].
-pub(crate) fn note_sled_in_use() {
-    SLED_IN_USE.store(true, SeqCst);
+/// Whether this process can use sled, which hangs in a child that was forked after its parent had used it.
+pub(crate) fn claim_sled() -> bool {
     watch_for_forks();
+    SLED_IN_USE.store(true, SeqCst);
+    !SLED_INHERITED.load(SeqCst)
 }
 
-/// Fails in a process that was forked after its parent had used sled.
-pub(crate) fn check_process(run: &Path) -> Result<()> {
-    if FORKED.load(SeqCst) { Err(Error::Forked { path: run.to_owned() }) } else { Ok(()) }
+/// The process that made a handle. It is not the pid, since every `log` checks it, and that would be a system call.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Process(pub(super) usize);
+
+impl Process {
+    pub fn this() -> Self {
+        watch_for_forks();
+        Process(FORKS.load(SeqCst))
+    }
+
+    /// Fails in a forked child, where any of the handle's locks may be held by a thread that is not there.
+    pub fn check(self, run: &Path) -> Result<()> {
+        if self.0 == FORKS.load(SeqCst) { Ok(()) } else { Err(Error::Forked { path: run.to_owned() }) }
+    }
 }
 
 /// A file that forked children do not inherit.

@@ -17,16 +17,6 @@ const NOTE: &str = "closed";
 /// sled's threads hold its file for a moment after a close. A forked child holds it for good.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Condition {
-    /// As a clean close left it.
-    Unchanged,
-    /// Changed since a clean close.
-    Changed,
-    /// Missing, in use, or left by a writer that died.
-    Unknown,
-}
-
 /// Notes the state of a database whose last handle has just been dropped.
 pub(crate) fn note(database: &Path) -> io::Result<()> {
     let (file, started) = (File::open(database.join("db"))?, Instant::now());
@@ -37,9 +27,16 @@ pub(crate) fn note(database: &Path) -> io::Result<()> {
     fs::write(database.join(NOTE), checksum(database)?.to_le_bytes())
 }
 
-/// Withdraws the note, before sled changes the files.
-pub(crate) fn withdraw(database: &Path) {
+/// Notes a close that left sled's files alone. Without the checksum of an earlier close, the note vouches for nothing.
+pub(crate) fn restore(database: &Path, noted: Option<u64>) -> io::Result<()> {
+    fs::write(database.join(NOTE), noted.map_or(Vec::new(), |sum| sum.to_le_bytes().into()))
+}
+
+/// Withdraws the note, before sled changes the files, and returns its checksum.
+pub(crate) fn withdraw(database: &Path) -> Option<u64> {
+    let noted = read(database);
     let _ = fs::remove_file(database.join(NOTE));
+    noted
 }
 
 /// Whether its last writer closed it, whatever has become of its files since.
@@ -47,13 +44,18 @@ pub(crate) fn is_noted(database: &Path) -> bool {
     database.join(NOTE).exists()
 }
 
-pub(crate) fn condition(database: &Path) -> Condition {
-    let Ok(mut file) = File::open(database.join(NOTE)) else { return Condition::Unknown };
-    let mut noted = [0; 8];
-    match file.read_exact(&mut noted).and_then(|()| checksum(database)) {
-        Ok(sum) if sum.to_le_bytes() == noted => Condition::Unchanged,
-        _ => Condition::Changed,
-    }
+/// Whether the files have this checksum.
+pub(crate) fn matches(database: &Path, noted: u64) -> bool {
+    checksum(database).is_ok_and(|sum| sum == noted)
+}
+
+/// Whether it was closed, and is not as that close left it.
+pub(crate) fn is_changed(database: &Path) -> bool {
+    is_noted(database) && !read(database).is_some_and(|noted| matches(database, noted))
+}
+
+fn read(database: &Path) -> Option<u64> {
+    Some(u64::from_le_bytes(fs::read(database.join(NOTE)).ok()?.try_into().ok()?))
 }
 
 /// sled's files, relative to its folder and in order.

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::closed::Condition;
-use super::scratch::Scratch;
+use tempfile::TempDir;
+
+use super::closed;
+use super::db_folder::room_for;
 use super::trees::{Trees, View};
-use super::{closed, room_for};
-use crate::Result;
 use crate::error::IoContext;
 use crate::format::codec::{Record, owned};
 use crate::format::records::{Change, Entry, Head, Pack, PackContent, Summary};
@@ -15,13 +15,14 @@ use crate::format::tables::PACKS;
 use crate::format::{now_ms, random_id};
 use crate::store::batch::Batch;
 use crate::store::fs::dir::RunDir;
-use crate::store::fs::seam::Open;
+use crate::store::fs::process::claim_sled;
+use crate::store::fs::seam::{Disk, FileSystem, Open};
 use crate::store::journal::{self, Remains, last_entry};
+use crate::{Error, Result};
 
-/// A run's records, gathered in a private database. Nothing in the run changes until [`Salvage::install`].
+/// A run's records, gathered in memory. Nothing in the run changes until [`Salvage::install`].
 pub(crate) struct Salvage {
     trees: Trees,
-    _scratch: Scratch,
     pub run: u64,
     summary: Summary,
     /// The highest entry number that anything has seen.
@@ -43,7 +44,7 @@ impl Salvage {
     /// `run` is the id in `FORMAT`, if that can be read. The caller holds the lock.
     pub fn gather(dir: &RunDir, run: Option<u64>) -> Result<Self> {
         let copy = copy_of_database(dir)?;
-        let old = copy.as_ref().and_then(|copy| Trees::open(&copy.database(), true).ok()).filter(Trees::is_whole);
+        let old = copy.as_ref().and_then(|copy| Trees::in_sled(copy.path()).ok()).filter(Trees::is_whole);
         let applied = old.as_ref().and_then(|trees| trees.applied.clone());
         // Where `FORMAT` and the trees agree, a journal that does not is another run's.
         let agreed = run.filter(|&run| applied.as_ref().is_some_and(|applied| applied.run == run));
@@ -58,15 +59,13 @@ impl Salvage {
             .unwrap_or_else(random_id);
         let applied = applied.filter(|applied| applied.run == run);
 
-        let scratch = Scratch::create(room_for(dir.path(RunDir::JOURNAL).metadata().map_or(0, |file| file.len())))?;
-        let trees = Trees::open(&scratch.database(), true)?;
+        let trees = Trees::in_memory(dir.path(RunDir::JOURNAL));
         let sealed = remains.as_ref().map_or(0, |remains| remains.last_sealed);
         let last = [last_entry::read(dir, run), sealed, header.as_ref().map_or(0, |header| header.image_end)]
             .into_iter()
             .max()
             .unwrap_or(0);
-        let mut salvage =
-            Salvage { trees, _scratch: scratch, run, summary: Summary::default(), last, gaps: Vec::new() };
+        let mut salvage = Salvage { trees, run, summary: Summary::default(), last, gaps: Vec::new() };
 
         // Trees from before this generation lack removals that its image no longer mentions, so
         // they serve only if they had reached the very entry that the image was taken at.
@@ -93,6 +92,9 @@ impl Salvage {
         }
         salvage.note_gap(reached.unwrap_or(0) + 1..=salvage.last, remains.as_ref());
         salvage.last = salvage.last.max(reached.unwrap_or(0));
+        if !salvage.is_empty() {
+            salvage.write(salvage.read(|view| unknown_packs(view, dir))?)?;
+        }
         Ok(salvage)
     }
 
@@ -111,8 +113,7 @@ impl Salvage {
     }
 
     /// Puts the new journal in place. Returns the name under which the old one is kept.
-    pub fn install(mut self, dir: &RunDir) -> Result<Option<String>> {
-        self.write(self.read(|view| unknown_packs(view, dir))?)?;
+    pub fn install(self, dir: &RunDir) -> Result<Option<String>> {
         let (old, kept) = (dir.path(RunDir::JOURNAL), format!("journal.damaged-{}", now_ms()));
         let kept = match dir.fs.hard_link(&old, &dir.path(&kept)) {
             Err(_) if !old.exists() => None,
@@ -145,7 +146,7 @@ impl Salvage {
     /// The digests are worked out anew, since those of the entries assume that none was lost.
     fn apply(&mut self, mut changes: Vec<Change>) -> Result<()> {
         let head = Head { generation: 0, sequence: 0, chain: 0, start: 0, end: 0, summary: self.summary };
-        let entry = self.trees.entry(&mut changes, self.summary)?;
+        let (entry, _) = self.trees.entry(&mut changes, self.summary)?;
         self.trees.apply(self.run, &[entry], head)
     }
 }
@@ -163,18 +164,25 @@ pub(crate) fn unknown_packs(view: View<'_>, dir: &RunDir) -> Result<Batch> {
 }
 
 /// sled changes the files that it opens, so it gets a copy, and none of files that are known to be damaged.
-fn copy_of_database(dir: &RunDir) -> Result<Option<Scratch>> {
+fn copy_of_database(dir: &RunDir) -> Result<Option<TempDir>> {
     let path = dir.path(RunDir::DB);
     let names = closed::files(&path).unwrap_or_default();
-    if names.is_empty() || closed::condition(&path) == Condition::Changed {
+    if names.is_empty() || closed::is_changed(&path) {
         return Ok(None);
     }
+    if !claim_sled() {
+        let advice = "a process that was forked after its parent wrote a run cannot read db/; repair it in another";
+        return Err(Error::Invalid(format!("cannot repair {}: {advice}", dir.root.display())));
+    }
     let bytes: u64 = names.iter().filter_map(|name| path.join(name).metadata().ok()).map(|file| file.len()).sum();
-    let scratch = Scratch::create(room_for(bytes))?;
+    let has_room = |parent: &&std::path::PathBuf| Disk.free_bytes(parent).is_ok_and(|free| free >= room_for(bytes));
+    let parents = [std::env::temp_dir(), dir.root.clone()];
+    let parent = parents.iter().find(has_room).ok_or_else(|| Error::DiskFull { path: dir.root.clone() })?;
+    let copy = TempDir::with_prefix_in("lastgood-repair-", parent).doing("create a folder in", parent)?;
     for name in names {
-        let to = scratch.database().join(&name);
+        let to = copy.path().join(&name);
         to.parent().map_or(Ok(()), std::fs::create_dir_all).doing("create", &to)?;
         std::fs::copy(path.join(&name), &to).doing("copy", &path.join(name))?;
     }
-    Ok(Some(scratch))
+    Ok(Some(copy))
 }

@@ -14,6 +14,8 @@ use crate::store::fs::seam::{File, Open};
 use crate::{Error, Result};
 
 const SEARCH_WINDOW_BYTES: u64 = 1 << 20;
+/// Most entries are small, so they are read many at a time.
+const READ_AHEAD_BYTES: u64 = 64 << 10;
 
 /// A walk through the journal, up to the length that it had when it was opened.
 pub(crate) struct Reader {
@@ -21,6 +23,8 @@ pub(crate) struct Reader {
     path: PathBuf,
     len: u64,
     header: JournalHeader,
+    /// Bytes that were read ahead, and where they start.
+    ahead: (u64, AlignedVec),
     /// The place after the last entry that was returned.
     pub head: Head,
     /// Whether that entry is whole but its seal, the last in the file, is not.
@@ -63,7 +67,8 @@ impl Reader {
         if header.format > FORMAT {
             return Err(Error::NewerFormat { path: dir.root.clone(), found: header.format, supported: FORMAT });
         }
-        Ok((Reader { file, path, len, head: origin(&header), header, bad_seal: false }, found))
+        let ahead = Default::default();
+        Ok((Reader { file, path, len, head: origin(&header), header, ahead, bad_seal: false }, found))
     }
 
     pub fn len(&self) -> u64 {
@@ -93,6 +98,10 @@ impl Reader {
     pub fn next(&mut self) -> Result<Option<Record<Entry>>> {
         if self.bad_seal {
             return Ok(None);
+        }
+        if self.ahead.0 + self.ahead.1.len() as u64 <= self.head.end {
+            let bytes = self.bytes(self.head.end, READ_AHEAD_BYTES.min(self.len - self.head.end))?;
+            self.ahead = (self.head.end, bytes.unwrap_or_default());
         }
         let Some((entry, head)) = self.entry()? else {
             self.check_tail(self.head.end, "entry")?;
@@ -172,6 +181,10 @@ impl Reader {
     pub(super) fn bytes(&self, offset: u64, len: u64) -> Result<Option<AlignedVec>> {
         if offset.saturating_add(len) > self.len {
             return Ok(None);
+        }
+        let (start, ahead) = &self.ahead;
+        if let Some(held) = offset.checked_sub(*start).and_then(|at| ahead.get(at as usize..(at + len) as usize)) {
+            return Ok(Some(codec::aligned(held)));
         }
         let mut bytes = codec::zeroed(len as usize);
         match self.file.read_at(&mut bytes, offset) {

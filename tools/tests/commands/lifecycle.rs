@@ -118,10 +118,10 @@ fn repair_rebuilds_a_journal_and_owns_up_to_what_it_cannot_save() {
 fn migrate_leaves_a_current_run_alone_and_refuses_a_newer_one() {
     let dir = tempdir().unwrap();
     let _live = resumed_run(&dir.path().join("run"));
-    assert_has(&lastgood(dir.path(), "migrate run", 0).0, &["format 1"]);
+    assert_has(&lastgood(dir.path(), "migrate run", 0).0, &["format 2"]);
     assert_eq!(
         report(dir.path(), "migrate run --dry-run", 0),
-        json!({ "dry_run": true, "from_format": 1, "to_format": 1 })
+        json!({ "dry_run": true, "from_format": 2, "to_format": 2 })
     );
     fs::write(dir.path().join("run/FORMAT"), "lastgood format 99\n").unwrap();
     assert_has(&lastgood(dir.path(), "migrate run", 2).1, &["99"]);

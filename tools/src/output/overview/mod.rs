@@ -12,7 +12,7 @@ use lastgood::debugger::{Attempt, Watchpoint};
 use lastgood::memory::{Counter, Usage};
 use lastgood::pages::Dataset;
 use lastgood::session::Space;
-use lastgood::{CheckpointInfo, Error, Run, Summary, Value};
+use lastgood::{CheckpointInfo, Error, ErrorKind, Run, Summary, Value};
 
 use crate::choice;
 
@@ -33,11 +33,14 @@ pub struct Overview {
 impl Overview {
     /// `attempt` chooses the timeline that the config, the checkpoints and the watchpoints are from.
     pub fn read(run: &Run, path: PathBuf, attempt: Option<u32>) -> Result<Self> {
-        let mut sessions = vec![(0, run.sessions().base().space()?)];
-        for id in run.sessions().live()? {
-            match run.sessions().get(id).and_then(|session| session.space()) {
+        let mut sessions = Vec::new();
+        for id in [0].into_iter().chain(run.sessions().live()?) {
+            let session = if id == 0 { Ok(run.sessions().base()) } else { run.sessions().get(id) };
+            match session.and_then(|session| session.space()) {
                 // The run is live, and the session ended after it was listed.
                 Err(Error::UnknownSession { .. }) => {}
+                // The rest of the run is most wanted when a part of it is damaged.
+                Err(error) if error.kind() == ErrorKind::Damage => super::note("warning", format_args!("{error}")),
                 space => sessions.push((id, space?)),
             }
         }

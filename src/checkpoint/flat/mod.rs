@@ -1,4 +1,4 @@
-//! A [`Manifest`] to and from format 1, which has a flat list of named tensors, and a skeleton for all the rest.
+//! A [`Manifest`] to and from its stored form: a flat list of named tensors, and a skeleton for all the rest.
 //!
 //! Rank 0's tensors are listed under their own names, another rank's as `name@rank`, and a shard as
 //! `name[0:4,8:16]`. The skeleton names them, so that spelling is never parsed. The list itself is stored as variables
@@ -17,22 +17,22 @@ use super::manifest::{Manifest, NewTensor, RankChanges, ShardedTensor};
 use super::tensor::tensor_record;
 use crate::Result;
 use crate::format::codec;
-use crate::format::records::{Blob, RankState, Sharded, Skeleton};
+use crate::format::records::{ChunkRef, RankState, Sharded, Skeleton};
 use crate::memory::Counters;
-use crate::store::{Batch, Source, Store};
+use crate::store::{Batch, Store};
 
 /// A manifest that is ready to be written.
 pub(crate) struct Encoded<'a> {
-    skeleton: Vec<u8>,
+    skeleton: Skeleton,
     list: IndexMap<String, NewTensor<'a>>,
 }
 
 /// What [`Encoded::write`] has stored.
 pub(crate) struct WrittenState {
-    pub skeleton: Blob,
+    pub skeleton: Skeleton,
     pub list: Vec<(String, Tensor)>,
-    /// The blobs of the other tensors that were written with it.
-    pub others: Vec<Blob>,
+    /// The chunks of the other tensors that were written with it.
+    pub others: Vec<Vec<ChunkRef>>,
 }
 
 impl<'a> Encoded<'a> {
@@ -57,38 +57,46 @@ impl<'a> Encoded<'a> {
             });
             skeleton.sharded.push(Sharded { shards: shards.collect(), name, dtype, shape });
         }
-        Encoded { skeleton: codec::encode(&skeleton).to_vec(), list }
+        Encoded { skeleton, list }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
         self.list.keys().map(String::as_str)
     }
 
-    /// Writes the tensors and the skeleton, and `others` into the same packs. They exist once `batch` is written.
+    /// Whether its tensors and its skeleton are all still to be written, and take at most `room` bytes.
+    pub fn fits(&self, room: u64) -> bool {
+        let left = self.list.values().try_fold(room, |left, tensor| match tensor {
+            NewTensor::Unwritten(tensor) => left.checked_sub(tensor.source.size()),
+            NewTensor::Written(_) => None,
+        });
+        left.is_some_and(|left| codec::encode(&self.skeleton).len() as u64 <= left)
+    }
+
+    /// Writes the tensors, and `others` into the same packs, or with `inline` as rows. They exist once `batch` is written.
     pub fn write(
         self,
         store: &Arc<Store>,
         counters: &Counters,
-        others: &[Tensor],
+        (others, inline): (&[Tensor], bool),
         batch: &mut Batch,
     ) -> Result<WrittenState> {
-        let skeleton = &self.skeleton[..];
         let own = self.list.values().filter_map(|tensor| match tensor {
             NewTensor::Unwritten(tensor) => Some(tensor.with_width()),
             NewTensor::Written(_) => None,
         });
-        let sources =
-            Vec::from_iter(own.chain([(&skeleton as &dyn Source, 1)]).chain(others.iter().map(Tensor::with_width)));
-        let mut blobs = counters.write_blobs(store, &sources, batch)?.into_iter();
+        let sources = Vec::from_iter(own.chain(others.iter().map(Tensor::with_width)));
+        let mut blobs = counters.write_blobs(store, &sources, inline, batch)?.into_iter();
         let list = self.list.into_iter().map(|(name, tensor)| {
             let record = match tensor {
                 NewTensor::Unwritten(it) => tensor_record(it.dtype, &it.shape, blobs.next().unwrap_or_default()),
                 NewTensor::Written(record) => *record,
             };
-            Tensor::from_record(store, record, format!("tensor {name}")).map(|tensor| (name, tensor))
+            Tensor::from_record(store, &record, batch.chunks_of(&record.data), format!("tensor {name}"))
+                .map(|tensor| (name, tensor))
         });
         let list = list.collect::<Result<_>>()?;
-        Ok(WrittenState { list, skeleton: blobs.next().unwrap_or_default(), others: blobs.collect() })
+        Ok(WrittenState { list, skeleton: self.skeleton, others: blobs.map(|blob| batch.chunks_of(&blob)).collect() })
     }
 }
 

@@ -1,0 +1,84 @@
+//! Applies a writer's retention after each commit.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::retention::{Listing, Retention};
+use crate::debugger::Health;
+use crate::history::History;
+use crate::store::{Batch, Scope, Sweep};
+use crate::{Result, Warning};
+
+/// A sweep reads the rows of all kept checkpoints, so it waits until one in so many of them has gone.
+const SWEEP_ONE_IN: usize = 16;
+
+pub(crate) struct Pruner {
+    pub retention: Retention,
+    state: Mutex<Pruning>,
+}
+
+#[derive(Default)]
+struct Pruning {
+    listing: Listing,
+    /// How many checkpoints were removed or replaced since the last sweep.
+    unswept: usize,
+    warned_of_failure: bool,
+    warned_of_best: bool,
+}
+
+impl Pruner {
+    pub fn new(retention: Retention) -> Self {
+        Pruner { retention, state: Mutex::default() }
+    }
+
+    /// Notes that a commit has replaced a checkpoint, whose data a sweep may then free.
+    pub fn note_replaced(&self) {
+        self.state.lock().unswept += 1;
+    }
+
+    /// The caller holds the commit lock. A failure leaves more than was asked, so it only warns.
+    pub fn prune(&self, history: &Arc<History>, health: &Health, closing: bool) {
+        let state = &mut *self.state.lock();
+        if let Err(cause) = crate::interruptible(|| false, || self.try_prune(state, history, health, closing)) {
+            // The failure may have come before the removals or after them.
+            state.listing = Listing::default();
+            if !std::mem::replace(&mut state.warned_of_failure, true) {
+                history.warnings.push(Warning::NotPruned { cause });
+            }
+        }
+    }
+
+    fn try_prune(&self, state: &mut Pruning, history: &Arc<History>, health: &Health, closing: bool) -> Result<()> {
+        let (retention, store, listing) = (&self.retention, &history.store, &mut state.listing);
+        if *retention == Retention::default() && state.unswept == 0 {
+            return Ok(());
+        }
+        let (doomed, mut batch) = (retention.unwanted(history, health, listing)?, Batch::default());
+        if let Some((name, _)) = &retention.best
+            && (!doomed.is_empty() || (closing && !listing.steps.is_empty()))
+        {
+            // Once a checkpoint has a score it stays, so one look is enough for the warning.
+            let is_first = !std::mem::replace(&mut state.warned_of_best, true);
+            if (is_first || closing) && retention.best_in(history, listing)?.is_none() && is_first {
+                history.warnings.push(Warning::NoBest { name: name.clone(), logged: history.scalar_names(None, 0)? });
+            }
+            batch.put_best_so_far(listing.best.as_ref());
+        }
+        doomed.iter().for_each(|row| batch.remove_row(row));
+        state.unswept += doomed.len();
+        let due = state.unswept > 0 && (closing || state.unswept * SWEEP_ONE_IN >= listing.steps.len());
+        listing.remove(&doomed);
+        if !due {
+            return store.blobs.sweep(&Sweep::default(), batch);
+        }
+        let (dead, sweep) = store.db.read(|view| {
+            let mut reach = view.reach(view.tensor_roots()?.into_iter().filter(|row| !doomed.contains(row)))?;
+            store.blobs.add_pinned(&mut reach.needs);
+            let dead = Vec::from_iter(view.snapshot_rows()?.filter(|row| !reach.rows.contains(row)));
+            Ok((dead, Sweep::plan(view, reach.needs, Scope::Tensors)?))
+        })?;
+        dead.iter().for_each(|row| batch.remove_row(row));
+        store.blobs.sweep(&store.blobs.measure(sweep)?, batch).map(|()| state.unswept = 0)
+    }
+}
