@@ -8,15 +8,16 @@ use std::path::Path;
 use std::process::Command;
 
 use lastgood::{Run, State, Summary, Tensor, TensorView, Which};
-use support::{Result, folder, peak_mib, reset_peak_mib, seconds};
+use support::{Result, folder, median, peak_mib, reset_peak_mib, seconds};
 
 /// Returns the seconds to write and to read.
 type Case = fn(&Path, usize) -> Result<(f64, f64)>;
 
-const CASES: [(&str, usize, Case); 5] = [
+const CASES: [(&str, usize, Case); 6] = [
     ("megabytes", 1000, |path, count| commit(path, count / 4, 4_000_000)),
     ("tensors", 10_000, |path, count| commit(path, count, 10_000)),
     ("scalars", 1_000_000, scalars),
+    ("names", 500, names),
     ("checkpoints", 100, checkpoints),
     ("runs", 100, runs),
 ];
@@ -69,6 +70,21 @@ fn scalars(path: &Path, count: usize) -> Result<(f64, f64)> {
         Ok(())
     })?;
     Ok((write, read))
+}
+
+/// 2,000 steps of 5 ms, with this many scalars each. It also compares the slowest call with the median one.
+fn names(path: &Path, count: usize) -> Result<(f64, f64)> {
+    let (run, mut calls) = (Run::open(path)?, Vec::new());
+    let mut values = Vec::from_iter((0..count).map(|index| (format!("grad_norm/layers.{index}.weight"), 0.0)));
+    for step in 1..=2000 {
+        values.iter_mut().for_each(|(_, value)| *value = fastrand::f32().into());
+        calls.push(seconds(|| Ok(run.log(step, &values)?))?);
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    run.close()?;
+    let (write, worst) = (calls.iter().sum(), calls.iter().copied().fold(0.0, f64::max));
+    println!("{:>8.1} times the median is the slowest call, with", worst / median(calls));
+    Ok((write, seconds(|| Ok(Run::open_readonly(path)?.scalars(&values[0].0).map(drop)?))?))
 }
 
 /// Checkpoints of 20 tensors. Reading is an open and a resume.
