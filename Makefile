@@ -8,7 +8,7 @@ unexport MAKEFLAGS MFLAGS
 # uv does not compile what it installs, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-rust test-api list-api test-python lint lint-rust lint-python lint-page develop browser bench
+.PHONY: test test-rust test-api list-api test-python lint lint-rust lint-python lint-page develop browser s3-server bench
 
 test: test-rust test-python test-api lint
 
@@ -24,7 +24,7 @@ test-api list-api:
 	RUSTDOC=$(CURDIR)/tests/api/rustdoc cargo rustdoc --locked --quiet -p lastgood --lib -- -Z unstable-options --output-format json
 	cargo run --locked --quiet -p lastgood-api-check -- $(or $(CARGO_TARGET_DIR),target)/doc/lastgood.json $(API_LISTS)
 
-test-python: develop browser
+test-python: develop browser s3-server
 	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml lastgood._native
 
@@ -60,9 +60,15 @@ browser:
 		sudo=$$(test "$$(id -u)" = 0 || echo sudo); \
 		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
 
+# SeaweedFS, a real S3 server, for the mirror's tests and benchmark.
+s3-server: .venv/seaweedfs/bin/weed
+.venv/seaweedfs/bin/weed: | .venv/installed
+	@command -v micromamba || { echo "Install micromamba, which fetches the S3 server for the tests."; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/seaweedfs --override-channels -c conda-forge seaweedfs=4.18
+
 # lastgood beside its peers. docs/performance.md names the other benchmarks.
 bench: PROFILE := --release
-bench: develop
+bench: develop s3-server
 	$(BIN)/pip install --quiet -r benches/peers/requirements.txt
 	$(BIN)/python benches/peers
 	@cargo bench -p lastgood-benches --locked --quiet --bench scan

@@ -28,10 +28,27 @@ pub const FORMAT_VERSION: u32 = records::FORMAT;
 
 /// Locks the folder and brings it to the current format, creating a run if there is none.
 pub(crate) fn open_writer(dir: &RunDir, options: BlobOptions) -> Result<Arc<Store>> {
+    open_locked(dir, lock(dir)?, options)
+}
+
+/// Creates the folder if it is missing, and takes its lock.
+pub(crate) fn lock(dir: &RunDir) -> Result<WriterLock> {
     // Read once before the lock is created, so that a folder that is refused stays untouched.
     read_format(dir, &STEPS)?;
     dir.create_dirs(&dir.root)?;
-    let lock = WriterLock::acquire(dir)?;
+    WriterLock::acquire(dir)
+}
+
+/// Makes a locked folder an empty run with this id, unless it is a run already. Returns the id that it has.
+pub(crate) fn create(dir: &RunDir, run: u64) -> Result<u64> {
+    match read_format(dir, &STEPS)? {
+        Some(format) => Ok(format.run),
+        None => advance(dir, Format { version: 0, run }, &STEPS).map(|()| run),
+    }
+}
+
+/// As [`open_writer`], for a folder whose lock the caller has taken.
+pub(crate) fn open_locked(dir: &RunDir, lock: WriterLock, options: BlobOptions) -> Result<Arc<Store>> {
     let format = read_format(dir, &STEPS)?.unwrap_or_else(|| Format { version: 0, run: random_id() });
     // A migration writes on from where the journal ends, and the user must still hear that it was short.
     let before = (1..FORMAT_VERSION).contains(&format.version).then(|| Database::open_reader(dir.clone(), format));

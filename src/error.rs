@@ -95,8 +95,31 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
 
-    /// A URL was given where a local path is needed.
-    #[error("{path} is a URL, and only local paths are supported; for a local folder of that name, write ./{path}")]
+    /// A bucket cannot be reached, or has refused a request.
+    #[error("cannot use {url}: {detail}")]
+    #[non_exhaustive]
+    Mirror {
+        /// The run's address, or its bucket's.
+        url: String,
+        /// What is wrong, and what to do.
+        detail: String,
+        /// Whether it was refused, so that trying again will not help.
+        refused: bool,
+    },
+    /// A newer writer has taken over the run's mirror.
+    #[error(
+        "another writer has taken over {url}, so nothing more from this one can reach it; stop this job, unless the other was started by mistake"
+    )]
+    #[non_exhaustive]
+    Replaced {
+        /// The run's address.
+        url: String,
+    },
+
+    /// A URL was given where a local path is needed, or one of an unknown kind.
+    #[error(
+        "{path} is a URL that cannot be used here. A run can be at s3://, gs://, az:// or file://, and other files and `repair` need a local path; for a local folder of that name, write ./{path}"
+    )]
     #[non_exhaustive]
     UnsupportedUrl {
         /// What was given.
@@ -342,13 +365,14 @@ impl Error {
             CommitFailed { cause, .. } => cause.kind(),
             Rank { kind, .. } => *kind,
             Damaged { .. } | NoWholeCheckpoint { .. } => ErrorKind::Damage,
-            Displaced { .. } | Gone { .. } | Closed { .. } | Forked { .. } => ErrorKind::Reopen,
+            Displaced { .. } | Replaced { .. } | Gone { .. } | Closed { .. } | Forked { .. } => ErrorKind::Reopen,
             Internal { .. } => ErrorKind::Internal,
             NotFound { .. } | Unknown { .. } | UnknownSession { .. } | Removed { .. } => ErrorKind::NotFound,
             Io { .. }
             | DiskFull { .. }
             | Locked { .. }
             | NoLocks { .. }
+            | Mirror { .. }
             | NoTrainer { .. }
             | Limit { .. }
             | Interrupted => ErrorKind::Unavailable,
@@ -422,6 +446,7 @@ pub(crate) trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn doing(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::io(action, path, cause.into()))
+        // The journal of a run in a bucket is read as a file, and fails as the bucket does.
+        self.map_err(|cause| cause.into().downcast().unwrap_or_else(|cause| Error::io(action, path, cause)))
     }
 }

@@ -39,6 +39,7 @@
 //! | get it back | [`Run::resume`], [`Run::load`], [`Checkpoint`] |
 //! | read a run, even a live one | [`Run::open_readonly`], [`Run::scalars`], [`Summary::read`] |
 //! | find the first bad tensor | [`Run::record`], [`Timeline::replay`], [`debugger`] |
+//! | survive the loss of the machine | [`Options::mirror`], [`mirror`] |
 //! | branch from the last good step | [`Run::fork`], [`Which::Good`] |
 //! | compare two runs | [`Timeline::diff`] |
 //! | train on several ranks | [`Options::ranks`], [`Transport`], [`State::put_shard`] |
@@ -92,6 +93,8 @@ pub mod debugger;
 mod ranks;
 
 mod lifecycle;
+
+pub mod mirror;
 
 mod run;
 

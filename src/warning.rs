@@ -89,6 +89,34 @@ pub enum Warning {
         /// The newest checkpoint that it has.
         checkpoint: Option<u64>,
     },
+    /// The mirror has been failing for some time, or lacks a part of the run. It is given once, until an upload succeeds.
+    #[non_exhaustive]
+    NotMirrored {
+        /// The failure.
+        cause: Error,
+    },
+    /// This handle has taken the mirror over from a writer elsewhere that was alive moments ago.
+    #[non_exhaustive]
+    TookOver {
+        /// The run's address.
+        url: String,
+        /// How long ago the other writer was last heard of.
+        seconds: u64,
+    },
+    /// The folder had another history than the bucket, which has replaced it.
+    #[non_exhaustive]
+    SetAside {
+        /// The run's address.
+        url: String,
+        /// The folder that now holds what was replaced, as a run of its own.
+        path: std::path::PathBuf,
+    },
+    /// Damaged bytes in the folder were fetched from the mirror again.
+    #[non_exhaustive]
+    Refetched {
+        /// The damaged file.
+        path: std::path::PathBuf,
+    },
     /// An import left out part of a file.
     #[non_exhaustive]
     PartlyImported {
@@ -154,6 +182,19 @@ impl fmt::Display for Warning {
                 if *entries == 1 { "entry" } else { "entries" },
                 checkpoint.map_or("with no checkpoint".into(), |step| format!("at the checkpoint of step {step}"))
             ),
+            Warning::NotMirrored { cause } => write!(f, "the run is not safe from the loss of this machine: {cause}"),
+            Warning::TookOver { url, seconds } => write!(
+                f,
+                "{url} had another writer {seconds} s ago. This one has taken over, and if the other is still running, it will fail"
+            ),
+            Warning::SetAside { url, path } => write!(
+                f,
+                "the folder and {url} had different histories, and the run goes on from the bucket's. The folder's is kept in {}, which you may delete",
+                path.display()
+            ),
+            Warning::Refetched { path } => {
+                write!(f, "{} is damaged, and was read from the mirror instead; you may delete it", path.display())
+            }
             Warning::PartlyImported { path, detail } => write!(f, "{}: {detail}", path.display()),
             Warning::DatasetReplaced { name } => {
                 write!(f, "data set {name} now holds other data; cursors saved on the old data will refuse it")

@@ -6,12 +6,12 @@ import tempfile
 import warnings
 from pathlib import Path
 
-PARTS = ["checkpoints", "scalars", "sparse"]
+PARTS = ["checkpoints", "scalars", "sparse", "mirror"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--folder", default="target", help="on the disk that is to be measured; it needs 6 GB")
+parser.add_argument("--folder", default="target", help="on the disk that is to be measured; it needs 30 GB")
 args = parser.parse_args()
 
 warnings.filterwarnings("ignore", message="torch.distributed is ")

@@ -6,7 +6,7 @@ import weakref
 from typing import Any, Literal
 
 from . import _native, _ranks, _signals, _state
-from ._arguments import path_of
+from ._arguments import path_of, whole
 from ._errors import ClosedError, LockedError, UsageError
 from ._retention import retention
 from ._run import Run
@@ -18,6 +18,8 @@ def open(
     path: str | os.PathLike[str],
     *,
     readonly: bool = False,
+    mirror: str | os.PathLike[str] | None = None,
+    keep_local: int | None = None,
     config: Any = None,
     keep_last: int | None = None,
     keep_every: int | None = None,
@@ -29,6 +31,9 @@ def open(
 ) -> Run:
     """Open the run in the folder `path`. For a writer, a missing or empty folder becomes a new run.
 
+    `path` may be a URL: `s3://`, `gs://`, `az://` or `file://`. A writer then works in a folder under
+    `$LASTGOOD_CACHE`, by default the user's cache folder, with that URL as its mirror.
+
     Opening a run for writing again in one process, as a notebook does, closes the old writer.
 
     Once `torch.distributed` has a process group, every rank opens the run, and then calls `resume`,
@@ -39,6 +44,8 @@ def open(
 
     Args:
         readonly: follow the run without writing in it, even while it is being trained.
+        mirror: a URL at which a copy of the run is kept, and from which it goes on if the folder is lost.
+        keep_local: leave only this many of the newest checkpoints on the disk, once the others are mirrored.
         config: the job's settings, such as `vars(args)`. A change from the last attempt draws a warning.
         keep_last: keep this many of the newest checkpoints.
         keep_every: keep the checkpoints whose step is a multiple of this.
@@ -50,27 +57,37 @@ def open(
     """
     path = path_of(path, "a run's path")
     keep = retention(keep_last, keep_every, keep_best, readonly)
+    mirror = None if mirror is None else path_of(mirror, "mirror")
+    keep_local = None if keep_local is None else whole(keep_local, "keep_local", 1)
+    if readonly and (mirror or keep_local):
+        raise UsageError("mirror and keep_local are for a writer; to read a mirror, open its URL with readonly=True")
     if not isinstance(timeout, int | float) or not 0 < timeout <= 1e8:
         raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}")
     if handle_signals:
         _signals.check_thread()
     stored_config = None if config is None else _state.encode_config(config)
-    if not readonly and (old := _writers.get(os.path.realpath(path))):
-        # Its folder may have been deleted to make way for this run.
+    places = [] if readonly else [_native.url(it) or os.path.realpath(it) for it in (path, mirror) if it]
+    for old in filter(None, map(_writers.get, places)):
+        # Its folder or its mirror may have been deleted to make way for this run.
         with contextlib.suppress(ClosedError):
             old.close()
     ranks = _ranks.Ranks(timeout) if distributed and not readonly and _ranks.rank_and_size()[1] > 1 else None
     transport = (ranks.rank, ranks.world_size, ranks.timeout, ranks) if ranks else None
     try:
         native = _native.Run(
-            path, readonly=readonly, config=stored_config, keep=keep, compress=bool(compress), ranks=transport
+            path,
+            readonly=readonly,
+            config=stored_config,
+            keep=keep,
+            compress=bool(compress),
+            mirror=(mirror, keep_local),
+            ranks=transport,
         )
     except LockedError as error:
         if "LOCAL_RANK" in os.environ and not _ranks.distributed():
             raise LockedError(f"{error}. With several ranks, call init_process_group before lastgood.open") from None
         raise
     run = Run(native, ranks, handle_signals)
-    if not readonly:
-        _writers[os.path.realpath(path)] = run
+    _writers.update(dict.fromkeys(places, run))
     run._warn()
     return run

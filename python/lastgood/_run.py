@@ -57,8 +57,13 @@ class Run(Scalars, Debugging, Datasets, Exchange):
 
     @property
     def path(self) -> Path:
-        """The run's folder."""
+        """The run's folder. For a reader of a bucket, it is the URL."""
         return self._native.path
+
+    @property
+    def mirrored_step(self) -> int | None:
+        """The step of the newest checkpoint that is durable in the mirror, or None."""
+        return self._native.mirrored_step()
 
     @property
     def rank(self) -> int:
@@ -174,11 +179,12 @@ class Run(Scalars, Debugging, Datasets, Exchange):
 
         It has the data sets, and the history and checkpoints up to `step`: a number, `"good"`, `"best"`, or
         by default the newest. It shares this run's packs by hard links, unless `copy` is set.
+        `path` may be a vacant URL. Within one bucket, the server copies the packs.
         """
         path = path_of(path, "a run's path")
         self._native.fork(path, step, bool(copy), attempt_id(attempt))
         self._warn()
-        return Path(path).absolute()
+        return Path(path) if _native.url(path) else Path(path).absolute()
 
     def steps(self, *, attempt: int | None = None) -> list[int]:
         """List the steps of the timeline's checkpoints, ascending."""
@@ -198,13 +204,13 @@ class Run(Scalars, Debugging, Datasets, Exchange):
             for id, step, config, repeated, difference, parent in self._native.attempts()
         ]
 
-    def flush(self) -> None:
-        """Make what was logged durable now, without a checkpoint."""
-        self._native.flush()
+    def flush(self, *, mirror: bool = False) -> None:
+        """Make what was logged durable now, without a checkpoint. With `mirror`, wait until the mirror has it all."""
+        self._native.flush(bool(mirror))
         self._warn()
 
     def close(self) -> None:
-        """Wait for a commit under way, and release the run. Closing twice does nothing."""
+        """Wait for a commit under way and for the mirror, and release the run. Closing twice does nothing."""
         self._close(finished=True)
 
     def __enter__(self) -> Run:

@@ -17,6 +17,7 @@ mod session;
 mod value;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
@@ -26,11 +27,18 @@ fn main(py: Python<'_>, relaunch: Vec<OsString>, args: Vec<OsString>) -> u8 {
     py.detach(|| lastgood_cli::main(Some(relaunch), args))
 }
 
+/// The usual spelling of a run's URL, or `None` for a local path.
+#[pyfunction]
+fn url(path: PathBuf) -> PyResult<Option<OsString>> {
+    Ok(lastgood::mirror::url(path).map_err(call::raise)?.map(PathBuf::into_os_string))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("DTYPES", Vec::from_iter(lastgood::DType::ALL.iter().map(|dtype| dtype.name())))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_function(wrap_pyfunction!(url, module)?)?;
     module.add_class::<run::Run>()?;
     module.add_class::<run::Pending>()?;
     module.add_class::<dataset_import::Datasets>()?;

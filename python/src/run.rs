@@ -21,6 +21,9 @@ use crate::ranks::Ranks;
 use crate::session::Sessions;
 use crate::value::{Pairs, from_node, to_node};
 
+const DOWNLOADING: &str = "downloading from the mirror";
+const UPLOADING: &str = "uploading to the mirror";
+
 #[pyclass(frozen, module = "lastgood._native")]
 pub struct Run(pub Arc<lastgood::Run>);
 
@@ -36,10 +39,24 @@ type Entry = (String, String, Vec<usize>, Data, Option<(Vec<usize>, Vec<usize>)>
 /// The retention options: `keep_last`, `keep_every`, and `keep_best` as a scalar's name and whether higher is better.
 type Keep = (Option<u64>, Option<u64>, Option<(String, bool)>);
 
+impl Run {
+    /// As [`blocking`], with the progress of what goes to or comes from the mirror meanwhile.
+    fn transferring<T: Send>(
+        &self,
+        py: Python<'_>,
+        label: &'static str,
+        work: impl FnOnce() -> lastgood::Result<T> + Send,
+    ) -> PyResult<T> {
+        let is_shown = || self.0.rank() == 0 && matches!(self.0.mirror(), Ok(Some(_)));
+        blocking(py, || if is_shown() { lastgood_cli::with_transfer_progress(&self.0, label, work) } else { work() })
+    }
+}
+
 #[pymethods]
 impl Run {
     #[new]
-    #[pyo3(signature = (path, *, readonly, config, keep, compress, ranks=None))]
+    #[pyo3(signature = (path, *, readonly, config, keep, compress, mirror=None, ranks=None))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
         path: PathBuf,
@@ -47,6 +64,7 @@ impl Run {
         config: Option<Bound<'_, PyAny>>,
         keep: Keep,
         compress: bool,
+        mirror: Option<(Option<PathBuf>, Option<u64>)>,
         ranks: Option<Ranks>,
     ) -> PyResult<Self> {
         let (last, every, best) = keep;
@@ -56,6 +74,8 @@ impl Run {
             retention = retention.keep_best(name, if highest { Goal::Max } else { Goal::Min });
         }
         let mut options = Options::new().retention(retention).compress(compress);
+        let (url, keep_local) = mirror.unwrap_or_default();
+        options = keep_local.into_iter().fold(url.into_iter().fold(options, Options::mirror), Options::keep_local);
         if let Some(config) = config {
             options = options.config(from_node(&config)?);
         }
@@ -130,7 +150,9 @@ impl Run {
                 restored.map(drop).map_err(|exception| stop_on(py, exception))
             })
         };
-        Ok(blocking(py, || self.0.resume_with(which, restore))?.map(|checkpoint| checkpoint.step()))
+        Ok(self
+            .transferring(py, DOWNLOADING, || self.0.resume_with(which, restore))?
+            .map(|checkpoint| checkpoint.step()))
     }
 
     #[pyo3(signature = (step, attempt, rank=0))]
@@ -225,8 +247,16 @@ impl Run {
         self.0.take_warnings().iter().map(ToString::to_string).collect()
     }
 
-    fn flush(&self, py: Python<'_>) -> PyResult<()> {
-        blocking(py, || self.0.flush())
+    fn flush(&self, py: Python<'_>, mirror: bool) -> PyResult<()> {
+        if mirror {
+            self.transferring(py, UPLOADING, || self.0.flush_mirror())
+        } else {
+            blocking(py, || self.0.flush())
+        }
+    }
+
+    fn mirrored_step(&self, py: Python<'_>) -> PyResult<Option<u64>> {
+        blocking(py, || self.0.mirrored_step())
     }
 
     fn is_closed(&self) -> bool {
@@ -234,7 +264,7 @@ impl Run {
     }
 
     fn close(&self, py: Python<'_>, finished: bool) -> PyResult<()> {
-        blocking(py, || if finished { self.0.close() } else { self.0.abort() })
+        self.transferring(py, UPLOADING, || if finished { self.0.close() } else { self.0.abort() })
     }
 }
 

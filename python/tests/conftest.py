@@ -1,4 +1,10 @@
+import contextlib
 import multiprocessing
+import os
+import signal
+
+import pytest
+from jobs import Job
 
 # Importing these takes seconds, so the tests' many processes are forked from one that has done it.
 multiprocessing.set_forkserver_preload(
@@ -11,3 +17,19 @@ multiprocessing.set_forkserver_preload(
         "transformers.models.gpt2.modeling_gpt2",
     ]
 )
+
+
+@pytest.fixture
+def start(tmp_path):
+    jobs = []
+
+    def start(*command):
+        jobs.append(Job(tmp_path / f"stderr-{len(jobs)}", *command))
+        return jobs[-1]
+
+    yield start
+    for job in jobs:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(job.process.pid, signal.SIGKILL)
+        job.process.wait()
+        job.process.stdout.close()

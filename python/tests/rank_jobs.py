@@ -67,18 +67,22 @@ def update(model, optimizer, batch):
     return loss
 
 
-def replicated(path, kill_at=None, victim=None):
+def replicated(path, kill_at=None, victim=None, mirror=None):
     """Each rank has its own dropout, batches and running statistics."""
     model = nn.parallel.DistributedDataParallel(network(nn.BatchNorm1d), broadcast_buffers=False)
     optimizer, loader = torch.optim.AdamW(model.parameters(), lr=0.05), Loader(Noisy(), 6)
     torch.manual_seed(1 + dist.get_rank())
     state = {"model": model, "optimizer": optimizer, "loader": loader}
-    with lastgood.open(path) as run:
+    with lastgood.open(path, mirror=mirror) as run:
         done = run.resume(state)
         for step in range(done + 1, 13):
             run.log(step, {"loss": update(model, optimizer, next(loader))})
             if step == kill_at:
                 run.steps()  # Waits for the commit under way.
+                if mirror:
+                    run.flush(mirror=True)
+                    assert run.mirrored_step == run.steps()[-1]
+                    dist.barrier()
                 die(victim)
             if step % 3 == 0:
                 run.commit_async(step, state)
@@ -270,3 +274,11 @@ def under_lightning(folder, kill_at=None):
     callbacks = [lightning_trainer.Signal(kill_at)] if kill_at and dist.get_rank() == 1 else []
     model, _ = lightning_trainer.train(folder / "run", *callbacks, strategy="ddp", devices=2)
     return model.state_dict()
+
+
+def mirrored(variables, path, url, kill_at=None):
+    """As `replicated`, in a folder that the ranks share. The machine is lost when a step has been mirrored."""
+    os.environ.update(variables)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* had another writer")
+        return replicated(path, kill_at, dist.get_rank(), url)

@@ -31,10 +31,10 @@ class Augmented(torch.utils.data.Dataset):
         return noisy, point[:3].argmax()
 
 
-def wait_for_signal(run, pending):
+def wait_for_signal(run, pending, mirrored):
     if pending:
         pending.wait()  # So that the test knows which step the next start resumes from.
-    run.flush()
+    run.flush(mirror=mirrored)
     print("waiting", flush=True)
     deadline = time.monotonic() + 120
     while not run.stop_requested and time.monotonic() < deadline:
@@ -46,6 +46,7 @@ def main():
     parser.add_argument("run")
     parser.add_argument("--wait-at", type=int, help="wait for a signal in the middle of this batch, counted from 1")
     parser.add_argument("--forget-loader", action="store_true")
+    parser.add_argument("--mirror")
     args = parser.parse_args()
 
     torch.set_num_threads(1)
@@ -62,7 +63,7 @@ def main():
     if not args.forget_loader:
         state["loader"] = loader
 
-    with lastgood.open(args.run, handle_signals=True) as run:
+    with lastgood.open(args.run, mirror=args.mirror, handle_signals=True) as run:
         done, pending = run.resume(state), None
         print("resumed", done, flush=True)
         for step in range(done + 1, STEPS + 1):
@@ -75,7 +76,7 @@ def main():
                 scaler.scale(loss).backward()
                 total += loss.item()
                 if state["batches"] == args.wait_at:
-                    wait_for_signal(run, pending)
+                    wait_for_signal(run, pending, bool(args.mirror))
             scaler.step(optimizer)
             scaler.update()
             optimizer.zero_grad()

@@ -40,7 +40,7 @@ class After(transformers.TrainerCallback):
             self.action()
 
 
-def build(folder, run=None, *, callbacks=(), frozen=False, scores=None, seq2seq=False, **changes):
+def build(folder, run=None, *, callbacks=(), frozen=False, scores=None, seq2seq=False, options=None, **changes):
     """Without `run`, it is the stock trainer. `scores` gives the metric "score" by step."""
     torch.manual_seed(0)
     config = GPT2Config(vocab_size=32, n_positions=8, n_embd=8, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
@@ -55,7 +55,7 @@ def build(folder, run=None, *, callbacks=(), frozen=False, scores=None, seq2seq=
         eval_dataset=rows[22:],
         callbacks=list(callbacks),
         compute_metrics=scores and (lambda _: {"score": scores[trainer.state.global_step], "note": "text"}),
-        **({"run": run} if run else {}),
+        **({"run": run, **(options or {})} if run else {}),
     )
     return trainer
 

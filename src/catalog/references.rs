@@ -205,6 +205,34 @@ impl View<'_> {
         self.all(PACKS)
     }
 
+    pub fn has_pack(self, id: u64) -> Result<bool> {
+        Ok(self.get(PACKS, &id)?.is_some())
+    }
+
+    /// The packs that hold the tensors of the sessions, the explicit snapshots and these checkpoints.
+    pub fn tensor_packs(self, checkpoints: impl IntoIterator<Item = CheckpointKey>) -> Result<HashSet<u64>> {
+        let others = self.tensor_roots()?.into_iter().filter(|row| !matches!(row, Row::Checkpoint(_)));
+        self.packs_of(others.chain(checkpoints.into_iter().map(Row::Checkpoint)))
+    }
+
+    /// The removal of some packs of tensors, and of the checkpoints and snapshots that need any of them.
+    pub fn without_packs(self, packs: &HashSet<u64>) -> Result<Batch> {
+        let mut batch = Batch::default();
+        for row in self.checkpoint_keys()?.into_iter().map(Row::Checkpoint).chain(self.snapshot_rows()?) {
+            if !self.packs_of([row.clone()])?.is_disjoint(packs) {
+                batch.remove_row(&row);
+            }
+        }
+        packs.iter().for_each(|id| batch.remove(PACKS, id));
+        let moves = self.all(MOVES)?.into_iter().filter(|(_, moved)| packs.contains(&moved.to));
+        moves.for_each(|(id, _)| batch.remove(MOVES, &id));
+        Ok(batch)
+    }
+
+    fn packs_of(self, roots: impl IntoIterator<Item = Row>) -> Result<HashSet<u64>> {
+        self.reach(roots)?.needs.packs(self)?.into_iter().map(|id| self.holder_of(id)).collect()
+    }
+
     /// Puts what was reached into a batch for another run, with the rows that describe the run as a whole.
     /// Returns the packs that it needs.
     pub fn copy(self, reach: Reach, batch: &mut Batch) -> Result<Vec<(u64, records::Pack)>> {

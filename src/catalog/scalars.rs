@@ -20,6 +20,7 @@ pub(crate) struct ScalarRow {
     pub min_step: u64,
     pub max_step: u64,
     pub non_finite: bool,
+    pub pattern: u64,
     pub body: ScalarBody,
 }
 
@@ -31,16 +32,17 @@ pub(crate) enum ScalarBody {
 
 impl ScalarRow {
     fn of_columns(((_, rank, attempt, number), block): ((String, u32, u32, u64), Record<Block>)) -> Self {
-        let [count, min_step, max_step] = [block.count, block.min_step, block.max_step].map(|it| it.to_native());
+        let [count, min_step, max_step, pattern] =
+            [block.count, block.min_step, block.max_step, block.pattern].map(|it| it.to_native());
         let (key, non_finite) = ((rank, attempt, number), block.non_finite);
-        ScalarRow { key, count, min_step, max_step, non_finite, body: ScalarBody::Columns(block) }
+        ScalarRow { key, count, min_step, max_step, non_finite, pattern, body: ScalarBody::Columns(block) }
     }
 
     fn of_format1(((name, rank, attempt, number), block): ((String, u32, u32, u64), Record<ScalarBlock>)) -> Self {
         let segment = Segment::of(&name, block.gauge, &format1_points(&block));
         let Segment { count, min_step, max_step, infinities, nans, .. } = segment;
         let (key, body) = ((rank, attempt, number), ScalarBody::Format1(segment, block));
-        ScalarRow { key, count: count.into(), min_step, max_step, non_finite: infinities + nans > 0, body }
+        ScalarRow { key, count: count.into(), min_step, max_step, non_finite: infinities + nans > 0, pattern: 0, body }
     }
 
     pub fn row(&self) -> Row {

@@ -63,8 +63,20 @@ impl Columns {
             min_step,
             max_step,
             non_finite: self.directory.iter().any(|segment| segment.infinities + segment.nans > 0),
+            pattern: self.pattern().unwrap_or(0),
             parts: Parts::Inline(self.parts),
         })
+    }
+
+    fn pattern(&self) -> Option<u64> {
+        let mut kinds = Vec::new();
+        for Segment { name, gauge, count, infinities, nans, .. } in &self.directory {
+            let kind = [(0, 0), (*count, 0), (0, *count)].iter().position(|all| *all == (*infinities, *nans))?;
+            kinds.push([codec::checksum(name.as_bytes()), u64::from(*gauge), kind as u64]);
+        }
+        kinds.dedup();
+        let is_mixed = kinds.windows(2).any(|pair| pair[0][0] == pair[1][0]);
+        (!is_mixed).then(|| codec::checksum(bytemuck::cast_slice(&kinds)))
     }
 
     fn end_part(&mut self) {

@@ -423,6 +423,8 @@ stored! {
         pub max_step: u64,
         /// Whether any of its values is a NaN or an infinity.
         pub non_finite: bool,
+        /// A checksum of its names, and of which are finite, infinite or NaN throughout. It is 0 if one is none of these.
+        pub pattern: u64,
         pub parts: Parts,
     }
 
@@ -616,5 +618,55 @@ stored! {
         pub hard: bool,
         pub weight: u64,
         pub on: Vec<String>,
+    }
+}
+
+// The mirror.
+stored! {
+    /// What a writer publishes in a bucket. The one with the highest number is the run.
+    pub struct MirrorHead {
+        pub run: u64,
+        /// Random; it differs for each handle that has ever written the bucket.
+        pub writer: u64,
+        pub written_ms: u64,
+        /// Whether its writer is a trainer that has not closed the run.
+        pub live: bool,
+        /// The step that the writer's own folder had reached, and how much of that folder was still to be uploaded.
+        pub local_step: u64,
+        pub waiting_bytes: u64,
+        /// `None` until the first upload has ended.
+        pub image: Option<MirrorImage>,
+    }
+
+    /// A journal in a bucket. Every pack that it names is there too.
+    pub struct MirrorImage {
+        /// Random. A head that only claims the run, or shows that its writer is alive, repeats it.
+        pub id: u64,
+        pub format: u32,
+        /// The place in the writer's journal at which the segments end.
+        pub journal: Head,
+        /// The id, the length and the hash of each piece of the journal, in order.
+        pub segments: Vec<(u64, u64, Hash)>,
+        /// One more entry, which removes the older checkpoints that are not uploaded yet. It is empty if there are none.
+        pub amendment: Vec<u8>,
+    }
+
+    /// What a folder knows of one bucket.
+    #[derive(Default)]
+    pub struct MirrorNote {
+        /// The path at which a trainer last opened the folder with this mirror. A copy of the folder is elsewhere.
+        pub folder: Vec<u8>,
+        /// The last handle that claimed the bucket from this folder.
+        pub writer: u64,
+        /// The images that the bucket may have, and that this folder's journal continues.
+        pub images: Vec<u64>,
+        /// The place up to which the journal is known to be in the bucket, and whether all its checkpoints are.
+        pub confirmed: Option<(Head, bool)>,
+        pub confirmed_ms: u64,
+        pub waiting_bytes: u64,
+        /// Set only in the note that stands for a head, for a reader of the bucket.
+        pub local_step: Option<u64>,
+        /// Why the upload has been failing for some time.
+        pub failure: Option<String>,
     }
 }

@@ -32,7 +32,8 @@ pub(crate) struct Fork<'a> {
     pub attempt: Option<u32>,
     /// Chooses the checkpoint. It is asked again if retention removes its choice.
     pub choose: &'a dyn Fn() -> Result<CheckpointInfo>,
-    pub sharing: Sharing,
+    /// `None` leaves the packs with the parent, which the draft must then be able to read from.
+    pub sharing: Option<Sharing>,
 }
 
 impl Fork<'_> {
@@ -53,7 +54,8 @@ impl Fork<'_> {
         target.root.parent().map_or(Ok(()), |parent| target.sync_dir(parent)).map(|()| step)
     }
 
-    fn build(&self, draft: &RunDir) -> Result<u64> {
+    /// Makes the fork in a folder, in which a kill may leave half of it.
+    pub fn build(&self, draft: &RunDir) -> Result<u64> {
         if let Some(pid) = WriterLock::holder(draft) {
             return Err(Error::Locked { path: draft.root.clone(), pid });
         }
@@ -81,7 +83,8 @@ impl Fork<'_> {
     fn take(&self, draft: &RunDir) -> Result<(Spans, u64, Batch)> {
         let (parent, info) = (&self.parent.db, (self.choose)()?);
         let (spans, batch, packs) = parent.read(|view| inherit(view, self.attempt, info, parent.root()))?;
-        let Err(error) = draft.adopt_packs(parent.dir(), &packs, self.sharing == Sharing::Link) else {
+        let adopt = |sharing| draft.adopt_packs(parent.dir(), &packs, sharing == Sharing::Link);
+        let Err(error) = self.sharing.map_or(Ok(()), adopt) else {
             return Ok((spans, info.step, batch));
         };
         packs.iter().for_each(|(id, _)| drop(draft.fs.remove(&draft.pack(*id))));

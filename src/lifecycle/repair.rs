@@ -1,7 +1,7 @@
 //! Makes a damaged run open again, and destroys nothing.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Verification;
 use crate::catalog::{Position, Referent, Row, new_attempt};
@@ -26,8 +26,8 @@ pub struct Repair {
 
 impl Repair {
     /// `reopen` opens the run for writing and closes it again.
-    pub(crate) fn of(path: &Path, reopen: impl Fn() -> Result<()>) -> Result<Self> {
-        let (dir, mut repair) = (RunDir::new(path)?, Repair::default());
+    pub(crate) fn of(dir: RunDir, reopen: impl Fn() -> Result<()>) -> Result<Self> {
+        let mut repair = Repair::default();
         if matches!(migrations::open_reader(dir.clone()), Err(Error::Damaged { path, .. }) if path == dir.path(RunDir::FORMAT))
             && let Some(format) = Format::of_journal(&dir)
         {
@@ -45,7 +45,7 @@ impl Repair {
             _ => rebuild(&dir, id, &mut repair)?,
         }
         reopen()?;
-        Ok(Repair { remaining: Verification::of(&dir.root, |_, _| ())?, ..repair })
+        Ok(Repair { remaining: Verification::of(dir, |_, _| ())?, ..repair })
     }
 }
 

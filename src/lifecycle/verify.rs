@@ -1,7 +1,7 @@
 //! Reads everything that a run holds, and names what is damaged.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::catalog::{Referent, Row, StreamKind, owner_of};
@@ -63,12 +63,13 @@ impl Findings {
 }
 
 impl Verification {
-    pub(crate) fn of(path: &Path, progress: impl Fn(u64, u64) + Sync) -> Result<Self> {
+    pub(crate) fn of(dir: RunDir, progress: impl Fn(u64, u64) + Sync) -> Result<Self> {
         let (mut report, mut findings) = (Verification::default(), Findings::default());
-        let store = RunDir::new(path).and_then(migrations::open_reader);
+        let (remote, store) = (dir.remote.clone(), migrations::open_reader(dir));
         if let Err(error) = store.and_then(|store| report.check(&store, &mut findings, progress)) {
             findings.note(error)?;
         }
+        report.warnings.extend(remote.iter().flat_map(|remote| remote.warnings.take()).map(|it| it.to_string()));
         Ok(Verification { findings: findings.0.into_values().collect(), ..report })
     }
 

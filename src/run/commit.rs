@@ -10,6 +10,7 @@ use crate::checkpoint::{Manifest, NewTensor, Staging, StateTensor};
 use crate::error::IoContext;
 use crate::format::{now_ms, records};
 use crate::memory::resident_bytes;
+use crate::mirror::Worker;
 use crate::session::Captured;
 use crate::store::{Batch, Process};
 use crate::wait::Watched;
@@ -119,6 +120,7 @@ impl Core {
     }
 
     fn check_step(&self, step: u64) -> Result<()> {
+        self.mirror.get().map_or(Ok(()), Worker::check)?;
         match self.store.db.summary()?.checkpoint {
             Some(newest) if newest > step => Err(Error::StepBehind { path: self.store.db.root().into(), step, newest }),
             _ => Ok(()),
@@ -165,6 +167,7 @@ impl Core {
         let replaces = self.store.db.read(|view| view.checkpoint((attempt, step)))?.is_some();
         self.store.db.write(batch)?;
         self.sessions.confirm_commit(sessions);
+        self.mirror.get().into_iter().for_each(Worker::note_commit);
         if replaces {
             self.pruner.note_replaced();
         }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::{Run, Timeline, Which};
 use crate::lifecycle::{Fork, Gc, GcPlan, Repair, Sharing, Verification};
-use crate::store::RunDir;
+use crate::mirror::{self, Address, Settings};
+use crate::store::{RunDir, local_path};
 use crate::{FORMAT_VERSION, Result, migrations};
 
 /// What [`Run::migrate`] did, or would do. The formats are equal if there was nothing to do.
@@ -20,10 +21,14 @@ pub struct Migration {
 impl Timeline<'_> {
     /// Creates a run at `path`, a missing or empty folder, with the history and the checkpoints up to
     /// `which`, and the data sets. Returns that step. A live run will do, and a kill leaves no half run.
+    ///
+    /// `path` may be a vacant URL. Within one bucket, the server copies the packs.
     pub fn fork(&self, path: impl AsRef<Path>, which: impl Into<Which>, sharing: Sharing) -> Result<u64> {
         let which = which.into();
         let choose = &|| self.choose(&self.checkpoints()?, which);
-        Fork { parent: &self.core.store, attempt: self.attempt, choose, sharing }.create(path.as_ref())
+        let fork = Fork { parent: &self.core.store, attempt: self.attempt, choose, sharing: Some(sharing) };
+        Address::parse(path.as_ref())?
+            .map_or_else(|| fork.create(path.as_ref()), |address| mirror::fork(&fork, address))
     }
 }
 
@@ -35,26 +40,35 @@ impl Run {
 
     /// Removes what `gc` allows from the run at `path`, and compacts it. The run must not be live.
     ///
+    /// It frees the mirror too, whether `path` is the URL or the folder that was opened with it.
+    ///
     /// It refuses a [`Retention::keep_best`](crate::Retention::keep_best) whose scalar has no value at any
     /// checkpoint's step.
     pub fn gc(path: impl AsRef<Path>, gc: &Gc) -> Result<GcPlan> {
         gc.retention.check()?;
-        let run = if gc.dry_run { Run::open_readonly(path)? } else { Run::open_existing(path.as_ref())? };
+        let (run, claim) =
+            if gc.dry_run { (Run::open_readonly(path)?, None) } else { Run::open_existing(path.as_ref())? };
+        let own_mirror = run.core.own_mirror().filter(|_| claim.is_none() && !gc.dry_run);
         let plan = gc.run(&run.core.history)?;
-        run.close().map(|()| plan)
+        if let Some(claim) = claim {
+            run.core.uploader(claim, Settings::default()).complete(&|_, _| ())?;
+        }
+        run.close()?;
+        own_mirror.map(|url| Run::push(run.path(), url, |_, _| ())).transpose().map(|_| plan)
     }
 
     /// Reads every byte that the run at `path` refers to, and changes nothing. A live run will do.
     ///
     /// `progress` is given the bytes read so far, and an estimate of the total.
     pub fn verify(path: impl AsRef<Path>, progress: impl Fn(u64, u64) + Sync) -> Result<Verification> {
-        Verification::of(path.as_ref(), progress)
+        Verification::of(mirror::locate(path.as_ref())?, progress)
     }
 
     /// Rebuilds the journal and `FORMAT` of the run at `path` if they are damaged, from `db/` where
     /// that is whole, and from every entry that still is. It keeps the old journal, and every pack.
     pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
-        Repair::of(path.as_ref(), || Run::open_existing(path.as_ref())?.close())
+        let path = local_path(path.as_ref())?;
+        Repair::of(mirror::locate(&path)?, || Run::open_existing(&path)?.0.close())
     }
 
     /// Brings the run at `path` to the current format, as opening it for writing does, but never creates one.

@@ -7,6 +7,7 @@ mod debugging;
 mod diff;
 mod history;
 mod lifecycle;
+mod mirror;
 mod open;
 mod ranks;
 mod resume;
@@ -39,6 +40,7 @@ use crate::debugger::{Health, Trainer};
 use crate::history::{Flusher, History};
 use crate::lifecycle::Pruner;
 use crate::memory::Counters;
+use crate::mirror::Worker;
 use crate::ranks::{FileRelay, Group};
 use crate::session::Sessions;
 use crate::store::{Batch, Store};
@@ -63,10 +65,12 @@ pub(crate) struct Core {
     sessions: Sessions,
     history: Arc<History>,
     trainer: Trainer,
-    health: Health,
+    health: Arc<Health>,
     pruner: Pruner,
     warnings: Warnings,
     flusher: Mutex<Option<Flusher>>,
+    /// Set in a writer that was opened with a mirror.
+    mirror: OnceLock<Worker>,
     staging: Mutex<Option<Staging>>,
     /// An asynchronous commit's failure that no caller has seen yet.
     failure: Mutex<Option<commit::Failure>>,
@@ -103,7 +107,7 @@ impl Core {
 }
 
 impl Run {
-    /// The run's folder, as an absolute path.
+    /// The run's folder, as an absolute path. For a reader of a bucket, it is the URL.
     pub fn path(&self) -> &Path {
         self.core.store.db.root()
     }
@@ -127,7 +131,7 @@ impl Run {
 
     /// Waits for a commit under way, writes the last events, marks the run finished and releases it.
     ///
-    /// It returns any failure that has not been reported yet. Closing twice does nothing.
+    /// It waits until the mirror has everything, and returns any failure that has not been reported yet. Closing twice does nothing.
     pub fn close(&self) -> Result<()> {
         self.shut(true)
     }
@@ -167,7 +171,9 @@ impl Run {
         }
         if opened && core.store.db.is_writer() {
             let written = core.write_last(finished && outcome.is_ok());
-            outcome = outcome.and(written);
+            // After a failure too, since the mirror is then wanted most.
+            let mirrored = core.mirror.get().map_or(Ok(()), Worker::finish);
+            outcome = outcome.and(written).and(mirrored);
         }
         core.store.db.close();
         drop(guard);

@@ -1,7 +1,7 @@
 //! Opens a run, to write or to read.
 
 use std::mem::ManuallyDrop;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -12,25 +12,21 @@ use crate::debugger::{Health, Trainer};
 use crate::history::{Flusher, History};
 use crate::lifecycle::{Pruner, Retention};
 use crate::memory::Counters;
+use crate::mirror::{self, Claim, Destination, Purpose, Settings, Worker};
 use crate::ranks::{FileRelay, Group, Ranks, Transport};
 use crate::session::Sessions;
-use crate::store::{Batch, BlobOptions, RunDir, Store};
-use crate::warning::Warnings;
-use crate::{Result, Value, Warning, migrations};
+use crate::store::{Batch, BlobOptions, Store};
+use crate::{Error, Result, Value, Warning, migrations};
 
 /// Settings for a writer. They apply to the handle that is given them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     config: Option<Value>,
     pub(super) blob_options: BlobOptions,
     pub(super) retention: Retention,
     ranks: Option<Ranks>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Options { config: None, blob_options: BlobOptions::default(), retention: Retention::default(), ranks: None }
-    }
+    mirror: Option<PathBuf>,
+    keep_local: Option<u64>,
 }
 
 impl Options {
@@ -56,31 +52,51 @@ impl Options {
         /// Rank 0's settings, sessions and counters are the run's. The ranks must agree among themselves on
         /// [`Run::stop_requested`], and several hosts need a shared file system.
         ranks(transport: Arc<dyn Transport>, timeout: Duration) => ranks = Some(Ranks { transport, timeout });
+        /// Keeps a copy of the run at a URL, from which it goes on if the folder is lost. See [`mirror`].
+        mirror(url: impl Into<PathBuf>) => mirror = Some(url.into());
+        /// Leaves only so many of the newest checkpoints on the disk, once the others are in the mirror.
+        keep_local(checkpoints: u64) => keep_local = Some(checkpoints);
     }
 
-    /// Opens the run for writing. A missing or empty folder becomes a new run.
+    /// Opens the run for writing. A missing or empty folder becomes a new run, or is filled from the mirror.
+    ///
+    /// A URL stands for a folder under `$LASTGOOD_CACHE`, by default the user's cache folder, with that mirror.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Run> {
-        self.open_on(RunDir::new(path.as_ref())?)
+        self.open_on(Destination::new(path.as_ref(), self.mirror.as_deref())?)
     }
 
-    pub(super) fn open_on(&self, dir: RunDir) -> Result<Run> {
-        let group = Group::new(self.ranks.clone());
-        if group.size() > 1 { self.open_together(dir, group) } else { self.open_in(dir) }
+    pub(super) fn open_on(&self, destination: impl Into<Destination>) -> Result<Run> {
+        let (destination, group) = (destination.into(), Group::new(self.ranks.clone()));
+        if group.size() > 1 { self.open_together(destination, group) } else { self.open_in(destination) }
     }
 
-    /// Opens the run for a trainer. Until that closes it, the run counts as crashed.
-    pub(crate) fn open_in(&self, dir: RunDir) -> Result<Run> {
-        let mut mark = Batch::default();
-        mark.summarise(|summary| summary.unfinished = true);
-        self.open_with(dir, mark)
+    /// Opens the run for a trainer.
+    pub(crate) fn open_in(&self, destination: impl Into<Destination>) -> Result<Run> {
+        let (run, claim) = self.open_with(&destination.into(), Purpose::Training)?;
+        if let Some(claim) = claim {
+            let uploader = run.core.uploader(claim, Settings { keep_local: self.keep_local, ..Settings::default() });
+            let _ = run.core.mirror.set(Worker::start(uploader, &run.core.store)?);
+        }
+        Ok(run)
     }
 
-    fn open_with(&self, dir: RunDir, mark: Batch) -> Result<Run> {
-        let config = self.config.as_ref().unwrap_or(&Value::None);
+    /// Also returns the claim on the mirror, to which nothing is uploaded yet.
+    pub(super) fn open_with(&self, destination: &Destination, purpose: Purpose) -> Result<(Run, Option<Claim>)> {
+        let (dir, config, mut mark) =
+            (&destination.dir, self.config.as_ref().unwrap_or(&Value::None), Batch::default());
+        // Until a trainer closes it, the run counts as crashed.
+        if purpose == Purpose::Training {
+            mark.summarise(|summary| summary.unfinished = true);
+        }
         self.retention.check()?;
-        let nodes = config.to_nodes()?;
-        let run = Run::assemble(migrations::open_writer(&dir, self.blob_options)?, self.retention.clone())?;
-        FileRelay::clear(&dir);
+        match self.keep_local {
+            Some(0) => return Err(Error::Invalid("keep_local must be at least 1".into())),
+            Some(_) if destination.bucket.is_none() => return Err(Error::Invalid("keep_local needs a mirror".into())),
+            _ => {}
+        }
+        let (nodes, (lock, claim)) = (config.to_nodes()?, destination.take(purpose)?);
+        let run = Run::assemble(migrations::open_locked(dir, lock, self.blob_options)?, self.retention.clone())?;
+        FileRelay::clear(dir);
         let Core { history, warnings, .. } = &**run.core;
 
         let previous = run.attempts()?.pop().map(|attempt| attempt.config);
@@ -97,7 +113,7 @@ impl Options {
         if !changes.is_empty() && previous != Some(Value::None) {
             warnings.push(Warning::ConfigChanged { changes });
         }
-        run.start_flusher()
+        Ok((run.start_flusher()?, claim))
     }
 }
 
@@ -111,16 +127,18 @@ impl Run {
 
     /// Opens a run to read, even while it is being written. Each call sees the last commit.
     ///
-    /// Nothing is written in the run's folder.
+    /// Nothing is written in the run's folder. With a URL, it reads the bucket, and sees a commit there within a second.
     pub fn open_readonly(path: impl AsRef<Path>) -> Result<Run> {
-        Run::assemble(migrations::open_reader(RunDir::new(path.as_ref())?)?, Retention::default())
+        Run::assemble(migrations::open_reader(mirror::locate(path.as_ref())?)?, Retention::default())
     }
 
     /// Opens a run for upkeep, which never creates one and leaves its status as it is.
-    pub(super) fn open_existing(path: &Path) -> Result<Run> {
-        let dir = RunDir::new(path)?;
-        migrations::run_id(&dir)?;
-        Options::new().open_with(dir, Batch::default())
+    pub(super) fn open_existing(path: &Path) -> Result<(Run, Option<Claim>)> {
+        let destination = Destination::new(path, None)?;
+        if destination.bucket.is_none() {
+            migrations::run_id(&destination.dir)?;
+        }
+        Options::new().open_with(&destination, Purpose::Upkeep)
     }
 
     pub(super) fn start_flusher(self) -> Result<Run> {
@@ -129,7 +147,7 @@ impl Run {
     }
 
     pub(super) fn assemble(store: Arc<Store>, retention: Retention) -> Result<Run> {
-        let warnings = Warnings::default();
+        let warnings = store.db.dir().remote.as_ref().map(|remote| remote.warnings.clone()).unwrap_or_default();
         // A reader's buffers are in another process than the one that the stored limits are for.
         let counters = if store.db.is_writer() { Counters::load(&store)? } else { Counters::default() };
         let history = History::open(store.clone(), warnings.clone())?;
@@ -138,7 +156,8 @@ impl Run {
             opened_crashed: store.db.summary()?.unfinished,
             sessions: Sessions::open(store.clone(), counters.clone())?,
             trainer: Trainer::new(history.clone(), counters.clone(), warnings.clone())?,
-            health: Health::default(),
+            health: Arc::<Health>::default(),
+            mirror: OnceLock::new(),
             history,
             store,
             counters,

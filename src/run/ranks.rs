@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use super::{Options, Run};
 use crate::format::random_id;
+use crate::mirror::Destination;
 use crate::ranks::{FileRelay, Group};
 use crate::store::{Database, RunDir, Store};
 use crate::{Error, Result, migrations};
 
 impl Options {
-    pub(super) fn open_together(&self, dir: RunDir, mut group: Group) -> Result<Run> {
-        let (rank, mut opened) = (group.rank(), None);
+    pub(super) fn open_together(&self, destination: Destination, mut group: Group) -> Result<Run> {
+        let (rank, dir, mut opened) = (group.rank(), destination.dir.clone(), None);
         let doing = concat!("opening the run with lastgood ", env!("CARGO_PKG_VERSION"));
         let job = group.collective(doing).agree(Ok(()), |_| {
-            let (run, job) = (self.open_in(dir.clone())?, random_id());
+            let (run, job) = (self.open_in(destination.clone())?, random_id());
             opened = Some((FileRelay::open(&dir, job, 0)?, run));
             Ok(job)
         })?;

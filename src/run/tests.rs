@@ -47,7 +47,7 @@ fn history_of_an_unknown_kind_survives_gc_and_a_fork() {
     let (path, fork, key) = (folder.path().join("run"), folder.path().join("fork"), ("scents".to_owned(), 0, 1, 1));
     let (run, mut batch) = (Run::open(&path).unwrap(), Batch::default());
     let parts = Parts::Inline(vec![vec![7; 9000]]);
-    batch.put_block(key.clone(), Block { count: 1, min_step: 1, max_step: 1, non_finite: false, parts }, 0);
+    batch.put_block(key.clone(), Block { count: 1, min_step: 1, max_step: 1, non_finite: false, pattern: 0, parts }, 0);
     run.core.store.db.write(batch).and_then(|()| run.commit(1, State::new())).and_then(|()| run.close()).unwrap();
     Run::gc(&path, &Gc { abandoned: true, old_epochs: true, values: true, ..Gc::default() }).unwrap();
     Run::open_readonly(&path).unwrap().fork(&fork, 1).unwrap();

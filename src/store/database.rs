@@ -144,6 +144,15 @@ impl Database {
         self.read(|view| Ok(view.summary()))
     }
 
+    /// The place in the journal that queries see.
+    pub fn head(&self) -> Result<records::Head> {
+        self.read(|view| view.head().ok_or_else(|| self.shared.closed()))
+    }
+
+    pub fn run_id(&self) -> u64 {
+        self.shared.run
+    }
+
     pub fn opened_format(&self) -> u32 {
         self.opened_format
     }
@@ -260,7 +269,7 @@ impl Database {
         let Shared { dir, run, .. } = &self.shared;
         let committed = last_entry::read(dir, *run);
         let mut reader = Reader::open(dir, *run)?;
-        while reader.next()?.is_some() {}
+        reader.read_through()?;
         last_entry::missing_entries(dir, &reader, committed)?;
         // Without the note of the last entry, this could be a seal that a power cut tore.
         if reader.bad_seal && reader.head.sequence == committed {

@@ -19,19 +19,19 @@ pub(crate) use blobs::BlobOptions;
 pub(crate) use blobs::buffer::PageBuffer;
 pub(crate) use blobs::bundle::BundleWriter;
 pub(crate) use blobs::handover::Handover;
-pub(crate) use blobs::packs::{PackReader, PackWriter};
+pub(crate) use blobs::pack_reader::PackReader;
+pub(crate) use blobs::packs::PackWriter;
 pub(crate) use blobs::place::Codec;
 pub(crate) use blobs::sweep::{Needs, Scope, Sweep};
 pub(crate) use blobs::write::{CHUNK_BYTES, WritePlan};
 pub(crate) use commit_lock::CommitGuard;
 pub(crate) use database::{Buffered, Database};
-pub(crate) use fs::dir::{RunDir, local_path};
+pub(crate) use fs::dir::{RunDir, local_path, split_url};
 pub(crate) use fs::format_file::Format;
 pub(crate) use fs::lock::WriterLock;
-pub(crate) use fs::process::Process;
-#[cfg(test)]
-pub(crate) use fs::seam::File;
-pub(crate) use fs::seam::{Disk, FileSystem, Open};
+pub(crate) use fs::process::{PerProcess, Process};
+pub(crate) use fs::remote::{Origin, Remote};
+pub(crate) use fs::seam::{Disk, File, FileSystem, Open};
 pub(crate) use index::salvage::Salvage;
 pub(crate) use index::trees::View;
 

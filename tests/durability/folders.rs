@@ -81,13 +81,13 @@ fn a_folder_that_goes_under_a_handle_is_not_called_damaged() {
 fn a_url_is_not_made_a_folder() {
     let (_folder, path) = trained(1);
     let run = Run::open_readonly(&path).unwrap();
-    for url in ["memory://bucket/x", "s3:/bucket/x"] {
+    for url in ["memory://bucket/x", "ftp:/bucket/x"] {
         for error in [Run::open(url).unwrap_err(), Run::open_readonly(url).unwrap_err(), run.fork(url, 1).unwrap_err()]
         {
             assert!(matches!(error, Error::UnsupportedUrl { .. }), "{error}");
         }
     }
-    assert!(!Path::new("memory:").exists() && !Path::new("s3:").exists());
+    assert!(!Path::new("memory:").exists() && !Path::new("ftp:").exists());
     run.fork(path.with_file_name("lr:/0.1"), 1).unwrap();
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "format",
     "store",
     "migrations",
@@ -17,6 +17,7 @@ const LAYERS: [&str; 16] = [
     "debugger",
     "ranks",
     "lifecycle",
+    "mirror",
     "run",
     "exchange",
 ];

@@ -7,6 +7,8 @@ mod runs;
 mod fork;
 mod gc;
 mod layers;
+#[cfg(feature = "mirror")]
+mod mirror;
 mod process;
 mod ranks;
 mod reach;

@@ -7,7 +7,7 @@ use lastgood::{Goal, Run, State, TensorView, Which};
 
 use crate::support::*;
 
-/// The first step of the non-finite values at the end, by the rule in `docs/debugging.md`.
+/// The first step of the non-finite values at the end, by the rule in `docs/debugger.md`.
 fn bad_since(values: &BTreeMap<u64, f64>) -> Option<u64> {
     let tail = Vec::from_iter(values.iter().rev().take_while(|(_, value)| !value.is_finite()));
     let was_finite = tail.len() < values.len();

@@ -6,6 +6,7 @@ mod choice;
 mod commands;
 mod demo;
 mod detach;
+mod location;
 mod output;
 mod search;
 mod ui;
@@ -15,6 +16,7 @@ use std::ffi::OsString;
 use clap::Parser;
 
 use commands::{Command, Outcome};
+pub use output::progress::with_transfer_progress;
 
 const FINE: u8 = 0;
 const FINDING: u8 = 1;

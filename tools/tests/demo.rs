@@ -55,6 +55,19 @@ fn generated_data_is_learned_and_a_second_demo_takes_the_next_folder() {
 }
 
 #[test]
+fn with_a_mirror_the_folder_is_lost_ten_times() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(identical_after_kills(folder.path(), &["--mirror"]) > 0.95);
+    let url = format!("file://{}/runs/demo-mirror", folder.path().display());
+    assert_eq!(
+        Run::open_readonly(&url).unwrap().attempts().unwrap().iter().filter(|it| it.resumed_from > Some(0)).count(),
+        10
+    );
+    assert!(refusal(folder.path(), &["demo", "--mirror", &url]).contains("holds a run"));
+    assert!(refusal(folder.path(), &["demo", "--mirror", "folder"]).contains("is not a URL"));
+}
+
+#[test]
 fn agaricus_is_learned() {
     let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/samples/libsvm/agaricus.txt.train");
     if !sample.exists() {

@@ -9,7 +9,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.strategies import Strategy
 
-from .._arguments import local_path, whole
+from .._arguments import path_of, whole
 from .._errors import UsageError
 from .._run import Run
 from ._callback import RunCallback
@@ -29,10 +29,10 @@ def attach(
     """Make `trainer.fit` commit to `run`, log to it, and resume from its newest checkpoint.
 
     Args:
-        run: an open run, or a path that each call of the trainer opens and closes. Several processes need a path.
+        run: an open run, or a path or URL that each call of the trainer opens and closes, as several processes need.
         commit_every: commit after this many optimizer updates, and after each validation, epoch and last update.
         gauges: patterns, such as `"time/*"`, for the logged values that need not repeat after a resume.
-        options: those of `lastgood.open`, such as `keep_last`, if `run` is a path.
+        options: those of `lastgood.open`, such as `mirror` or `keep_last`, if `run` is a path.
     """
     _check_trainer(trainer)
     _check_run(trainer, run, options)
@@ -70,7 +70,7 @@ def _check_run(trainer: Trainer, run: object, options: dict[str, Any]) -> None:
     if not isinstance(run, Run | str | os.PathLike):
         raise UsageError(f"attach takes a run or its path, not a {type(run).__name__}")
     if not isinstance(run, Run):
-        local_path(run, "a run's path")
+        path_of(run, "a run's path")
     if isinstance(run, Run) and options:
         raise UsageError(f"the run is open already; pass {', '.join(options)} to lastgood.open, or pass a path here")
     if isinstance(run, Run) and trainer.world_size > 1 and not torch.distributed.is_initialized():

@@ -1,7 +1,6 @@
 """The callback that holds the run, and checks a fit before it starts."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -18,7 +17,7 @@ class RunCallback(Callback):
     """The callback that `attach` returns. It holds the run, and says whether `fit` was asked to stop."""
 
     def __init__(self, run: Run | str | os.PathLike[str], options: dict[str, Any]) -> None:
-        self._path = Path(run.path if isinstance(run, Run) else run)
+        self._path = os.fspath(run.path if isinstance(run, Run) else run)
         self._run = run if isinstance(run, Run) else None
         self._owned = self._run is None
         self._options = options
@@ -28,7 +27,7 @@ class RunCallback(Callback):
     def run(self) -> Run:
         """The run. One that was given as a path is open from the trainer's `setup` hooks to its `teardown`."""
         if self._run is None:
-            raise ClosedError(f"the run {str(self._path)!r} is open only while the trainer works; use lastgood.open")
+            raise ClosedError(f"the run {self._path!r} is open only while the trainer works; use lastgood.open")
         return self._run
 
     @property

@@ -5,7 +5,7 @@ import os
 from typing import Any, Literal
 
 from .. import _open, _run
-from .._arguments import local_path
+from .._arguments import path_of
 from .._errors import UsageError
 
 # Only these are stored. The others include tokens, paths and ranks, which are secret or differ between starts.
@@ -30,19 +30,21 @@ _CONFIG = (
 )
 
 
-def open_run(path: str | os.PathLike[str], args: Any) -> _run.Run:
+def open_run(path: str | os.PathLike[str], args: Any, options: dict[str, Any]) -> _run.Run:
     settings, last, best = args.to_dict(), _limit(args), _best_rule(args)
     # `keep_best` alone would remove every other checkpoint.
     every = 1 if best and not last else None
     config = {name: settings[name] for name in _CONFIG}
-    return _open.open(path, config=config, keep_last=last, keep_every=every, keep_best=best)
+    return _open.open(path, config=config, keep_last=last, keep_every=every, keep_best=best, **options)
 
 
-def check_run(run: object, args: Any) -> None:
+def check_run(run: object, args: Any, options: dict[str, Any]) -> None:
     if not isinstance(run, _run.Run | str | os.PathLike):
         raise UsageError(f"run must be a path or a lastgood.Run, not {run!r}")
     if not isinstance(run, _run.Run):
-        local_path(run, "a run's path")
+        path_of(run, "a run's path")
+    elif options:
+        raise UsageError(f"the run is open already; pass {', '.join(options)} to lastgood.open, or pass a path here")
     elif last := _limit(args):
         best = f", keep_best={rule!r}" if (rule := _best_rule(args)) else ""
         raise UsageError(

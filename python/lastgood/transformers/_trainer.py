@@ -39,21 +39,32 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     """A `transformers.Trainer` that commits to a run instead of saving folders, logs to it, and resumes from it.
 
     Args:
-        run: the run's folder, which each `train` opens and closes, or an open `lastgood.Run`.
+        run: the run's folder or URL, which each `train` opens and closes, or an open `lastgood.Run`.
+        mirror: as for `lastgood.open`, if `run` is a folder.
+        keep_local: as for `lastgood.open`.
     """
 
     control: transformers.TrainerControl
 
-    def __init__(self, *args: Any, run: Run | str | os.PathLike[str], **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        run: Run | str | os.PathLike[str],
+        mirror: str | os.PathLike[str] | None = None,
+        keep_local: int | None = None,
+        **kwargs: Any,
+    ) -> None:
         _support.check_version()
         for value in (*args, *kwargs.values()):
             if isinstance(value, transformers.TrainingArguments):
                 _support.check_arguments(value)
         self._run_or_path = run
+        options = {"mirror": mirror, "keep_local": keep_local}
+        self._run_options = {name: value for name, value in options.items() if value is not None}
         self._job: _Job | None = None
         super().__init__(*args, **kwargs)
         _support.check_trainer(self)
-        _settings.check_run(run, self.args)
+        _settings.check_run(run, self.args, self._run_options)
 
     def train(self, resume_from_checkpoint: str | bool | None = None, trial: Any = None, *args: Any, **kw: Any) -> Any:
         """Train from the run's newest whole checkpoint, or from the start if it has none."""
@@ -64,8 +75,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 f"train() resumes from its run, not from {resume_from_checkpoint!r}. To start from that folder's "
                 "weights, use from_pretrained; to go back to an earlier step, fork the run"
             )
-        given = self._run_or_path
-        with contextlib.nullcontext(given) if isinstance(given, Run) else _settings.open_run(given, self.args) as run:
+        given, options = self._run_or_path, self._run_options
+        with (
+            contextlib.nullcontext(given) if isinstance(given, Run) else _settings.open_run(given, self.args, options)
+        ) as run:
             if resume_from_checkpoint is False and run.steps():
                 raise UsageError(f"resume_from_checkpoint is False, but {run.path} has checkpoints; use a new run")
             if resume_from_checkpoint and not run.steps() and self.is_world_process_zero():

@@ -30,7 +30,7 @@ pub(crate) struct Trainer {
     counters: Counters,
     warnings: Warnings,
     /// Outside the lock, since a signal handler sets it while the trainer waits.
-    stop: AtomicBool,
+    stop: Arc<AtomicBool>,
     /// A signal handler can run on the thread that holds it, and is refused instead of waiting for itself.
     live: ReentrantMutex<RefCell<Live>>,
     alarms: Mutex<Alarms>,
@@ -71,7 +71,12 @@ impl Trainer {
         let mut alarms = Alarms::default();
         alarms.scalars.watchpoints = live.watchpoints.for_scalars();
         let (live, alarms) = (ReentrantMutex::new(RefCell::new(live)), Mutex::new(alarms));
-        Ok(Trainer { recordings, counters, warnings, stop: AtomicBool::new(false), live, alarms })
+        Ok(Trainer { recordings, counters, warnings, stop: Arc::default(), live, alarms })
+    }
+
+    /// The flag that a request to stop sets.
+    pub fn stop_flag(&self) -> Arc<AtomicBool> {
+        self.stop.clone()
     }
 
     pub fn request_stop(&self) {

@@ -69,7 +69,7 @@ fn follow(
     };
     // Backwards, each scalar's segments as far as one that surely has a finite value at a step of its own.
     let mut tails = HashMap::<(u32, String), (bool, Vec<(Rc<OpenBlock>, usize)>)>::new();
-    for row in rows.into_iter().rev() {
+    for row in without_repeats(rows, spans).into_iter().rev() {
         let (rank, last) = (row.key.0, spans.last_step(row.key.1).unwrap_or(0));
         let block = match OpenBlock::new(&history.store, row) {
             Ok(block) => Rc::new(block),
@@ -94,6 +94,21 @@ fn follow(
         Ok((key, trace))
     });
     changed.collect()
+}
+
+/// Leaves out each block that lies between two with its pattern, since it changes no trace.
+fn without_repeats(rows: Vec<ScalarRow>, spans: &Spans) -> Vec<ScalarRow> {
+    let repeats = |one: &ScalarRow, next: &ScalarRow| {
+        let is_alike =
+            one.pattern != 0 && (one.pattern, one.key.0, one.key.1) == (next.pattern, next.key.0, next.key.1);
+        is_alike && one.max_step <= next.min_step && spans.contains(next.key.1, next.max_step)
+    };
+    let lies_between = |index: usize| {
+        matches!(&rows[index.saturating_sub(1)..], [before, own, after, ..]
+            if index > 0 && repeats(before, own) && repeats(own, after) && own.max_step < after.min_step)
+    };
+    let needless = Vec::from_iter((0..rows.len()).map(lies_between));
+    rows.into_iter().zip(needless).filter(|(_, needless)| !needless).map(|(row, _)| row).collect()
 }
 
 impl Trace {

@@ -9,7 +9,7 @@ macro_rules! add {
 
 pub(super) fn all() -> Lines {
     let mut lines = Lines::default();
-    for part in [journal, bulk, checkpoints, sparse, history, placement, format_2] {
+    for part in [journal, bulk, checkpoints, sparse, history, placement, format_2, mirror] {
         part(&mut lines);
     }
     lines
@@ -175,11 +175,25 @@ fn format_2(lines: &mut Lines) {
         Moved { to: 1, ranges: vec![[2, 3, 4]] },
         Space { session: 8, explicit: false, only_state: true, bundle: bundle.clone() },
         Best { rule: (text("r"), true), winner: Some((1, 2)), attempt: 3, block: 4, step: 5 },
-        Block { count: 1, min_step: 2, max_step: 3, non_finite: true, parts: Parts::Inline(vec![vec![4]]) },
+        Block { count: 1, min_step: 2, max_step: 3, non_finite: true, pattern: 5, parts: Parts::Inline(vec![vec![4]]) },
         Parts::Inline(vec![vec![1]]), Parts::Bundled(bundle.clone()),
         Segment {
             name: text("n"), gauge: true, min_step: 1, max_step: 2, part: 3, start: 4, count: 5, infinities: 6, nans: 7,
         },
         chunk, bundle,
+    );
+}
+
+fn mirror(lines: &mut Lines) {
+    let summary = Summary { step: 11, checkpoint: Some(12), updated_ms: 13, attempt: 14, unfinished: true };
+    let journal = Head { generation: 1, sequence: 2, chain: 3, start: 4, end: 5, summary };
+    let image = MirrorImage { id: 6, format: 7, journal, segments: vec![(8, 9, [10; 16])], amendment: vec![15] };
+    add!(lines:
+        image.clone(),
+        MirrorHead { run: 1, writer: 2, written_ms: 3, live: true, local_step: 4, waiting_bytes: 5, image: Some(image) },
+        MirrorNote {
+            folder: vec![1], writer: 2, images: vec![3], confirmed: Some((journal, true)), confirmed_ms: 4,
+            waiting_bytes: 5, local_step: Some(6), failure: Some(text("a")),
+        },
     );
 }

@@ -6,7 +6,9 @@
 mod channels;
 mod disk;
 mod migration;
+mod mirror;
 mod model;
+mod network;
 mod seam;
 mod workload;
 

@@ -6,10 +6,12 @@ mod compression;
 pub(super) mod handover;
 pub(super) mod known;
 mod pack_copy;
+pub(super) mod pack_reader;
 pub(super) mod packs;
 pub(super) mod place;
 mod read;
 mod space;
+mod spread;
 pub(super) mod sweep;
 pub(super) mod write;
 

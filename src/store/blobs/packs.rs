@@ -5,12 +5,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::compression::Planes;
-use super::place::{Codec, Place};
 use crate::error::IoContext;
-use crate::format::codec::hash;
 use crate::format::random_id;
-use crate::format::records::{Extent, Hash, Pack, PackContent};
+use crate::format::records::{Extent, Pack, PackContent};
 use crate::store::fs::dir::RunDir;
 use crate::store::fs::seam::{File, Open};
 use crate::{Error, Result};
@@ -110,92 +107,6 @@ impl Extent {
         match self {
             Extent::Inline(bytes) => bytes.len() as u64,
             Extent::Packed { len, .. } => *len,
-        }
-    }
-}
-
-/// Reads extents and checks them. It keeps a few packs open, and never touches sled.
-pub(crate) struct PackReader<'a> {
-    dir: &'a RunDir,
-    open: Vec<(u64, Box<dyn File>)>,
-    planes: Option<Planes>,
-}
-
-impl<'a> PackReader<'a> {
-    const MAX_OPEN: usize = 8;
-
-    pub fn new(dir: &'a RunDir) -> Self {
-        PackReader { dir, open: Vec::new(), planes: None }
-    }
-
-    /// Fills `out` with the extent's bytes. On failure it is left zeroed, not holding wrong ones.
-    pub fn read(&mut self, extent: &Extent, expected: &Hash, out: &mut [u8]) -> Result<()> {
-        let filled = self.fill(extent, out);
-        self.checked(filled, extent, expected, out)
-    }
-
-    /// As [`PackReader::read`], for a chunk that may be compressed.
-    pub(super) fn read_chunk(&mut self, Place { extent, codec, hash }: &Place, out: &mut [u8]) -> Result<()> {
-        if *codec == Codec::Raw {
-            return self.read(extent, hash, out);
-        }
-        let stored = out.len().min(extent.len() as usize);
-        let filled = self.fill(extent, &mut out[..stored]).and_then(|()| {
-            let planes = self.planes.get_or_insert_default();
-            let expanded = match codec {
-                Codec::Planes(width) => planes.expand(out, stored, usize::from(*width)),
-                _ => planes.expand_frame(out, stored),
-            };
-            expanded.ok_or_else(|| self.damage(extent, "cannot be decompressed"))
-        });
-        self.checked(filled, extent, hash, out)
-    }
-
-    fn checked(&self, filled: Result<()>, extent: &Extent, expected: &Hash, out: &mut [u8]) -> Result<()> {
-        filled
-            .and_then(
-                |()| if hash(out) == *expected { Ok(()) } else { Err(self.damage(extent, "fail their checksum")) },
-            )
-            .inspect_err(|_| out.fill(0))
-    }
-
-    /// Reads an extent as it is stored, without checking it.
-    pub(crate) fn fill(&mut self, extent: &Extent, out: &mut [u8]) -> Result<()> {
-        if extent.len() != out.len() as u64 {
-            return Err(self.damage(extent, "have the wrong length"));
-        }
-        let (pack, offset) = match extent {
-            Extent::Inline(bytes) => {
-                out.copy_from_slice(bytes);
-                return Ok(());
-            }
-            Extent::Packed { pack, offset, .. } => (*pack, *offset),
-        };
-        match self.file(pack)?.read_at(out, offset) {
-            Ok(()) => Ok(()),
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(self.damage(extent, "are cut off")),
-            other => other.doing("read", &self.dir.pack_target(pack)),
-        }
-    }
-
-    fn file(&mut self, pack: u64) -> Result<&dyn File> {
-        let index = match self.open.iter().position(|(id, _)| *id == pack) {
-            Some(index) => index,
-            None => {
-                self.open.truncate(Self::MAX_OPEN - 1);
-                self.open.insert(0, (pack, self.dir.open_required(&self.dir.pack(pack), Open::Read)?));
-                0
-            }
-        };
-        Ok(&*self.open[index].1)
-    }
-
-    fn damage(&self, extent: &Extent, fault: &str) -> Error {
-        match extent {
-            Extent::Inline(_) => Error::damaged(self.dir.path(RunDir::JOURNAL), format!("some inline bytes {fault}")),
-            Extent::Packed { pack, offset, len } => {
-                Error::damaged(self.dir.pack(*pack), format!("the {len} bytes at offset {offset} {fault}"))
-            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use rkyv::util::AlignedVec;
 
 use super::BlobStore;
-use super::packs::PackReader;
+use super::pack_reader::PackReader;
 use super::place::Place;
 use super::sweep::Needs;
 use super::write::CHUNK_BYTES;
@@ -15,44 +15,36 @@ use crate::format::records::{Blob, ChunkRef, Extent};
 use crate::format::tables::{CHUNKS, PACKS};
 use crate::store::fs::seam::Open;
 use crate::store::index::trees::View;
-use crate::{Error, ErrorKind, Result, threads};
+use crate::{Error, ErrorKind, Result};
 
 impl BlobStore {
     /// Fills each destination, which is as long as its chunks. `owner` names the n-th for an error.
     pub fn read(&self, jobs: Vec<(&[ChunkRef], &mut [u8])>, owner: impl Fn(usize) -> String + Sync) -> Result<()> {
-        let threads = threads::for_bytes(jobs.iter().map(|(_, out)| out.len() as u64).sum());
         let chunks = jobs.into_iter().enumerate().flat_map(|(index, (chunks, out))| {
-            chunks.iter().zip(out.chunks_mut(CHUNK_BYTES)).map(move |(chunk, out)| (index, chunk, out))
+            chunks.iter().zip(out.chunks_mut(CHUNK_BYTES)).map(move |(chunk, out)| (chunk, (index, out)))
         });
-        threads::spread(threads, chunks, |chunks| {
-            let mut reader = PackReader::new(self.db.dir());
-            for (index, chunk, out) in chunks {
-                self.read_chunk(&mut reader, chunk, out).map_err(|error| error.within(|| owner(index)))?;
-            }
-            Ok(())
+        self.each_chunk(chunks.collect(), |reader, (), chunk, (index, out)| {
+            self.read_chunk(reader, chunk, out).map_err(|error| error.within(|| owner(index)))
         })
         .map(drop)
     }
 
     /// Fills `out` with the bytes of `chunks` from `offset` on. The range must lie within them.
     pub fn read_range(&self, chunks: &[ChunkRef], offset: u64, mut out: &mut [u8]) -> Result<()> {
-        let mut reader = PackReader::new(self.db.dir());
-        let mut skip = offset as usize % CHUNK_BYTES;
-        for chunk in chunks.iter().skip(offset as usize / CHUNK_BYTES) {
-            let len = chunk.len as usize;
-            let Some(part) = out.split_off_mut(..out.len().min(len - skip)).filter(|part| !part.is_empty()) else {
-                break;
-            };
-            if part.len() == len {
-                self.read_chunk(&mut reader, chunk, part)?;
-            } else {
-                let mut whole = vec![0; len];
-                self.read_chunk(&mut reader, chunk, &mut whole)?;
-                part.copy_from_slice(&whole[skip..][..part.len()]);
+        let mut first = offset as usize % CHUNK_BYTES;
+        let parts = chunks.iter().skip(offset as usize / CHUNK_BYTES).map_while(|chunk| {
+            let skip = std::mem::take(&mut first);
+            let part = out.split_off_mut(..out.len().min(chunk.len as usize - skip)).filter(|part| !part.is_empty())?;
+            Some((chunk, (skip, part)))
+        });
+        self.each_chunk(parts.collect(), |reader, (), chunk, (skip, part)| {
+            if part.len() == chunk.len as usize {
+                return self.read_chunk(reader, chunk, part);
             }
-            skip = 0;
-        }
-        Ok(())
+            let mut whole = vec![0; chunk.len as usize];
+            self.read_chunk(reader, chunk, &mut whole).map(|()| part.copy_from_slice(&whole[skip..][..part.len()]))
+        })
+        .map(drop)
     }
 
     pub fn read_bytes(&self, chunks: &[ChunkRef]) -> Result<AlignedVec> {
@@ -82,23 +74,19 @@ impl BlobStore {
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Vec<(ChunkRef, Error)>> {
         let mut seen = HashSet::new();
-        let chunks: Vec<_> = chunks.into_iter().filter(|chunk| seen.insert(*chunk)).collect();
-        let threads = threads::for_bytes(chunks.iter().map(|chunk| u64::from(chunk.len)).sum());
-        let damaged = threads::spread(threads, chunks.into_iter(), |chunks| {
-            let (mut reader, mut buffer, mut damaged) = (PackReader::new(self.db.dir()), Vec::new(), Vec::new());
-            for chunk in chunks {
+        let chunks = chunks.into_iter().filter(|chunk| seen.insert(*chunk)).map(|chunk| (chunk, ()));
+        let found =
+            self.each_chunk(chunks.collect(), |reader, (buffer, damaged): &mut (Vec<u8>, Vec<_>), chunk, ()| {
                 let len = CHUNK_BYTES.min(chunk.len as usize);
                 buffer.resize(buffer.len().max(len), 0);
-                match self.read_chunk(&mut reader, chunk, &mut buffer[..len]) {
+                match self.read_chunk(reader, chunk, &mut buffer[..len]) {
                     Err(error) if error.kind() == ErrorKind::Damage => damaged.push((*chunk, error)),
                     Err(Error::Removed { .. }) => {}
                     other => other?,
                 }
-                progress(len as u64);
-            }
-            Ok(damaged)
-        })?;
-        Ok(damaged.concat())
+                Ok(progress(len as u64))
+            })?;
+        Ok(found.into_iter().flat_map(|(_, damaged)| damaged).collect())
     }
 
     /// As [`BlobStore::damaged`], but takes on trust what this process has written or verified.
@@ -117,8 +105,13 @@ impl BlobStore {
     }
 
     /// The needed packs that are missing or cut short, each with the length that it has.
+    ///
+    /// A mirror makes up for any, which only a read can check.
     pub fn short_packs(&self, needs: &Needs) -> Result<HashMap<u64, (u64, Error)>> {
         let (dir, mut short) = (self.db.dir(), HashMap::new());
+        if dir.remote.is_some() {
+            return Ok(short);
+        }
         let packs = self.db.read(|view| {
             let held = needs.packs(view)?.into_iter().map(|id| view.holder_of(id));
             held.map(|id| id.and_then(|id| Ok((id, view.get(PACKS, &id)?)))).collect::<Result<Vec<_>>>()

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use super::BlobStore;
-use super::packs::{PackReader, PackWriter};
+use super::pack_reader::PackReader;
+use super::packs::PackWriter;
 use super::write::CHUNK_BYTES;
 use crate::format::codec::{Record, owned};
 use crate::format::records::{ArchivedExtent, Bundle, ChunkRef, Extent, Hash, Moved, Pack, PackContent};
@@ -113,6 +114,19 @@ impl Sweep {
         sweep.bundles = needs.bundles;
         sweep.bundles.retain(|bundle| bundle.packs.iter().any(|(id, _)| doomed.contains(id)));
         Ok(sweep)
+    }
+
+    /// Leaves out the compactions, until the packs in question are twice the size of the largest snapshot.
+    ///
+    /// That bounds the waste, and a frozen layer then stays in its first pack, so a mirror uploads it only once.
+    pub fn compacting_rarely(mut self) -> Self {
+        let size = |bundle: &Bundle| bundle.packs.iter().map(|(_, bytes)| bytes).sum::<u64>();
+        let sparse: u64 = self.packs.iter().filter(|it| it.live.is_some()).map(|doomed| doomed.pack.len).sum();
+        if self.bundles.iter().any(|bundle| sparse <= 2 * size(bundle)) {
+            self.packs.retain(|doomed| doomed.live.is_none());
+            self.bundles.clear();
+        }
+        self
     }
 
     /// The bytes that it would free. Of a pack in another folder only the link goes, since a fork may share the file.

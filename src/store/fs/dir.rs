@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::format_file::Format;
+use super::remote::Remote;
 use super::seam::{Disk, File, FileSystem, Open};
 use crate::error::IoContext;
 use crate::format::codec::checksum;
@@ -15,22 +16,28 @@ pub(crate) struct RunDir {
     /// Absolute, so that a later change of the working directory does not matter.
     pub root: PathBuf,
     pub fs: Arc<dyn FileSystem>,
+    /// Set if the run has a mirror.
+    pub remote: Option<Arc<Remote>>,
     /// The id of the run that an open handle found here.
     run: Option<u64>,
 }
 
+/// The scheme of a path that is a URL, and what follows its `:/`.
+pub(crate) fn split_url(path: &Path) -> Option<(&str, &str)> {
+    path.to_str()?.split_once(":/").filter(|(scheme, rest)| {
+        scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+            // Python's `Path` drops one of the two slashes.
+            && (rest.starts_with('/') || !Path::new(&format!("{scheme}:")).exists())
+    })
+}
+
 /// Makes a path absolute. A URL is refused, or it would become a local folder named like `s3:`.
 pub(crate) fn local_path(path: &Path) -> Result<PathBuf> {
-    let text = path.to_string_lossy();
-    if let Some((scheme, rest)) = text.split_once(":/")
-        && scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-        && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
-        // Python's `Path` drops one of the two slashes.
-        && (rest.starts_with('/') || !Path::new(&format!("{scheme}:")).exists())
-    {
-        return Err(Error::UnsupportedUrl { path: path.to_owned() });
+    match split_url(path) {
+        Some(_) => Err(Error::UnsupportedUrl { path: path.to_owned() }),
+        None => std::path::absolute(path).doing("resolve", path),
     }
-    std::path::absolute(path).doing("resolve", path)
 }
 
 impl RunDir {
@@ -46,7 +53,16 @@ impl RunDir {
     }
 
     pub fn on(fs: Arc<dyn FileSystem>, root: &Path) -> Result<Self> {
-        Ok(RunDir { root: local_path(root)?, fs, run: None })
+        Ok(Self::named(fs, local_path(root)?))
+    }
+
+    /// A folder whose name only `fs` gives a meaning to.
+    pub fn named(fs: Arc<dyn FileSystem>, root: PathBuf) -> Self {
+        RunDir { root, fs, remote: None, run: None }
+    }
+
+    pub fn with_remote(self, remote: Option<Arc<Remote>>) -> Self {
+        RunDir { remote, ..self }
     }
 
     /// The same folder, for a handle that has found this run in it.
@@ -99,8 +115,17 @@ impl RunDir {
 
     /// The packs that are in the folder, recorded or not; none if it cannot be listed.
     pub fn pack_ids(&self) -> Vec<u64> {
-        let names = self.fs.list(&self.path(Self::PACKS)).unwrap_or_default();
+        self.pack_ids_in(Self::PACKS)
+    }
+
+    pub fn pack_ids_in(&self, folder: &str) -> Vec<u64> {
+        let names = self.fs.list(&self.path(folder)).unwrap_or_default();
         names.iter().filter_map(|name| u64::from_str_radix(name.strip_suffix(".pack")?, 16).ok()).collect()
+    }
+
+    /// Whether a pack can only be read from the mirror.
+    pub fn is_remote(&self, id: u64) -> bool {
+        self.remote.is_some() && self.fs.open(&self.pack(id), Open::Read).is_err()
     }
 
     pub fn open(&self, path: &Path, how: Open) -> Result<Box<dyn File>> {

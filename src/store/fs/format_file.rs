@@ -47,9 +47,12 @@ impl Format {
         journal::header(dir).map(|header| Format { version: header.format, run: header.run })
     }
 
+    pub fn text(&self) -> String {
+        format!("lastgood format {}\nrun {:016x}\n", self.version, self.run)
+    }
+
     pub fn write(&self, dir: &RunDir) -> Result<()> {
-        let text = format!("lastgood format {}\nrun {:016x}\n", self.version, self.run);
-        dir.replace(RunDir::FORMAT, |file, path| file.write_at(text.as_bytes(), 0).doing("write", path))?;
+        dir.replace(RunDir::FORMAT, |file, path| file.write_at(self.text().as_bytes(), 0).doing("write", path))?;
         dir.sync_dir(&dir.root)
     }
 }

@@ -18,17 +18,17 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::dir::RunDir;
-use super::process::{CloseOnFork, Process};
+use super::process::{CloseOnFork, PerProcess};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
 /// A lock file's device and inode, with the pid that took it.
 type Identity = (u64, u64, u32);
 
-/// The locks that this process holds. A forked child gets another table, since its parent may have been using its own.
+/// The locks that this process holds.
 fn held() -> &'static Mutex<Vec<Identity>> {
-    static TABLES: [Mutex<Vec<Identity>>; 16] = [const { Mutex::new(Vec::new()) }; 16];
-    &TABLES[Process::this().0 % TABLES.len()]
+    static HELD: PerProcess<Mutex<Vec<Identity>>> = PerProcess([const { Mutex::new(Vec::new()) }; _]);
+    HELD.get()
 }
 
 pub(crate) struct WriterLock {

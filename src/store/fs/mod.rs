@@ -6,4 +6,5 @@ pub(super) mod format_file;
 mod hooked;
 pub(super) mod lock;
 pub(super) mod process;
+pub(super) mod remote;
 pub(super) mod seam;

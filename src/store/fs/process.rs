@@ -54,7 +54,7 @@ pub(crate) fn claim_sled() -> bool {
 
 /// The process that made a handle. It is not the pid, since every `log` checks it, and that would be a system call.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Process(pub(super) usize);
+pub(crate) struct Process(usize);
 
 impl Process {
     pub fn this() -> Self {
@@ -65,6 +65,16 @@ impl Process {
     /// Fails in a forked child, where any of the handle's locks may be held by a thread that is not there.
     pub fn check(self, run: &Path) -> Result<()> {
         if self.0 == FORKS.load(SeqCst) { Ok(()) } else { Err(Error::Forked { path: run.to_owned() }) }
+    }
+}
+
+/// A value for this process. A forked child gets another, since its parent may have been using its own.
+#[derive(Default)]
+pub(crate) struct PerProcess<T>(pub [T; 16]);
+
+impl<T> PerProcess<T> {
+    pub fn get(&self) -> &T {
+        &self.0[Process::this().0 % self.0.len()]
     }
 }
 

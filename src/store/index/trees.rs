@@ -13,6 +13,7 @@ use crate::format::codec::{Record, Stored, checksum};
 use crate::format::keys::Key;
 use crate::format::records::{Applied, Change, Entry, Head, Summary};
 use crate::format::tables::{NAMES, Table};
+use crate::store::batch::Batch;
 use crate::{Error, Result};
 
 const IMAGE_ENTRY_BYTES: usize = 256 << 10;
@@ -213,6 +214,16 @@ impl<'a> View<'a> {
 
     pub fn summary(self) -> Summary {
         self.0.applied.as_ref().map(|applied| applied.head.summary).unwrap_or_default()
+    }
+
+    /// The place in the journal that it shows.
+    pub fn head(self) -> Option<Head> {
+        self.0.applied.as_ref().map(|applied| applied.head)
+    }
+
+    /// The entry that would make a batch's plain changes next. Nothing is written.
+    pub fn entry_for(self, mut batch: Batch) -> Result<Record<Entry>> {
+        self.0.entry(&mut batch.changes, self.summary()).map(|(entry, _)| entry)
     }
 
     fn key<K: Key>(self, mut bytes: &[u8]) -> Result<K> {

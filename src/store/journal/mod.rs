@@ -16,7 +16,7 @@ mod write;
 
 pub(crate) use read::{Reader, has_entries, header, summary};
 pub(crate) use salvage::Remains;
-pub(crate) use write::{Appender, write_generation};
+pub(crate) use write::{Appender, entry_after, write_generation};
 
 use crate::format::codec::frame_len;
 use crate::format::records::{EntryHeader, Head, JournalHeader, Seal, Summary};

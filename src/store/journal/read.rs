@@ -1,6 +1,7 @@
 //! Reads a journal, and tells a torn tail from damage.
 
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use rkyv::util::AlignedVec;
@@ -89,6 +90,30 @@ impl Reader {
             (self.head, self.bad_seal) = (*head, false);
         }
         Ok(found)
+    }
+
+    /// Whether this journal can have come by `head`: it passes through it, or its generation began later.
+    pub fn may_continue(&mut self, head: &Head) -> Result<bool> {
+        if head.generation == self.header.generation { self.seek(head) } else { Ok(self.header.start >= head.sequence) }
+    }
+
+    /// Bytes from before the head. Its seal is whole in them, even if the file's is still being written.
+    pub fn copy(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let sealed = if self.head.start > 0 { self.head.end - SEAL } else { self.head.end };
+        let bytes = self.bytes(range.start, range.end - range.start)?;
+        let mut bytes = bytes.ok_or_else(|| Error::damaged(&self.path, "it has lost its end"))?.to_vec();
+        if range.end > sealed {
+            for (offset, byte) in (sealed..range.end).zip(codec::frame(&seal_of(&self.head)).0.iter()) {
+                offset.checked_sub(range.start).into_iter().for_each(|index| bytes[index as usize] = *byte);
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Reads on to the last committed entry, and returns the place after it.
+    pub fn read_through(&mut self) -> Result<Head> {
+        while self.next()?.is_some() {}
+        Ok(self.head)
     }
 
     /// The next committed entry.
@@ -200,8 +225,7 @@ pub(crate) fn summary(dir: &RunDir, run: u64) -> Result<Summary> {
     if let Some(seal) = reader.seal_at(reader.len.saturating_sub(SEAL))? {
         return Ok(seal.summary);
     }
-    while reader.next()?.is_some() {}
-    Ok(reader.head.summary)
+    reader.read_through().map(|head| head.summary)
 }
 
 /// Whether the folder has a journal, of any run, that something was written to.

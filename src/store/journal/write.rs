@@ -105,14 +105,23 @@ pub(crate) fn write_generation(
     })
 }
 
+/// The bytes that would continue a journal at `head` with a sealed entry.
+pub(crate) fn entry_after(head: &Head, entry: &Record<Entry>) -> Vec<u8> {
+    let (header, next) = header_after(head, entry);
+    [&header[..], entry.bytes(), &frame(&seal_of(&next)).0].concat()
+}
+
+/// An entry's header, and the place after its seal.
+fn header_after(head: &Head, entry: &Record<Entry>) -> (Vec<u8>, Head) {
+    let (len, checksum) = (entry.bytes().len() as u64, checksum(entry.bytes()));
+    let (header, chain) = frame(&EntryHeader { sequence: head.sequence + 1, previous: head.chain, len, checksum });
+    (header.to_vec(), advance(head, chain, len, owned(&entry.summary)))
+}
+
 fn write_entry(file: &dyn File, head: &Head, entry: &Record<Entry>) -> io::Result<Head> {
-    let body = entry.bytes();
-    let len = body.len() as u64;
-    let (header, chain) =
-        frame(&EntryHeader { sequence: head.sequence + 1, previous: head.chain, len, checksum: checksum(body) });
+    let (header, next) = header_after(head, entry);
     file.write_at(&header, head.end)?;
-    file.write_at(body, head.end + ENTRY_HEADER)?;
-    Ok(advance(head, chain, len, owned(&entry.summary)))
+    file.write_at(entry.bytes(), head.end + ENTRY_HEADER).map(|()| next)
 }
 
 fn write_seal(file: &dyn File, head: &Head) -> io::Result<()> {

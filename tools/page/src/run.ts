@@ -44,8 +44,11 @@ export type Checkpoint = {
   device_memory_bytes: number;
 };
 
+type Mirror = { url: string; checkpoint: number | null; lag: string; failure: string | null };
+
 export type Details = {
   disk_bytes: number;
+  mirror: Mirror | null;
   config: unknown;
   parent: { name: string | null; path: string; step: number } | null;
   ranks: number[];

@@ -14,9 +14,9 @@ use crate::output::{self, text};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lastgood fork runs/gpt2 runs/gpt2-lower-rate --step good")]
 pub struct Args {
-    /// The run's folder; it may be in use, and is not changed
+    /// The run's folder or URL; it may be in use, and is not changed
     run: PathBuf,
-    /// The new run's folder, which must be missing or empty
+    /// The new run's folder or URL, which must be missing or empty
     new: PathBuf,
     /// The checkpoint: a step's number, good or best [default: the newest]
     #[arg(long, value_name = "S|good|best", value_parser = choice::parse_step)]

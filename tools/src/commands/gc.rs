@@ -17,7 +17,7 @@ use crate::output::{self, text};
 checkpoints that none of them names are removed, except the newest, the best and the last good one.\n\n\
 Example:\n  lastgood gc runs/gpt2 --keep-last 3 --keep-best val_loss:min --abandoned --dry-run")]
 pub struct Args {
-    /// The run's folder; it may be in use only with --dry-run
+    /// The run's folder or URL; it may be in use only with --dry-run
     run: PathBuf,
     /// Show the plan, and change nothing
     #[arg(long)]

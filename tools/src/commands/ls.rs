@@ -14,7 +14,7 @@ use crate::search::{Found, fault, find, found_json};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lastgood ls runs")]
 pub struct Args {
-    /// The folder to search, at any depth
+    /// The folder or URL to search, at any depth
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Print JSON

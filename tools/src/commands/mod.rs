@@ -17,6 +17,7 @@ mod replay;
 mod scalars;
 mod show;
 mod tensor;
+mod transfer;
 mod ui;
 mod verify;
 
@@ -40,6 +41,8 @@ pub enum Command {
     Tensor(tensor::Args),
     Diff(diff::Args),
     Fork(fork::Args),
+    Push(transfer::Push),
+    Pull(transfer::Pull),
     Gc(gc::Args),
     Verify(verify::Args),
     Repair(repair::Args),
@@ -77,6 +80,8 @@ impl Command {
             Command::Tensor(args) => tensor::run(args),
             Command::Diff(args) => diff::run(args),
             Command::Fork(args) => fork::run(args),
+            Command::Push(args) => transfer::push(args),
+            Command::Pull(args) => transfer::pull(args),
             Command::Gc(args) => gc::run(args),
             Command::Verify(args) => verify::run(args),
             Command::Repair(args) => repair::run(args),

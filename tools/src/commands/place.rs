@@ -15,7 +15,7 @@ use crate::output::{self, text};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lastgood place runs/ranker --topology cluster.toml --world-size 4")]
 pub struct Args {
-    /// The run's folder
+    /// The run's folder or URL
     run: PathBuf,
     /// Show only this data set
     #[arg(long, value_name = "NAME")]
@@ -42,6 +42,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         None => run.dataset_names()?,
     };
     if args.topology.is_some() || args.discover {
+        crate::location::check_no_trainer(&args.run)?;
         let writer = Run::open(&args.run)?;
         writer.set_topology(args.topology.as_deref())?;
         writer.close()?;

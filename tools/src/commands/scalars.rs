@@ -17,7 +17,7 @@ use crate::output::{self, plot, text};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lastgood scalars runs/gpt2\n  lastgood scalars runs/gpt2 loss --attempt 2")]
 pub struct Args {
-    /// The run's folder
+    /// The run's folder or URL
     run: PathBuf,
     /// The scalar to plot
     name: Option<String>,

@@ -13,7 +13,7 @@ use crate::output::{self, json};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lastgood show runs/gpt2")]
 pub struct Args {
-    /// The run's folder; it may be in use
+    /// The run's folder or URL; it may be in use
     run: PathBuf,
     /// Give the config and checkpoints of the timeline as it stood when attempt N ended
     #[arg(long, value_name = "N")]

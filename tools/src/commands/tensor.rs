@@ -20,7 +20,7 @@ use crate::output::{self, Answer, text};
 #[command(after_help = "Examples:\n  lastgood tensor runs/gpt2 --step good\n  \
 lastgood tensor runs/gpt2 head.weight --histogram --slice '[0, 1:3]'")]
 pub struct Args {
-    /// The run's folder
+    /// The run's folder or URL
     run: PathBuf,
     /// A recorded tensor, or else one of a checkpoint
     name: Option<String>,

@@ -16,7 +16,7 @@ const PORTS: RangeInclusive<u16> = 6116..=6215;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lastgood ui runs")]
 pub struct Args {
-    /// A run, or the folder to search for runs, at any depth
+    /// A run, or the folder or URL to search for runs, at any depth
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// The port; 0 takes any. By default it is the first free one from 6116
@@ -34,6 +34,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
+    if args.allow_control && crate::location::is_url(&args.dir) {
+        bail!("a trainer cannot be steered through its bucket; leave out --allow-control, or run this on its machine");
+    }
     let viewer = Viewer::new(&args.dir, args.allow_control)?;
     let host = args.host.trim_start_matches('[').trim_end_matches(']');
     viewer.serve(listen(host, args.port)?, host, args.json)?;

@@ -14,7 +14,7 @@ use crate::output::{self, text};
 #[derive(clap::Args)]
 #[command(after_help = "Exits 1 if there is damage.\n\nExample:\n  lastgood verify runs/gpt2")]
 pub struct Args {
-    /// The run's folder; it may be in use, and is not changed
+    /// The run's folder or URL; it may be in use, and is not changed
     run: PathBuf,
     /// Print JSON
     #[arg(long)]
@@ -28,7 +28,8 @@ pub fn run(args: Args) -> Result<Outcome> {
     report.warnings.iter().for_each(|warning| output::note("warning", warning));
     // A pack has no second copy to be rebuilt from.
     let repairable = report.findings.iter().any(|it| it.file.ends_with("journal") || it.file.ends_with("FORMAT"));
-    let repair = repairable.then(|| format!("lastgood repair {}", text::quote_path(&args.run)));
+    let repair = (repairable && !crate::location::is_url(&args.run))
+        .then(|| format!("lastgood repair {}", text::quote_path(&args.run)));
     if args.json {
         let mut document = to_json(&report);
         document["repair_command"] = repair.into();

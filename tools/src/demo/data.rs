@@ -68,8 +68,8 @@ impl Source {
     }
 
     /// Makes a run with the two data sets, whose labels are class numbers. Every call gives the same split.
-    pub fn split_into(&self, path: &Path) -> Result<Split> {
-        let run = trainer::open(path)?;
+    pub fn split_into(&self, job: &trainer::Job) -> Result<Split> {
+        let run = job.open()?;
         // A cursor mixes the rows of a few pages at a time, so small pages shuffle best.
         let layout = Layout::new().page_bytes((self.rows.entries() / 128).clamp(4 << 10, 1 << 20));
         let mut writers = [run.create_dataset(TRAIN, &layout)?, run.create_dataset(HELD_OUT, &layout)?];

@@ -4,10 +4,14 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use lastgood::{Error, Summary};
+
+use crate::location;
 
 /// Refuses a path unless it is missing or an empty folder.
 pub fn check_unused(path: &Path) -> Result<()> {
+    ensure!(!location::is_url(path), "give the demo a folder, and {} with --mirror", path.display());
     match fs::read_dir(path).map(|mut entries| entries.next().is_none()) {
         Ok(true) => Ok(()),
         Ok(false) => bail!("{} is not empty; give the demo a new folder, or none", path.display()),
@@ -31,4 +35,25 @@ pub fn claim(given: Option<PathBuf>) -> Result<PathBuf> {
         }
         path = format!("runs/demo-{number}").into();
     }
+}
+
+/// Refuses a mirror that holds a run.
+pub fn check_vacant(url: &Path) -> Result<()> {
+    ensure!(
+        location::is_url(url),
+        "{} is not a URL; to name the run's folder, write it before --mirror",
+        url.display()
+    );
+    match Summary::read(url) {
+        Err(Error::NotFound { .. }) => Ok(()),
+        Err(error) => Err(error.into()),
+        Ok(_) => bail!("{} holds a run; give the demo a new address", url.display()),
+    }
+}
+
+/// The URL of a new folder beside the run's.
+pub fn mirror_beside(run: &Path) -> Result<PathBuf> {
+    let run: PathBuf = std::path::absolute(run)?.components().collect();
+    let url = PathBuf::from(format!("file://{}-mirror", run.to_string_lossy().replace('%', "%25")));
+    check_vacant(&url).map(|()| url)
 }

@@ -7,21 +7,21 @@ use anyhow::Result;
 use super::compare::Comparison;
 use super::data::Split;
 use super::supervisor::Kill;
-use super::trainer::{COMMIT_EVERY, STEPS};
+use super::trainer::{COMMIT_EVERY, Job, STEPS};
 use crate::output;
 use crate::output::json::{self, json};
 use crate::output::text::{escape, quote_path};
 
 pub struct Report<'a> {
-    run: &'a Path,
+    job: &'a Job,
     json: bool,
     split: Split,
     kills: Vec<Kill>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(run: &'a Path, json: bool) -> Self {
-        Report { run, json, split: Split::default(), kills: Vec::new() }
+    pub fn new(job: &'a Job, json: bool) -> Self {
+        Report { job, json, split: Split::default(), kills: Vec::new() }
     }
 
     pub fn data(&mut self, file: Option<&Path>, split: Split) -> Result<()> {
@@ -33,12 +33,14 @@ impl<'a> Report<'a> {
 
     pub fn reference(&self) -> Result<()> {
         self.say(&format!("Trained {STEPS} steps without interruption, with a checkpoint every {COMMIT_EVERY}."))?;
-        self.say(&format!("Training again in {}, this time with kills:", quote_path(self.run)))
+        let mirror = self.job.mirror.as_deref().map(|url| format!(" and {}", quote_path(url))).unwrap_or_default();
+        self.say(&format!("Training again in {}{mirror}, this time with kills:", quote_path(&self.job.path)))
     }
 
     pub fn kill(&mut self, kill: Kill) -> Result<()> {
         self.kills.push(kill);
-        self.say(&format!("  SIGKILL after step {:>4}, resuming from step {:>4}", kill.step, kill.checkpoint))
+        let loss = if self.job.mirror.is_some() { ", folder deleted" } else { "" };
+        self.say(&format!("  SIGKILL after step {:>4}{loss}, resuming from step {:>4}", kill.step, kill.checkpoint))
     }
 
     pub fn finish(&self, comparison: &Comparison) -> Result<()> {
@@ -46,7 +48,8 @@ impl<'a> Report<'a> {
         if self.json {
             let kills = self.kills.iter().map(|kill| json!({"step": kill.step, "resumed_from": kill.checkpoint}));
             let result = json!({
-                "path": self.run.to_string_lossy(),
+                "path": self.job.path.to_string_lossy(),
+                "mirror": self.job.mirror.as_ref().map(|url| url.to_string_lossy()),
                 "identical": differences.is_empty(),
                 "differences": differences,
                 "held_out_accuracy": accuracy,
@@ -61,7 +64,7 @@ impl<'a> Report<'a> {
             });
             return json::print(&result).map(drop);
         }
-        let (kills, run) = (self.kills.len(), quote_path(self.run));
+        let (kills, run) = (self.kills.len(), quote_path(self.job.mirror.as_ref().unwrap_or(&self.job.path)));
         self.say("")?;
         self.say(&format!("Held-out accuracy: {:.2}%", accuracy * 100.0))?;
         self.say(&if differences.is_empty() {

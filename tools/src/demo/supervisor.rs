@@ -2,16 +2,14 @@
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use lastgood::Run;
 
-use super::trainer::{COMMIT_EVERY, STEPS};
+use super::trainer::{COMMIT_EVERY, Job, STEPS};
 
-const KILLS: u64 = 6;
 const SIGKILL: i32 = 9;
 /// How many steps past its target a trainer may take before it waits, so that it cannot finish before the kill.
 const LEASH: u64 = COMMIT_EVERY;
@@ -26,22 +24,24 @@ pub struct Kill {
 }
 
 /// Picks a random step in each of several equal parts of the training, after the first checkpoint is durable.
-pub fn kill_targets() -> impl Iterator<Item = u64> {
-    let first = 2 * COMMIT_EVERY;
-    let stretch = (STEPS - first) / KILLS;
-    (0..KILLS).map(move |kill| first + kill * stretch + fastrand::u64(..stretch - LEASH))
+pub fn kill_targets(job: &Job) -> impl Iterator<Item = u64> {
+    let (first, kills) = (2 * COMMIT_EVERY, if job.mirror.is_some() { 10 } else { 6 });
+    let stretch = (STEPS - first) / kills;
+    (0..kills).map(move |kill| first + kill * stretch + fastrand::u64(..stretch - LEASH))
 }
 
 /// Runs a trainer to its end.
-pub fn finish(run: &Path) -> Result<()> {
-    let status = command(run)?.stdout(Stdio::null()).status().context("cannot start the trainer")?;
+pub fn finish(job: &Job) -> Result<()> {
+    let status = command(job)?.stdout(Stdio::null()).status().context("cannot start the trainer")?;
     ensure!(status.success(), "the trainer failed ({status})");
     Ok(())
 }
 
 /// Runs a trainer, and sends it SIGKILL a random moment after it has taken step `target`.
-pub fn kill_near(run: &Path, target: u64) -> Result<Kill> {
-    let mut command = command(run)?;
+///
+/// A job with a mirror loses its folder too, as if its machine had gone.
+pub fn kill_near(job: &Job, target: u64) -> Result<Kill> {
+    let mut command = command(job)?;
     command.arg(format!("--hold-at={}", target + LEASH)).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut trainer = Trainer(command.spawn().context("cannot start the trainer")?);
     let output = BufReader::new(trainer.0.stdout.take().context("the trainer has no output")?);
@@ -53,11 +53,17 @@ pub fn kill_near(run: &Path, target: u64) -> Result<Kill> {
     }
     let status = trainer.0.wait()?;
     ensure!(reached.is_some() && status.signal() == Some(SIGKILL), "the trainer ended before its kill ({status})");
-    let checkpoint = Run::open_readonly(run)?.steps()?.pop().context("no checkpoint survived the kill")?;
+    if job.mirror.is_some() {
+        std::fs::remove_dir_all(&job.path).context("cannot delete the run's folder")?;
+    }
+    let checkpoint = Run::open_readonly(job.mirror.as_ref().unwrap_or(&job.path))?
+        .steps()?
+        .pop()
+        .context("no checkpoint survived the kill")?;
     Ok(Kill { step: steps.last().unwrap_or(target), checkpoint })
 }
 
-fn command(run: &Path) -> Result<Command> {
+fn command(job: &Job) -> Result<Command> {
     let (program, first_args) = match crate::RELAUNCH.get().and_then(|relaunch| relaunch.split_first()) {
         Some((program, args)) => (program.into(), args),
         None => (std::env::current_exe().context("cannot find this program, to start it as the trainer")?, &[][..]),
@@ -65,7 +71,8 @@ fn command(run: &Path) -> Result<Command> {
     let mut command = Command::new(program);
     command.args(first_args);
     // An absolute path cannot be mistaken for an option.
-    command.args(["demo", "--trainer"]).arg(std::path::absolute(run)?);
+    command.args(["demo", "--trainer"]).arg(std::path::absolute(&job.path)?);
+    command.args(job.mirror.iter().flat_map(|url| ["--mirror".as_ref(), url.as_os_str()]));
     Ok(command)
 }
 

@@ -1,7 +1,7 @@
 //! The training job, which runs as a child process and prints the number of each step that it takes.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -21,20 +21,28 @@ pub const ACCURACY: &str = "held_out_accuracy";
 const BATCH_ROWS: usize = 32;
 const SEED: u64 = 7;
 
-/// Opens a run with the job's settings as its config.
-pub fn open(path: &Path) -> Result<Run> {
-    let config = Value::map([
-        ("hidden", Value::Int(HIDDEN as i64)),
-        ("dropout", Value::Float(DROPOUT)),
-        ("learning_rate", Value::Float(LEARNING_RATE)),
-        ("batch_rows", Value::Int(BATCH_ROWS as i64)),
-    ]);
-    Ok(Options::new().config(config).open(path)?)
+/// Where a job keeps its run.
+pub struct Job {
+    pub path: PathBuf,
+    pub mirror: Option<PathBuf>,
+}
+
+impl Job {
+    /// Opens the run with the job's settings as its config.
+    pub fn open(&self) -> Result<Run> {
+        let config = Value::map([
+            ("hidden", Value::Int(HIDDEN as i64)),
+            ("dropout", Value::Float(DROPOUT)),
+            ("learning_rate", Value::Float(LEARNING_RATE)),
+            ("batch_rows", Value::Int(BATCH_ROWS as i64)),
+        ]);
+        Ok(self.mirror.iter().fold(Options::new().config(config), Options::mirror).open(&self.path)?)
+    }
 }
 
 /// Trains from the newest checkpoint to the last step. At `hold_at` it waits to be killed.
-pub fn train(path: &Path, hold_at: Option<u64>) -> Result<()> {
-    let run = open(path)?;
+pub fn train(job: &Job, hold_at: Option<u64>) -> Result<()> {
+    let run = job.open()?;
     let (train, held_out) = (run.dataset(TRAIN)?, run.dataset(HELD_OUT)?);
     let last_class = [train.info()?.labels, held_out.info()?.labels].concat().into_iter().fold(0.0, f32::max);
     let shape = Shape { columns: train.columns().max(held_out.columns()) as usize, classes: last_class as usize + 1 };
@@ -61,6 +69,8 @@ pub fn train(path: &Path, hold_at: Option<u64>) -> Result<()> {
         if step % COMMIT_EVERY == 0 {
             // A resume repeats only its own checkpoint's evaluation, so this commit must include the previous one.
             evaluation.take().map_or(Ok(()), |evaluation| evaluation.log(&run))?;
+            // These steps take less time than one request does, so the mirror is given time to keep up.
+            job.mirror.as_ref().map_or(Ok(()), |_| run.flush_mirror())?;
             let state = model.state()?.set("cursor", cursor.state());
             run.commit_async(step, state.set("rng", Value::Int(rng.get_seed().cast_signed())))?;
             evaluation = Some(Evaluation::start(&run, step, &held_out));

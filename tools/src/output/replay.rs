@@ -9,6 +9,7 @@ use lastgood::debugger::{FoldedHit, Replay, Watchpoint};
 use super::json::Json;
 use super::record::stats_json;
 use super::{debugger, text};
+use crate::location;
 
 /// How many earlier attempts are searched when the current timeline has no hits. Each costs a replay.
 const EARLIER_ATTEMPTS: usize = 5;
@@ -60,8 +61,8 @@ pub fn abandoned(run: &Run, replay: &Replay, watchpoints: &[Watchpoint]) -> Resu
 pub fn fork_command(run: &Path, step: u64, attempt: Option<u32>) -> Option<String> {
     // A path such as `.` has no name to append a suffix to, and the fork must not be created inside the run.
     let named = match run.file_name() {
-        Some(_) => run.components().collect(),
-        None => run.canonicalize().ok()?,
+        Some(_) if !location::is_url(run) => run.components().collect(),
+        _ => location::real(run).ok()?,
     };
     let new = text::quote_path(format!("{}-from-{step}", named.display()).as_ref());
     let attempt = attempt.map_or_else(String::new, |id| format!(" --attempt {id}"));

@@ -7,17 +7,22 @@ use anyhow::{Context, Result, ensure};
 use axum::http::StatusCode;
 
 use super::failure::refusal;
+use crate::location;
 use crate::search::{self, Found};
 
 pub struct Folder {
-    /// Absolute, and free of links.
+    /// A URL, or an absolute path that is free of links.
     pub root: PathBuf,
 }
 
 impl Folder {
     pub fn new(path: &Path) -> Result<Self> {
-        let root = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
-        ensure!(root.is_dir(), "{} is not a folder; give a run, or a folder with runs in it", path.display());
+        let root = location::real(path).with_context(|| format!("cannot open {}", path.display()))?;
+        ensure!(
+            root.is_dir() || location::is_url(&root),
+            "{} is not a folder; give a run, or a folder with runs in it",
+            path.display()
+        );
         Ok(Folder { root })
     }
 
@@ -27,7 +32,7 @@ impl Folder {
 
     /// What the page calls the run at `path`, if that is inside.
     pub fn name(&self, path: &Path) -> Option<String> {
-        let real = path.canonicalize().ok()?;
+        let real = location::real(path).ok()?;
         let name = real.strip_prefix(&self.root).ok()?.to_string_lossy();
         Some(if name.is_empty() { ".".into() } else { name.into() })
     }
@@ -41,7 +46,7 @@ impl Folder {
             ));
         }
         // One answer for both, so that a link tells nothing of what exists outside.
-        self.root.join(name).canonicalize().ok().filter(|real| self.admits(real)).ok_or_else(|| {
+        location::real(&self.root.join(name)).ok().filter(|real| self.admits(real)).ok_or_else(|| {
             refusal(StatusCode::NOT_FOUND, format!("there is no run {name} inside {}", self.root.display()))
         })
     }

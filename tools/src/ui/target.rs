@@ -1,7 +1,5 @@
 //! The run that a request is about. It is opened only if the cache cannot answer.
 
-use std::fs::File;
-use std::io::Read;
 use std::num::NonZero;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -16,7 +14,7 @@ use parking_lot::Mutex;
 use super::Viewer;
 use crate::choice;
 
-/// Each has a private database.
+/// Each holds its index in memory.
 const OPEN_RUNS: NonZero<usize> = NonZero::new(24).unwrap();
 /// A summary's time is in milliseconds, so a write that is this fresh may be followed by one that looks the same.
 const SETTLING: Duration = Duration::from_millis(20);
@@ -25,9 +23,9 @@ const SETTLING: Duration = Duration::from_millis(20);
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Identity {
     pub path: PathBuf,
-    /// The `FORMAT` file, which has the run's id.
-    format: Vec<u8>,
-    inode: u64,
+    id: u64,
+    /// That of its `FORMAT` file, which tells a folder from a copy of it.
+    inode: Option<u64>,
 }
 
 /// Changes whenever the run does.
@@ -49,11 +47,9 @@ impl<'a> Target<'a> {
     pub fn new(viewer: &'a Viewer, name: &str, attempt: Option<u32>) -> Result<Self> {
         let path = viewer.folder.resolve(name)?;
         let summary = Summary::read(&path)?;
-        let (file, mut format) = (File::open(path.join("FORMAT"))?, Vec::new());
-        let inode = file.metadata()?.ino();
-        file.take(256).read_to_end(&mut format)?;
+        let inode = path.join("FORMAT").metadata().ok().map(|file| file.ino());
         let stamp = Stamp { summary, settled: !summary.updated.elapsed().is_ok_and(|age| age < SETTLING) };
-        Ok(Target { viewer, identity: Identity { path, format, inode }, stamp, attempt, run: OnceLock::new() })
+        Ok(Target { viewer, identity: Identity { path, id: summary.id, inode }, stamp, attempt, run: OnceLock::new() })
     }
 
     pub fn is_live(&self) -> bool {

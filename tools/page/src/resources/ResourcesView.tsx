@@ -16,6 +16,11 @@ export function ResourcesView({ run }: { run: Run }) {
     ["Attempt", number(run.attempt)],
     ["On disk", bytes(data.disk_bytes)],
   ];
+  if (data.mirror) {
+    const { url, checkpoint, lag, failure } = data.mirror;
+    facts.push(["Mirror", url], ["Mirror's checkpoint", number(checkpoint)], ["Mirror's lag", lag]);
+    if (failure) facts.push(["Mirror's failure", failure]);
+  }
   return (
     <div class="resources">
       <dl class="card run-facts">

@@ -125,10 +125,16 @@ function Cells({ run, answer, columns }: { run: Run; answer?: Answer<Details>; c
   }
   const config = flatten(details?.config ?? null);
   const parent = details?.parent;
+  const mirror = details?.mirror;
   return (
     <>
       <td class="number">{number(run.step)}</td>
-      <td class="number">{number(run.checkpoint)}</td>
+      <td class="number" title={mirror ? `${mirror.url}: ${mirror.failure ?? mirror.lag}` : undefined}>
+        {number(run.checkpoint)}
+        {mirror && (mirror.failure || mirror.checkpoint !== run.checkpoint) && (
+          <span class={mirror.failure ? "danger" : "muted"}> (mirror: {number(mirror.checkpoint)})</span>
+        )}
+      </td>
       <td class="number">{details && bytes(details.disk_bytes)}</td>
       <td class="muted">
         <Time value={run.updated} />

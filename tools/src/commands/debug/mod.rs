@@ -22,7 +22,7 @@ use crate::output;
 #[command(after_help = "It reads commands from standard input; `help` lists them.\n\nExample:\n  \
     printf 'watch tensor_overflow\\nrun -1\\ntensors\\n' | lastgood debug runs/gpt2")]
 pub struct Args {
-    /// The run's folder
+    /// The run's folder or URL
     run: PathBuf,
     /// Step through the history, even if a trainer is writing the run
     #[arg(long)]
@@ -37,8 +37,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let run = Run::open_readonly(&args.run)?;
-    let live =
-        !args.replay && args.attempt.is_none() && matches!(Summary::read(&args.run)?.status, Status::Live { .. });
+    // A trainer cannot be steered through its bucket.
+    let may_attach = !args.replay && args.attempt.is_none() && lastgood::mirror::url(&args.run)?.is_none();
+    let live = may_attach && matches!(Summary::read(&args.run)?.status, Status::Live { .. });
     let mut session = if live {
         Session::new(run.live_debugger(), Some(Attachment::new(args.run)?))
     } else {

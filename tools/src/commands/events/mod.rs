@@ -21,7 +21,7 @@ const BATCH: usize = 4096;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lastgood events runs/gpt2 metadata --attempt all")]
 pub struct Args {
-    /// The run's folder
+    /// The run's folder or URL
     run: PathBuf,
     /// command, data, metadata, graph, tensor, watchpoint, watchpoint_hit or device
     stream: StreamKind,

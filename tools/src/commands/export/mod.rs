@@ -24,7 +24,7 @@ const ENDINGS: &str = "tensors go to .safetensors, .npy or .npz, and scalars to 
   lastgood export runs/tuned loss.csv --scalar loss
   lastgood export runs/mushrooms train.txt --dataset train --index-base 1")]
 pub struct Args {
-    /// The run's folder
+    /// The run's folder or URL
     run: PathBuf,
     /// The file to write; an existing one is replaced
     file: PathBuf,

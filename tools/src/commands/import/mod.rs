@@ -16,6 +16,7 @@ use lastgood::{Error, Run};
 use self::vacancy::Vacancy;
 use super::Outcome;
 use super::format::{self, Format};
+use crate::location;
 use crate::output;
 
 /// Import tensors as a checkpoint, scalars, a data set, or a MindSpore dump
@@ -27,7 +28,7 @@ use crate::output;
   lastgood import runs/houses houses.csv --label price --page-format lz4
   lastgood import runs/lenet dumps/lenet")]
 pub struct Args {
-    /// The run's folder; a missing or empty one becomes a new run
+    /// The run's folder or URL; a missing or empty one becomes a new run
     run: PathBuf,
     /// The file, or the folder of a model, of event files, or of a dump (the one that holds rank_0)
     file: PathBuf,
@@ -85,7 +86,8 @@ pub fn run(args: Args) -> Result<Outcome> {
 
 /// Imports into the run, and closes it. If the import fails, a run that was created for it is removed.
 fn into_run<T>(path: &Path, import: impl FnOnce(&Run) -> lastgood::Result<T>) -> Result<T> {
-    let vacancy = Vacancy::note(path)?;
+    location::check_no_trainer(path)?;
+    let vacancy = if location::is_url(path) { None } else { Vacancy::note(path)? };
     let import = |run: Run| {
         let imported = import(&run)?;
         output::warnings(&run);

@@ -19,7 +19,7 @@ use crate::output;
 #[command(after_help = "Examples:\n  lastgood replay runs/gpt2\n  \
     lastgood replay runs/gpt2 --watch tensor_too_large:max_gt=100@encoder")]
 pub struct Args {
-    /// The run's folder; it may be in use
+    /// The run's folder or URL; it may be in use
     run: PathBuf,
     /// CONDITION[:PARAMETER=VALUE,..][@NODE,..]; without any, it looks for NaNs and infinities
     #[arg(long, value_name = "CONDITION")]

@@ -41,6 +41,13 @@ impl Overview {
 
         let mut document = json::summary(&self.path, &self.summary);
         document["disk_bytes"] = self.disk_bytes.into();
+        document["mirror"] = Json::from(self.mirror.as_ref().map(|it| {
+            json!({
+                "url": it.url, "checkpoint": it.checkpoint, "step": it.step, "local_step": it.local_step,
+                "complete": it.complete, "waiting_bytes": it.waiting_bytes, "lag": super::lag(it),
+                "updated": it.updated.map(json::time), "failure": it.failure,
+            })
+        }));
         document["world_size"] = self.world_size().into();
         document["config"] = json::value(&self.config);
         document["attempts"] = attempts.collect();

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use lastgood::debugger::{Attempt, Watchpoint};
 use lastgood::memory::{Counter, Usage};
+use lastgood::mirror::MirrorStatus;
 use lastgood::pages::Dataset;
 use lastgood::session::Space;
 use lastgood::{CheckpointInfo, Error, ErrorKind, Run, Summary, Value};
@@ -20,6 +21,7 @@ pub struct Overview {
     path: PathBuf,
     summary: Summary,
     disk_bytes: u64,
+    mirror: Option<MirrorStatus>,
     config: Value,
     pub attempts: Vec<Attempt>,
     checkpoints: Vec<CheckpointInfo>,
@@ -57,6 +59,7 @@ impl Overview {
             counters: run.counters()?.all(),
             datasets: run.dataset_names()?.iter().map(|name| run.dataset(name)).collect::<Result<_, _>>()?,
             disk_bytes: disk_bytes(&path),
+            mirror: run.mirror()?,
             path,
         })
     }
@@ -64,6 +67,20 @@ impl Overview {
     /// How many ranks committed the newest checkpoint.
     fn world_size(&self) -> Option<u32> {
         self.checkpoints.last().map(|checkpoint| checkpoint.world_size)
+    }
+}
+
+/// How far a mirror lags, in words.
+fn lag(mirror: &MirrorStatus) -> String {
+    if mirror.complete && mirror.step >= mirror.local_step {
+        return "up to date".into();
+    }
+    let steps = mirror.local_step.saturating_sub(mirror.step);
+    let lag =
+        if steps == 0 { "behind".into() } else { format!("{} behind", super::text::count(steps as usize, "step")) };
+    match mirror.waiting_bytes {
+        0 => lag,
+        bytes => format!("{lag}, with {} to upload", super::text::bytes(bytes)),
     }
 }
 

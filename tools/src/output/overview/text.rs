@@ -33,14 +33,26 @@ impl Overview {
             ("Last good", text::or_dash(self.last_good)),
             ("World size", text::or_dash(self.world_size())),
             ("Updated", text::time(self.summary.updated)),
-            ("On disk", text::bytes(self.disk_bytes)),
         ];
+        let disk = (!crate::location::is_url(&self.path)).then(|| ("On disk", text::bytes(self.disk_bytes)));
+        let mirror = self.mirror.iter().flat_map(|it| {
+            let facts = [
+                ("Mirror", it.url.clone()),
+                ("Mirror's checkpoint", text::or_dash(it.checkpoint)),
+                ("Mirror's lag", super::lag(it)),
+                ("Mirror updated", text::or_dash(it.updated.map(text::time))),
+            ];
+            facts.into_iter().chain(it.failure.clone().map(|cause| ("Mirror's failure", cause)))
+        });
         // The parent comes first, then its own parent, and so on.
         let lineage = self.attempts.iter().rev().filter_map(|attempt| {
             let (parent, step) = (attempt.forked_from.as_ref()?, attempt.resumed_from?);
             Some(("Forked from", format!("{} at step {step}", parent.display())))
         });
-        Table::new(&[], facts.into_iter().chain(lineage).map(|(label, fact)| [label.into(), fact]))
+        Table::new(
+            &[],
+            facts.into_iter().chain(disk).chain(mirror).chain(lineage).map(|(label, fact)| [label.into(), fact]),
+        )
     }
 
     fn config_table(&self) -> Table {

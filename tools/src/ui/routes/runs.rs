@@ -15,8 +15,9 @@ use crate::ui::params::Params;
 use crate::ui::target::Target;
 
 pub fn list(viewer: &Viewer) -> Result<Json> {
-    viewer.readers.retain(|open| open.path.exists());
-    let runs = viewer.folder.runs()?.into_iter().filter_map(|found| {
+    let found = viewer.folder.runs()?;
+    viewer.readers.retain(|open| open.path.exists() || found.iter().any(|(url, _)| *url == open.path));
+    let runs = found.into_iter().filter_map(|found| {
         let mut run = found_json(&found);
         run["name"] = viewer.folder.name(&found.0)?.into();
         Some(run)

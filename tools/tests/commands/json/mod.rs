@@ -52,11 +52,19 @@ fn eventful() -> (TempDir, Run) {
 }
 
 #[test]
-fn ls_show_fork_and_migrate() {
+fn ls_show_fork_push_pull_and_migrate() {
     let (dir, _run) = eventful();
     let new = || Snapshot::new(dir.path(), &[]);
     new().run("fork run fork --step good", 0).check("fork");
-    new().run("show run", 0).run("show fork", 0).check("show");
+    let url = format!("file://{}/bucket", dir.path().display());
+    let places = || Snapshot::new(dir.path(), &["url", "from", "to"]);
+    let copy = |line: &str| report(dir.path(), &line.replace("URL", &url), 0);
+    places().add("lastgood push fork URL --json", copy("push fork URL")).check("push");
+    places().add("lastgood pull URL copy --json", copy("pull URL copy")).check("pull");
+    Options::new().mirror(&url).open(dir.path().join("copy")).and_then(|run| run.close()).unwrap();
+    let shown = places().run("show run", 0).run("show fork", 0).run("show copy", 0);
+    shown.check_but("show", &[".mirror.failure"]);
+    fs::remove_dir_all(dir.path().join("copy")).unwrap();
     new().run("migrate fork --dry-run", 0).check("migrate");
     fs::write(dir.path().join("fork/FORMAT"), "?").unwrap();
     new().run("ls", 1).check("ls");
@@ -191,7 +199,7 @@ fn import_export_and_place() {
 fn demo_and_ui() {
     let dir = tempdir().unwrap();
     let demo = Snapshot::new(dir.path(), &["step", "resumed_from", "held_out_accuracy"]).run("demo run", 0);
-    demo.check_but("demo", &[".differences"]);
+    demo.check_but("demo", &[".differences", ".mirror"]);
 
     let mut server = command(dir.path(), "ui --port 0 --json").stdout(Stdio::piped()).spawn().unwrap();
     let line = BufReader::new(server.stdout.take().unwrap()).lines().next();

@@ -1,0 +1,167 @@
+//! The thread that uploads while a trainer works, and the ways to wait for it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use super::note::Note;
+use super::uploader::{Gauge, INTERVAL, Uploader};
+use super::{PATIENCE, pause_after};
+use crate::error::IoContext;
+use crate::store::{Store, WriterLock};
+use crate::wait::{POLL, Watched};
+use crate::{Error, Result, Warning};
+
+/// However often a trainer commits, heads are published at most this often, unless someone is waiting.
+const LEAST_GAP: Duration = Duration::from_secs(1);
+
+pub(crate) struct Worker {
+    state: Arc<Watched<State>>,
+    gauge: Arc<Gauge>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Whether there has been a commit, or a wait, since the last step began.
+    committed: bool,
+    awaited: bool,
+    /// How many steps have begun.
+    steps: u64,
+    /// A failure that has lasted, with the number of the last step that met it.
+    failure: Option<(Error, u64)>,
+    /// Set if nothing can be uploaded any more.
+    ended: Option<Error>,
+    /// The thread leaves it here once it has been asked to pause.
+    idle: Option<Uploader>,
+}
+
+impl Worker {
+    pub fn start(uploader: Uploader, store: &Store) -> Result<Self> {
+        let worker = Worker { state: Arc::default(), gauge: uploader.gauge.clone() };
+        let (state, root) = (worker.state.clone(), store.db.root().to_owned());
+        let work = move || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| work(uploader, &state)));
+            state.update(|state| match outcome.unwrap_or_else(|panic| Err(Error::panicked(root, panic))) {
+                Ok(uploader) => state.idle = Some(uploader),
+                Err(error) => state.ended = Some(error),
+            })
+        };
+        let thread = std::thread::Builder::new().name("lastgood-mirror".into()).spawn(work);
+        thread.doing("start a thread for", store.db.root()).map(|_| worker)
+    }
+
+    pub fn note(&self) -> Note {
+        let mut note = self.gauge.note.lock().clone();
+        note.record.waiting_bytes = self.gauge.waiting_bytes.load(SeqCst);
+        note
+    }
+
+    /// The bytes that have been sent, and those that are waiting.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.gauge.sent_bytes.load(SeqCst), self.gauge.waiting_bytes.load(SeqCst))
+    }
+
+    /// Fails once another writer has taken the bucket over.
+    pub fn check(&self) -> Result<()> {
+        self.state
+            .update(|state| state.ended.clone().filter(|error| matches!(error, Error::Replaced { .. })))
+            .map_or(Ok(()), Err)
+    }
+
+    pub fn note_commit(&self) {
+        self.state.update(|state| state.committed = true);
+    }
+
+    /// Waits until the bucket has all that the journal has now.
+    pub fn wait(&self, store: &Store) -> Result<()> {
+        let (head, steps) = (store.db.head()?, self.state.update(|state| state.steps));
+        self.state.wait(|state| {
+            let failure = state.failure.as_ref().filter(|(_, step)| *step > steps).map(|(error, _)| error);
+            let is_closing = self.gauge.pause.load(SeqCst);
+            match state.ended.as_ref().or(failure) {
+                Some(error) => Some(Err(error.clone())),
+                None if self.gauge.note.lock().covers(&head) => Some(Ok(())),
+                None => {
+                    state.awaited = true;
+                    // Another thread is closing the run, and uploads the rest itself.
+                    store.db.check_open().err().filter(|_| is_closing).map(Err)
+                }
+            }
+        })?
+    }
+
+    /// Ends the thread, and uploads the rest on this one.
+    pub fn finish(&self) -> Result<()> {
+        self.gauge.pause.store(true, SeqCst);
+        let uploader =
+            self.state.wait(|state| state.idle.take().map(Ok).or_else(|| state.ended.clone().map(Err)))??;
+        uploader.complete(&|_, _| ()).map(drop)
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.gauge.pause.store(true, SeqCst);
+    }
+}
+
+fn work(mut uploader: Uploader, state: &Watched<State>) -> Result<Uploader> {
+    let (gauge, stop, warnings) =
+        (uploader.gauge.clone(), uploader.settings.stop.clone(), uploader.settings.warnings.clone());
+    // Since when it has failed without sending anything, and how often in a row.
+    let (mut since, mut failures) = (Instant::now(), 0);
+    while !gauge.pause.load(SeqCst) {
+        let (started, sent) = (Instant::now(), gauge.sent_bytes.load(SeqCst));
+        let step = state.update(|state| {
+            (state.committed, state.awaited, state.steps) = (false, false, state.steps + 1);
+            state.steps
+        });
+        let outcome = uploader.step(&|_, _| ());
+        let is_settled = matches!(outcome, Ok(true));
+        if outcome.is_ok() || gauge.sent_bytes.load(SeqCst) > sent {
+            since = Instant::now();
+        } else if failures == 0 {
+            since = started;
+        }
+        failures = if outcome.is_ok() { 0 } else { failures + 1 };
+        match outcome {
+            Ok(_) => _ = state.update(|state| state.failure.take()).map(|_| uploader.note_failure(None)),
+            Err(Error::Mirror { refused: false, .. }) if since.elapsed() < PATIENCE => {}
+            Err(cause) => {
+                if state.update(|state| state.failure.replace((cause.clone(), step))).is_none() || uploader.has_ended()
+                {
+                    uploader.note_failure(Some(&cause));
+                    warnings.push(Warning::NotMirrored { cause: cause.clone() });
+                }
+                if uploader.has_ended() {
+                    return Err(cause);
+                }
+            }
+        }
+        let ended = Instant::now();
+        state.wait(|state| {
+            let is_due = match failures {
+                0 if !is_settled || state.awaited || (state.committed && stop.load(SeqCst)) => true,
+                0 => started.elapsed() >= if state.committed { LEAST_GAP } else { INTERVAL },
+                _ => ended.elapsed() >= pause_after(failures),
+            };
+            (is_due || gauge.pause.load(SeqCst)).then_some(())
+        })?;
+    }
+    Ok(uploader)
+}
+
+/// As [`Worker::wait`], for another rank than 0, which has only the folder's note to go by.
+pub(crate) fn wait_for_writer(store: &Store, note: impl Fn() -> Result<Note>) -> Result<()> {
+    let (head, idle) = (store.db.head()?, Watched::<()>::default());
+    loop {
+        let (is_alive, note) = (WriterLock::holder(store.db.dir()).is_some(), note()?);
+        let failure = note.record.failure.clone().or((!is_alive).then(|| "rank 0 no longer has the run open".into()));
+        match failure {
+            _ if note.covers(&head) => return Ok(()),
+            Some(detail) => return Err(Error::lost_rank(0, detail)),
+            None => idle.wait_for(POLL, |()| None::<()>)?,
+        };
+    }
+}
