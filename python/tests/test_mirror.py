@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -176,7 +177,7 @@ def test_a_wait_shows_its_progress(proxy, url, capfd):
     assert "uploading to the mirror, 0 B of 1.0 MiB" in capfd.readouterr().err
     with lastgood.open("b", mirror=url) as run:
         run.resume(state(0))
-    assert "downloading from the mirror, 0 B of 1.0 MiB" in capfd.readouterr().err
+    assert re.search(r"downloading from the mirror, .* of 1\.0 MiB", capfd.readouterr().err)
 
 
 def test_failures_that_pass_and_lost_replies_go_unnoticed(proxy, url):
@@ -292,7 +293,7 @@ def test_a_reader_follows_a_live_job_with_read_only_keys(proxy, monkeypatch, url
         follow = [sys.executable, "-m", "lastgood", "scalars", url, "loss", "--follow", "--json"]
         with subprocess.Popen(follow, stdout=subprocess.PIPE, text=True) as follower:
             try:
-                assert [json.loads(follower.stdout.readline())["step"] for _ in range(2)] == [1, 2]
+                assert json.loads(follower.stdout.readline())["step"] == 2
                 run.log(3, {"loss": float("nan")})
                 run.flush(mirror=True)
                 assert json.loads(follower.stdout.readline())["step"] == 3

@@ -38,9 +38,8 @@ pub(crate) struct Fork<'a> {
 
 impl Fork<'_> {
     /// Returns the step that it starts from.
-    pub fn create(&self, path: &Path) -> Result<u64> {
-        let target = RunDir::on(self.parent.db.dir().fs.clone(), path)?;
-        let draft = draft_of(&target)?;
+    pub fn create(&self, target: &RunDir) -> Result<u64> {
+        let draft = draft_of(target)?;
         self.parent.db.flush()?;
         // A wrong step is refused before anything is created.
         (self.choose)()?;

@@ -27,8 +27,12 @@ impl Timeline<'_> {
         let which = which.into();
         let choose = &|| self.choose(&self.checkpoints()?, which);
         let fork = Fork { parent: &self.core.store, attempt: self.attempt, choose, sharing: Some(sharing) };
-        Address::parse(path.as_ref())?
-            .map_or_else(|| fork.create(path.as_ref()), |address| mirror::fork(&fork, address))
+        let (path, parent) = (path.as_ref(), self.core.store.db.dir());
+        match (Address::parse(path)?, Address::parse(&parent.root)?) {
+            (Some(address), _) => mirror::fork(&fork, address),
+            (None, Some(_)) => fork.create(&RunDir::new(path)?),
+            (None, None) => fork.create(&RunDir::on(parent.fs.clone(), path)?),
+        }
     }
 }
 

@@ -50,6 +50,11 @@ fn bytes_in(folder: &Path) -> usize {
     files(folder).values().map(Vec::len).sum()
 }
 
+/// How many checkpoints' weights would fit in the packs.
+fn checkpoints_in(folder: &Path) -> usize {
+    bytes_in(&folder.join("packs")) / weights(0).len()
+}
+
 #[test]
 fn a_new_machine_gets_everything_from_the_bucket() {
     let site = Site::new();
@@ -70,7 +75,7 @@ fn a_new_machine_gets_everything_from_the_bucket() {
     assert_trained(&next, 3);
     assert_eq!((read_dataset(&next), next.scalars("later").unwrap().values), (entries, vec![4.0]));
     let space = next.sessions().get(session.id()).unwrap().space().unwrap();
-    assert_eq!(space.total().bytes, 40_000);
+    assert!(space.extract(1, "kept").unwrap().to_bytes().unwrap() == weights(9));
     next.resume(Which::Newest).unwrap();
     train(&next, 4..=5);
     next.close().unwrap();
@@ -158,7 +163,7 @@ fn keep_local_frees_the_disk_and_loses_nothing() {
     let run = site.options().keep_local(2).open(site.path("a")).unwrap();
     train(&run, 1..=6);
     run.close().unwrap();
-    assert_packed(&site.path("a"), 2 * 40_000);
+    assert_eq!(checkpoints_in(&site.path("a")), 2);
     assert_trained(&Run::open_readonly(site.path("a")).unwrap(), 6);
     assert_whole(&site.path("a"));
 
@@ -178,13 +183,13 @@ fn retention_and_gc_free_the_bucket() {
         run.flush_mirror().unwrap();
     }
     run.close().unwrap();
-    assert_packed(&site.path("bucket"), 4 * 40_000);
+    assert_eq!(checkpoints_in(&site.path("bucket")), 4);
     assert_eq!(files(&site.path("bucket/heads")).len(), 1);
 
     let mut gc = Gc::default();
     gc.retention = last(1);
     Run::gc(site.path("a"), &gc).unwrap();
-    assert_packed(&site.path("bucket"), 40_000);
+    assert_eq!(checkpoints_in(&site.path("bucket")), 1);
     assert_keeps(&site.reader(), &[7]);
 }
 

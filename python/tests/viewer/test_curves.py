@@ -229,3 +229,17 @@ def test_resources_show_counters_and_shards(page, serve, tmp_path):
     expect(page.get_by_role("region", name="Data set: train").get_by_role("rowheader")).to_have_text(["0", "1", "2"])
     page.goto(f"{url}/#/resources?run=gone")
     expect(page.get_by_text("There is no run “gone”")).to_be_visible()
+
+
+def test_a_bucket_is_served_and_a_folder_shows_its_lag(page, serve, tmp_path):
+    url = (tmp_path / "bucket").as_uri()
+    with lastgood.open(tmp_path / "runs" / "job", mirror=f"{url}/job") as run:
+        run.log(50, {"loss": 1.0})
+        run.commit(50, {})
+    train(tmp_path / "runs" / "job", lambda step: 1 / step)
+    page.goto(serve(tmp_path / "runs"))
+    expect(row(page, "job")).to_contain_text("100 (mirror: 50)")
+    page.goto(serve(url))
+    expect(row(page, "job")).to_contain_text("finished")
+    row(page, "job").get_by_role("link", name="job").click()
+    expect(chart(page)).to_be_visible()

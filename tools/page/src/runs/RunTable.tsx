@@ -129,10 +129,16 @@ function Cells({ run, answer, columns }: { run: Run; answer?: Answer<Details>; c
   return (
     <>
       <td class="number">{number(run.step)}</td>
-      <td class="number" title={mirror ? `${mirror.url}: ${mirror.failure ?? mirror.lag}` : undefined}>
+      <td
+        class="number"
+        title={mirror ? `${mirror.url}: ${mirror.failure ?? mirror.lag}` : undefined}
+      >
         {number(run.checkpoint)}
         {mirror && (mirror.failure || mirror.checkpoint !== run.checkpoint) && (
-          <span class={mirror.failure ? "danger" : "muted"}> (mirror: {number(mirror.checkpoint)})</span>
+          <span class={mirror.failure ? "danger" : "muted"}>
+            {" "}
+            (mirror: {number(mirror.checkpoint)})
+          </span>
         )}
       </td>
       <td class="number">{details && bytes(details.disk_bytes)}</td>
