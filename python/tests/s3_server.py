@@ -77,8 +77,9 @@ def seaweedfs(folder):
             try:
                 if not s3.list_buckets()["Buckets"]:
                     s3.create_bucket(Bucket=BUCKET)
-                # Its locks, which a create-only put needs, are the last thing to come up.
-                s3.put_object(Bucket=BUCKET, Key=f"ready-{time.time()}", Body=bytes(10_000), IfNoneMatch="*")
+                # After its first write it holds the others for some 15 s, while it makes its volumes.
+                for _ in range(3):
+                    s3.put_object(Bucket=BUCKET, Key="ready", Body=bytes(10_000))
                 break
             except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
                 assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
