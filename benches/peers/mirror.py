@@ -6,8 +6,10 @@ import os
 import sys
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from urllib.request import Request, urlopen
 
 import numpy as np
 import safetensors.torch
@@ -31,7 +33,7 @@ class Bucket:
 
     def __init__(self, endpoint: str) -> None:
         os.environ.update(s3_server.variables(endpoint))
-        self.endpoint, self.client = endpoint, s3_server.client(endpoint)
+        self.endpoint, self.client = endpoint, s3_server.client(endpoint, signature_version="s3v4")
         config = S3ClientConfig(force_path_style=True)
         self.connector = S3Checkpoint("us-east-1", endpoint=endpoint, s3client_config=config)
         self.keys: dict[str, str] = {}
@@ -80,9 +82,19 @@ def uploads(bucket: Bucket, local: Path, rounds: int, state: dict[str, Any]) -> 
 
         return timed
 
-    writers = {"ours": ours, "boto3": boto3, "s3torchconnector": lambda url: seconds(lambda: stream(url))}
+    def bare(_: str) -> float:
+        """Send one ready buffer over and over, unsigned: the least that the server needs for so many bytes."""
+        block, total = os.urandom(16 << 20), sum(tensor.nbytes for tensor in tensors.values())
+        keys = [{"Bucket": BUCKET, "Key": f"{bucket.keys['bare']}/{n}"} for n in range(total // len(block))]
+        urls = [bucket.client.generate_presigned_url("put_object", key) for key in keys]
+        with ThreadPoolExecutor(8) as pool:
+            return seconds(lambda: list(pool.map(urlopen, (Request(url, block, method="PUT") for url in urls))))
+
+    writers = {"ours": ours, "boto3": boto3, "s3torchconnector": lambda url: seconds(lambda: stream(url)), "bare": bare}
     times = interleave({name: trial(name, write) for name, write in writers.items()}, rounds)
-    report("from a commit's start until it is mirrored", times.pop("ours"), times, 0.8)
+    took, least = times.pop("ours"), times.pop("bare")
+    report("from a commit's start until it is mirrored", took, times, 0.8)
+    report("the same, against the server alone", took, {"bare puts": least}, None)
 
 
 def downloads(bucket: Bucket, local: Path, rounds: int, state: dict[str, Any]) -> None:
@@ -149,13 +161,13 @@ def pauses(bucket: Bucket, local: Path, rounds: int, state: dict[str, Any]) -> N
 
         trials = {"with": lambda: pause(mirrored), "no mirror": lambda: pause(plain)}
         interleave(trials, 1)
-        times = interleave(trials, rounds)
+        times = interleave(trials, 2 * rounds)
         plain.close()
     report("loop blocked by commit_async, with a mirror", times.pop("with"), times, None)
 
 
 def memory(bucket: Bucket, local: Path) -> None:
-    for writer in ("boto3", "s3torchconnector"):
+    for writer in ("boto3", "s3torchconnector", "bare"):
         bucket.fresh(writer)
     url = bucket.fresh("ours")
     for work, resumes in [("commit and mirror", False), ("resume on an empty disk", True)]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, overload
 
 from . import _native, _state, _summary
 from ._arguments import attempt_id, rank_id, whole
+from ._batches import with_indices
 from ._errors import UsageError, warn
 from ._frameworks import is_torch
 from ._results import FoldedHit, Hit, Recorded, Replay, Stats
@@ -110,9 +111,13 @@ class Debugging:
         return Recorded(step=at, op=op, dtype=dtype, shape=tuple(shape), stats=stats, hash=hash, values=values)
 
     def batches(self, step: int, *, rank: int = 0, attempt: int | None = None) -> list[Any]:
-        """List the batches of a watched step, each a dict with its `epoch`, `position` and `indices`."""
-        nodes = self._debugger.batches(whole(step, "a step"), rank_id(rank), attempt_id(attempt))
-        return [_state.decode_config(node) for node in nodes]
+        """List a step's batches, each a dict with its `epoch` and `position` in the state's first `Loader`.
+
+        It has `indices` too if the loader has its own order, or if the step was watched.
+        """
+        place = whole(step, "a step"), rank_id(rank), attempt_id(attempt)
+        batches = [_state.decode_config(node) for node in self._debugger.batches(*place)]
+        return with_indices(self._native.books(), batches, *place)
 
     def _record(self, step: int, tensors: Iterable[tuple[str, int, str, Any]], values: bool) -> None:
         entries: list[_native._Entry] = []

@@ -71,7 +71,9 @@ def open(
         # Its folder or its mirror may have been deleted to make way for this run.
         with contextlib.suppress(ClosedError):
             old.close()
-    ranks = _ranks.Ranks(timeout) if distributed and not readonly and _ranks.rank_and_size()[1] > 1 else None
+    together = distributed and not readonly and _ranks.rank_and_size()[1] > 1
+    advice = "Every rank must call lastgood.open; to open a run on one rank alone, pass distributed=False"
+    ranks = _ranks.Ranks(timeout, "opened the run", advice) if together else None
     transport = (ranks.rank, ranks.world_size, ranks.timeout, ranks) if ranks else None
     try:
         native = _native.Run(

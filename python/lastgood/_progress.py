@@ -1,9 +1,14 @@
-"""Tracks the training loop's step, so that a watcher can number steps without being told."""
+"""Tracks the training loop's step, so that watchers and loaders can number steps without being told."""
 
+import contextlib
 import sys
 import weakref
 from collections.abc import Mapping
 from typing import Any, Protocol
+
+from . import _native
+from ._batches import Ledger
+from ._errors import Error
 
 
 class Listener(Protocol):
@@ -15,7 +20,10 @@ class Listener(Protocol):
 class Progress:
     """Remembers the step and the loader that were last passed to `resume`, `log` or `commit`."""
 
-    def __init__(self) -> None:
+    def __init__(self, books: _native.Books) -> None:
+        self.books = books
+        # The first is that of the loader whose batches are noted.
+        self._ledgers: list[Ledger] = []
         self.step: int | None = None
         self.restored = False
         self.listeners: list[Listener] = []
@@ -28,21 +36,43 @@ class Progress:
 
     def resumed(self, step: int | None, state: Mapping[Any, Any]) -> None:
         self.step, self.restored = step or 0, step is not None
-        self._find_loader(state)
+        self.follow(state)
+        for ledger in self._ledgers:
+            ledger.restart(self.step)
         for listener in self.listeners:
             listener._resumed()
 
-    def committing(self, step: int, state: Mapping[Any, Any]) -> None:
+    def reached(self, step: int) -> None:
+        """Note that the batches taken so far belong to this step or earlier ones."""
         self.step = step
-        self._find_loader(state)
+        if self._ledgers:
+            self._ledgers[0].settle(step)
+
+    def committing(self, step: int, state: Mapping[Any, Any]) -> None:
+        self.reached(step)
+        self.follow(state)
         for listener in self.listeners:
             listener._committing(step)
 
-    def closing(self) -> None:
+    def closing(self, failed: bool) -> None:
         for listener in list(self.listeners):
             listener.remove()
+        if failed and self._ledgers and self.step is not None:
+            # The batch that raised the exception is the one most worth knowing. Closing reports any failure.
+            with contextlib.suppress(Error):
+                self._ledgers[0].settle(self.step + 1)
+        while self._ledgers:
+            self._ledgers.pop().detach()
 
-    def _find_loader(self, state: Mapping[Any, Any]) -> None:
-        if module := sys.modules.get("lastgood.torch._loader"):
-            loaders = (weakref.ref(value) for value in state.values() if isinstance(value, module.Loader))
-            self._loader = next(loaders, self._loader)
+    def follow(self, state: Mapping[Any, Any]) -> None:
+        """Keep the books of the loaders among the state's values, under their keys."""
+        module = sys.modules.get("lastgood.torch._loader")
+        loaders = {str(key): it for key, it in state.items() if isinstance(it, module.Loader)} if module else {}
+        ledgers = [loader._ledger for loader in loaders.values()]
+        if ledgers and ledgers != self._ledgers:
+            for ledger in self._ledgers:
+                ledger.detach()
+            self._ledgers, self._loader = ledgers, weakref.ref(next(iter(loaders.values())))
+            for name, ledger in zip(loaders, ledgers, strict=True):
+                ledger.attach(self.books, name, notes_batches=ledger is ledgers[0])
+                ledger.restart(self.step or 0)

@@ -39,15 +39,16 @@ def checked_rank_and_size(rank: int | None, world_size: int | None) -> tuple[int
     return whole(rank, "rank", most=world_size - 1), world_size
 
 
-class _RankLost(Exception):
+class RankLost(Exception):
     """Tells Rust that a rank is unreachable. Its arguments are the rank's number and the cause."""
 
 
 class Ranks:
-    """Carries messages between the ranks of one open run. Every rank must create it at the same point."""
+    """Carries messages between the ranks of one open run or loader. Every rank must create it at the same point."""
 
-    def __init__(self, timeout: float) -> None:
-        dist = distributed()
+    def __init__(self, timeout: float, action: str, advice: str) -> None:
+        """`action` and `advice` are for the message if a rank does not come."""
+        dist, self._absent = distributed(), (action, advice)
         (self.rank, self.world_size), self.timeout = rank_and_size(), timeout
         store = dist.PrefixStore("lastgood", dist.distributed_c10d._get_default_store())
         store = dist.PrefixStore(self._rendezvous(store), store)
@@ -74,7 +75,7 @@ class Ranks:
         )
         return [message]
 
-    def any(self, flag: bool) -> bool:
+    def any(self, flag: bool, what: str) -> bool:
         """Return whether `flag` is set on any rank."""
         import torch
 
@@ -83,7 +84,7 @@ class Ranks:
             self._groups[1].allreduce([total]).wait()
         except RuntimeError as error:
             raise UnavailableError(
-                f"a rank has died, or has not read stop_requested as every rank must: {error}"
+                f"a rank has died, or has not asked for {what} as every rank must: {error}"
             ) from error
         return bool(total)
 
@@ -113,10 +114,7 @@ class Ranks:
             if not missing:
                 return prefix
             waited = time.monotonic() - began
-            message = (
-                f"rank {missing[0]} has not opened the run after {waited:.0f} s. Every rank must call "
-                "lastgood.open; to open a run on one rank alone, pass distributed=False"
-            )
+            message = f"rank {missing[0]} has not {self._absent[0]} after {waited:.0f} s. {self._absent[1]}"
             if waited > self.timeout:
                 raise UnavailableError(message)
             if waited > _WARN_AFTER_SECONDS and not warned:
@@ -133,7 +131,7 @@ class Ranks:
             except RuntimeError:
                 late = time.monotonic() >= deadline
                 cause = f"it did not answer within {timeout:g} s" if late else "it has died, or has given up on a rank"
-                lost.append(_RankLost(rank, f"{cause}; restart the job, which resumes from the last whole commit"))
+                lost.append(RankLost(rank, f"{cause}; restart the job, which resumes from the last whole commit"))
         if lost:
             raise lost[0]
         return [message for message in messages if message is not None]

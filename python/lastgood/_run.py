@@ -49,7 +49,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         super().__init__(native)
         self._ranks = ranks
         self._rank, self._world_size = (ranks.rank, ranks.world_size) if ranks else (0, 1)
-        self._progress = Progress()
+        self._progress = Progress(native.books())
         self._stop = self._debugger.request_stop
         if handle_signals:
             _signals.listen(self._stop)
@@ -84,7 +84,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         """
         requested = self._debugger.stop_requested()
         self._warn()
-        return self._ranks.any(requested) if self._ranks else requested
+        return self._ranks.any(requested, "stop_requested") if self._ranks else requested
 
     @property
     def config(self) -> Any:
@@ -232,7 +232,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         return pending
 
     def _close(self, finished: bool) -> None:
-        self._progress.closing()
+        self._progress.closing(failed=not finished)
         try:
             self._native.close(finished)
         finally:

@@ -33,7 +33,7 @@ class Scalars:
         except (TypeError, OverflowError, UnicodeError):
             whole(step, "a step")
             raise UsageError(f"the names of scalars must be strings, and these are {list(values)!r}") from None
-        self._progress.step = step
+        self._progress.reached(step)
         if messages:
             warn(messages)
         if pause:

@@ -3,6 +3,7 @@
 //! The module is private. The Python package checks arguments and converts tensors before it calls in.
 
 mod arguments;
+mod bookkeeping;
 mod call;
 mod checkpoint;
 mod counters;
@@ -45,6 +46,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<dataset_reader::Dataset>()?;
     module.add_class::<dataset_reader::Pages>()?;
     module.add_class::<dataset_reader::Cursor>()?;
+    module.add_class::<bookkeeping::Books>()?;
     module.add_class::<debugger::Debugger>()?;
     module.add_class::<exchange::Exchange>()?;
     module.add_class::<checkpoint::Checkpoint>()?;

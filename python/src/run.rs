@@ -11,6 +11,7 @@ use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyByteArray, PyDict};
 
 use crate::arguments::timeline;
+use crate::bookkeeping::Books;
 use crate::call::{blocking, invalid, raise, stop_on};
 use crate::checkpoint::Checkpoint;
 use crate::counters::Counters;
@@ -233,6 +234,10 @@ impl Run {
 
     fn datasets(&self) -> Datasets {
         Datasets(self.0.clone())
+    }
+
+    fn books(&self) -> Books {
+        Books(self.0.clone())
     }
 
     fn debugger(&self) -> Debugger {

@@ -107,7 +107,8 @@ def fit(trainer, loader=None, kind=Model, **arguments):
     torch.set_num_threads(1)
     torch.manual_seed(0)
     model = kind()
-    trainer.fit(model, loader or Loader(Tokens(22, shift=True), 2, seed=1), validation(), **arguments)
+    loader = Loader(Tokens(22, shift=True), 2, seed=1) if loader is None else loader
+    trainer.fit(model, loader, validation(), **arguments)
     return model
 
 

@@ -48,6 +48,7 @@ def free_ports(count):
 @contextlib.contextmanager
 def seaweedfs(folder):
     """Start a server with one empty bucket, and give its address."""
+    folder = folder.absolute()
     identities = [
         {"name": key, "credentials": [{"accessKey": key, "secretKey": f"{key}-secret"}], "actions": actions}
         for key, actions in KEYS.items()

@@ -193,7 +193,10 @@ def test_workers_last_across_epochs_and_end_with_the_loader():
     "bad",
     [
         {"dataset": []},
-        {"dataset": iter([1])},
+        {"dataset": 3},
+        {"sampler": 3},
+        {"batch_sampler": [[0]]},
+        {"shuffle_buffer": 8},
         {"batch_size": 0},
         {"batch_size": 1.5},
         {"batch_size": 5, "drop_last": True},

@@ -1,9 +1,9 @@
-//! Attempts, and which of their steps make up a timeline.
+//! Attempts, which of their steps make up a timeline, and the notes that hold for all of them.
 
 use crate::Result;
 use crate::format::now_ms;
 use crate::format::records::{self, EventBlock};
-use crate::format::tables::ATTEMPTS;
+use crate::format::tables::{ATTEMPTS, NOTES};
 use crate::store::{Batch, View};
 
 impl View<'_> {
@@ -19,11 +19,19 @@ impl View<'_> {
     pub fn last_attempt(self) -> Result<Option<(u32, records::Attempt)>> {
         Ok(self.range(ATTEMPTS, ..).next_back().transpose()?.map(|(id, record)| (id, record.owned())))
     }
+
+    pub fn note(self, name: &str) -> Result<Option<Vec<records::Node>>> {
+        Ok(self.get(NOTES, &name.to_owned())?.map(|note| note.owned().value))
+    }
 }
 
 impl Batch {
     pub fn put_attempt(&mut self, id: u32, record: &records::Attempt) {
         self.put(ATTEMPTS, &id, record);
+    }
+
+    pub fn put_note(&mut self, name: &str, value: Vec<records::Node>) {
+        self.put(NOTES, &name.to_owned(), &records::Note { value });
     }
 }
 

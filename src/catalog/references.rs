@@ -261,6 +261,7 @@ impl View<'_> {
         }
         self.keys(QUIET)?.iter().try_for_each(|key| batch.copy(self, QUIET, key))?;
         self.keys(TOPOLOGY)?.iter().try_for_each(|key| batch.copy(self, TOPOLOGY, key))?;
+        self.keys(NOTES)?.iter().try_for_each(|key| batch.copy(self, NOTES, key))?;
         self.keys(IDS)?.iter().try_for_each(|key| batch.copy(self, IDS, key))?;
         let packs = Vec::from_iter(self.packs()?.into_iter().filter(|(id, _)| holders.contains(id)));
         packs.iter().for_each(|(id, pack)| batch.put(PACKS, id, pack));

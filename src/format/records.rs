@@ -314,6 +314,11 @@ stored! {
         pub shards: Vec<(String, Vec<u64>)>,
     }
 
+    /// A plain value that outlives the timeline, such as the batches that a loader is to skip.
+    pub struct Note {
+        pub value: Vec<Node>,
+    }
+
     /// How far the search for the best checkpoint has come.
     pub struct Best {
         /// The scalar, and whether its highest value wins.

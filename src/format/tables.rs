@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use crate::format::records::*;
 
 /// The trees' names. The journal refers to a tree by its place here.
-pub(crate) const NAMES: [&str; 25] = [
+pub(crate) const NAMES: [&str; 26] = [
     "ids",
     "attempts",
     "checkpoints",
@@ -31,6 +31,7 @@ pub(crate) const NAMES: [&str; 25] = [
     "blocks",
     "quiet",
     "best",
+    "notes",
 ];
 
 pub(crate) struct Table<K, V> {
@@ -79,6 +80,8 @@ pub(crate) const BLOCKS: Table<(String, u32, u32, u64), Block> = table(22);
 pub(crate) const QUIET: Table<(u32, u64, u64), u64> = table(23);
 /// It has one row, under 0.
 pub(crate) const BEST: Table<u8, Best> = table(24);
+/// What the trainer has decided for the whole run, by name. No resume cuts it off, and every fork inherits it.
+pub(crate) const NOTES: Table<String, Note> = table(25);
 
 /// A stream's blocks, by rank, epoch and first sequence number.
 pub(crate) type StreamTable = Table<(u32, u64, u64), EventBlock>;

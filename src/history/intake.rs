@@ -106,6 +106,11 @@ impl History {
         log.attempt
     }
 
+    /// Says that the steps to come are not meant to repeat their old values.
+    pub fn stop_comparing(&self) {
+        self.log.lock().stop_comparing();
+    }
+
     /// Writes `batch` with the start of an attempt, under the last one's config unless one is given.
     pub fn begin_attempt(
         &self,

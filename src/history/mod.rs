@@ -5,6 +5,7 @@
 mod attempts;
 mod flusher;
 mod intake;
+mod own;
 mod pending;
 mod repeat;
 mod scalars;

@@ -116,6 +116,10 @@ impl Log {
         (stream, &mut self.batch)
     }
 
+    pub fn stop_comparing(&mut self) {
+        self.expected = Expected::default();
+    }
+
     /// Returns the attempt's first difference when this is it.
     pub fn compare(&mut self, rank: u32, name: &str, step: u64, value: f64) -> Option<records::Difference> {
         let before = self.expected.take(rank, name, step)?;
@@ -124,7 +128,7 @@ impl Log {
             self.record.repeated += 1;
             return None;
         }
-        self.expected = Expected::default();
+        self.stop_comparing();
         let (before, now) = (before.to_bits(), value.to_bits());
         self.record.difference = Some(records::Difference { step, rank, name: name.into(), before, now });
         self.record.difference.clone()

@@ -180,7 +180,7 @@ impl Bucket {
     }
 
     fn get(&self, key: Key, range: Option<Range<u64>>) -> Result<Option<Vec<u8>>> {
-        self.objects()?.get(&self.key(key), range)
+        self.objects()?.get(&self.key(key), range, Vec::new())
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(Key, u64)>> {
@@ -195,18 +195,28 @@ impl Bucket {
 
 impl Origin for Bucket {
     fn fetch(&self, pack: u64, range: Range<u64>) -> Result<Vec<u8>> {
-        let (mut all, mut offset) = (Vec::new(), range.start);
-        while offset < range.end {
-            let (key, start) = (Key::Part(pack, offset / PART_BYTES), offset % PART_BYTES);
-            let len = (range.end - offset).min(PART_BYTES - start);
-            let Some(bytes) = persist(|_| self.get(key, Some(start..start + len)))? else {
-                CHANGES.fetch_add(1, SeqCst);
-                break;
-            };
-            offset = if bytes.len() as u64 == len { offset + len } else { range.end };
-            if all.is_empty() { all = bytes } else { all.extend(bytes) }
-        }
-        Ok(all)
+        persist(|_| {
+            // Allocated here, and once: the allocator would keep a high-water mark for each of the network's threads.
+            let (mut all, mut offset) =
+                (Vec::with_capacity((range.end - range.start).min(PART_BYTES) as usize), range.start);
+            while offset < range.end && offset - range.start == all.len() as u64 {
+                let (key, start) = (Key::Part(pack, offset / PART_BYTES), offset % PART_BYTES);
+                let len = (range.end - offset).min(PART_BYTES - start);
+                match self.objects()?.get(&self.key(key), Some(start..start + len), all)? {
+                    Some(more) => (all, offset) = (more, offset + len),
+                    None => {
+                        CHANGES.fetch_add(1, SeqCst);
+                        // What came before a missing part may be all that the caller needs.
+                        return if offset > range.start {
+                            self.fetch(pack, range.start..offset)
+                        } else {
+                            Ok(Vec::new())
+                        };
+                    }
+                }
+            }
+            Ok(all)
+        })
     }
 
     fn name(&self, pack: u64, offset: u64) -> PathBuf {

@@ -8,8 +8,8 @@ use crate::Result;
 
 /// Keys count from the bucket's root. After a failure, a change may still take effect, at any later time.
 pub(crate) trait Objects: Send + Sync {
-    /// `None` if there is no such object. The bytes are fewer than asked for if it ends sooner.
-    fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Vec<u8>>>;
+    /// Appends to `bytes`, less than was asked for if the object ends sooner. `None` if there is no such object.
+    fn get(&self, key: &str, range: Option<Range<u64>>, bytes: Vec<u8>) -> Result<Option<Vec<u8>>>;
 
     /// The object appears whole, or not at all.
     fn put(&self, key: &str, bytes: Vec<u8>) -> Result<()>;

@@ -53,7 +53,7 @@ impl Default for Settings {
         Settings {
             whole: false,
             keep_local: None,
-            parts_at_once: 10,
+            parts_at_once: 8,
             small_backlog_bytes: PART_BYTES,
             grace: Duration::from_secs(60),
             stop: Arc::default(),

@@ -1,5 +1,6 @@
 //! [`Run`]: the handle that ties the layers together.
 
+mod bookkeeping;
 mod checkpoint;
 mod commit;
 mod datasets;

@@ -9,7 +9,7 @@ from .arrays import dtensor, numpy, torch
 from .config import decode_config, encode_config
 from .decode import checkpoint_of, load
 from .encode import capture
-from .objects import containers, enums, generators, modules, optimizers, stateful
+from .objects import containers, dataloaders, enums, generators, modules, optimizers, stateful
 from .restore import advising, restore
 from .single import dense, read_tensor
 
@@ -18,6 +18,7 @@ adapters.OBJECTS += [
     enums.Enums(),
     modules.Modules(),
     optimizers.Optimizers(),
+    dataloaders.DataLoaders(),
     stateful.StatefulObjects(),
     generators.RandomGenerators(),
     containers.Mappings(),

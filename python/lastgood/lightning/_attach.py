@@ -24,6 +24,7 @@ def attach(
     *,
     commit_every: int = 100,
     gauges: Iterable[str] = (),
+    resumable_data: bool = False,
     **options: Any,
 ) -> RunCallback:
     """Make `trainer.fit` commit to `run`, log to it, and resume from its newest checkpoint.
@@ -32,6 +33,7 @@ def attach(
         run: an open run, or a path or URL that each call of the trainer opens and closes, as several processes need.
         commit_every: commit after this many optimizer updates, and after each validation, epoch and last update.
         gauges: patterns, such as `"time/*"`, for the logged values that need not repeat after a resume.
+        resumable_data: train on `lastgood.torch.resumable` of each `DataLoader`, so that any resume is exact.
         options: those of `lastgood.open`, such as `mirror` or `keep_last`, if `run` is a path.
     """
     _check_trainer(trainer)
@@ -47,7 +49,7 @@ def attach(
         plugin = RunCheckpointIO(callback, trainer.strategy.checkpoint_io)
         trainer.strategy.checkpoint_io = plugin
         trainer._checkpoint_connector = Connector(trainer, plugin)
-        trainer.fit_loop = loop = FitLoop(trainer, callback, plugin, every)
+        trainer.fit_loop = loop = FitLoop(trainer, callback, plugin, every, bool(resumable_data))
         trainer.loggers = [*trainer.loggers, RunLogger(callback, loop, patterns)]
     return callback
 

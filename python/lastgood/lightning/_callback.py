@@ -55,7 +55,7 @@ class RunCallback(Callback):
         """Warn of loaders with which a resume would not be exact."""
         notes = [
             f"a {type(loader).__name__} does not save its place, so a resume in the middle of an epoch will repeat "
-            "some samples and skip others; train on a lastgood.torch.Loader"
+            "some samples and skip others; train on a lastgood.torch.Loader, or give attach resumable_data=True"
             for loader in loaders_of(trainer.fit_loop)
             if not hasattr(loader, "state_dict")
         ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from pathlib import PurePath
 from typing import Any
 
 from lightning.pytorch.loggers import Logger
@@ -27,7 +28,7 @@ class RunLogger(Logger):
 
     @property
     def version(self) -> str:
-        return self._callback._path.name
+        return PurePath(self._callback._path).name
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """Do nothing: each checkpoint holds them."""

@@ -39,9 +39,9 @@ def restore(trainer: Trainer, saved: dict[str, Any]) -> None:
     else:
         for loader, state in zip(_loaders(trainer), saved["loaders"], strict=False):
             loader.load_state_dict(state)
-            if loader.position >= len(loader):
-                # Lightning counts an epoch's batches, and never asks the loader for its end.
-                next(iter(loader), None)
+            if not loader._has_left(state["epoch"]) and loader.epoch == state["epoch"]:
+                # Lightning never asks the loader for an epoch's end.
+                loader._source.begin(loader.epoch + 1)
     fit._combined_loader_states_to_load = []
     fit._last_train_dl_reload_epoch = saved["loaded_in_epoch"]
     trainer._logger_connector._callback_metrics.update(saved["monitored"])

@@ -5,26 +5,33 @@ and at `on_train_batch_start` the next batch has been taken.
 """
 
 from typing import Any
+from unittest.mock import patch
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
-from lightning.pytorch.loops.fetchers import _DataFetcher
+from lightning.pytorch.loops import fit_loop
+from lightning.pytorch.loops.fetchers import _DataFetcher, _PrefetchDataFetcher
 from lightning.pytorch.loops.fit_loop import _FitLoop
 from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from .._errors import UsageError
+from ..torch import Loader
 from . import _loop_state
 from ._callback import RunCallback
 from ._checkpoints import RunCheckpointIO
+from ._data import PeekingFetcher, prepared
 
 
 class FitLoop(_FitLoop):
     """Commits while it fits. `upcoming` is the step being prepared; values logged before its update belong to it."""
 
-    def __init__(self, trainer: Trainer, callback: RunCallback, plugin: RunCheckpointIO, every: int) -> None:
+    def __init__(
+        self, trainer: Trainer, callback: RunCallback, plugin: RunCheckpointIO, every: int, converts: bool
+    ) -> None:
         super().__init__(trainer, trainer.min_epochs, trainer.max_epochs)
         self.epoch_loop = EpochLoop(trainer, trainer.min_steps, trainer.max_steps)
-        self._callback, self._plugin, self._every = callback, plugin, every
+        self._callback, self._plugin, self._every, self._converts = callback, plugin, every, converts
         self._start()
 
     def _start(self) -> None:
@@ -40,6 +47,29 @@ class FitLoop(_FitLoop):
                 self.trainer.should_stop = True
         super().run()
 
+    def setup_data(self) -> None:
+        source, before = self._data_source, self._combined_loader
+        request, select = source.dataloader, vars(fit_loop)["_select_data_fetcher"]
+        # Lightning has no hook for either, and its own fetcher would take a batch before this call returns.
+        with (
+            patch.object(source, "dataloader", lambda: prepared(request(), self._converts, self.trainer.current_epoch)),
+            patch.object(fit_loop, "_select_data_fetcher", lambda *args: self._fetcher(select(*args))),
+        ):
+            super().setup_data()
+        if self._combined_loader is not before:
+            loaders = _loop_state.loaders_of(self)
+            self._callback.run._progress.follow({f"loader {number}": it for number, it in enumerate(loaders)})
+
+    def _fetcher(self, stock: _DataFetcher) -> _DataFetcher:
+        loaders = _loop_state.loaders_of(self)
+        if type(stock) is _PrefetchDataFetcher and len(loaders) == 1 and isinstance(loaders[0], Loader):
+            return PeekingFetcher()
+        if any(isinstance(it, Loader) and it._source.count() is None for it in loaders):
+            raise UsageError(
+                "Lightning reads a Loader without a length ahead of its checkpoints, unless it is the only one"
+            )
+        return stock
+
     def on_advance_start(self) -> None:
         self._continue_from_checkpoint(mid_epoch=False)
         super().on_advance_start()
@@ -49,6 +79,7 @@ class FitLoop(_FitLoop):
 
     def after_batch(self, *, stepped: bool, validated: bool) -> None:
         loop, self._accumulating = self.epoch_loop, not stepped
+        self._callback.run._progress.reached(loop.global_step + (not stepped))
         if loop._num_ready_batches_reached():
             return
         # Committing here, not after the epoch's hooks, lets a higher `max_steps` go on in the same epoch.

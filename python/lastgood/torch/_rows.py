@@ -8,7 +8,7 @@ import torch
 from .. import _native
 from .._data import Dataset, Rows
 from .._data.rows import rows_of
-from ._order import Task
+from .._order import Task
 
 
 class Shuffled:

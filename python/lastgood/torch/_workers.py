@@ -13,11 +13,10 @@ from multiprocessing.context import BaseContext
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import DataLoader, get_worker_info
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from .._signals import SIGNALS
-from ._fetch import Fetcher
-from ._order import Task
+from . import _seeding
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 1.0
@@ -35,13 +34,13 @@ class Options(NamedTuple):
 
 
 class Stream:
-    """The batches of `tasks`, in order. Its workers end when it is closed or dropped, or at exit."""
+    """The items of `fetcher` for `tasks`, in order. Its workers end when it is closed or dropped, or at exit."""
 
-    def __init__(self, dataset: Any, collate: Callable[[Any], Any], tasks: Iterator[Task], options: Options) -> None:
+    def __init__(self, fetcher: Dataset[Any], tasks: Iterator[Any], options: Options) -> None:
         self._stop: Callable[[], object] | None = None
         loader = functools.partial(
             DataLoader,
-            Fetcher(dataset, collate, in_trainer=not options.num_workers),
+            fetcher,
             batch_size=None,
             sampler=tasks,
             collate_fn=_unchanged,
@@ -111,6 +110,7 @@ def _stop(stopping: Any, started: list[Any]) -> None:
 
 def _start_worker(trainer: int, stopping: Any, user_init: Callable[[int], None] | None, worker: int) -> None:
     threading.Thread(target=_watch, args=(trainer, stopping), daemon=True).start()
+    _seeding.in_worker = True
     signal.set_wakeup_fd(-1)
     for number in SIGNALS:
         # Programs that the dataset starts would inherit SIG_IGN, but not a handler.

@@ -8,6 +8,7 @@ from .._errors import warn
 from .._run import Run
 from .._state import advising
 from .._state.objects import generators
+from ._batches import Batches
 
 # The other fields of `TrainerState` follow from this start's arguments.
 _PROGRESS = (
@@ -29,7 +30,7 @@ class Resumed(NamedTuple):
     last_logged: int
 
 
-def commit(trainer: Any, run: Run) -> None:
+def commit(trainer: Any, run: Run, batches: Batches | None) -> None:
     trainer.store_flos()
     callbacks = {name: [one.state() for one in group] for name, group in _stateful_callbacks(trainer).items()}
     progress = {name: getattr(trainer.state, name) for name in _PROGRESS}
@@ -40,18 +41,23 @@ def commit(trainer: Any, run: Run) -> None:
         "losses": trainer.accelerator.gather(trainer._tr_loss.reshape(1)).tolist(),
         "last_logged": trainer._globalstep_last_logged,
     }
-    run.commit(trainer.state.global_step, {**_live(trainer), "trainer": progress, "loop": loop})
+    if batches is not None:
+        loop["place"] = [batches.epoch, batches.taken]
+    run.commit(trainer.state.global_step, {**_live(trainer, batches), "trainer": progress, "loop": loop})
 
 
-def resume(trainer: Any, run: Run) -> Resumed | None:
-    state = {**_live(trainer), "trainer": None, "loop": None}
-    with advising("Give the Trainer the model and optimizer that this run was trained with, or give it a new run."):
+def resume(trainer: Any, run: Run, batches: Batches | None) -> Resumed | None:
+    state = {**_live(trainer, batches), "trainer": None, "loop": None}
+    advice = "Give the Trainer the model, optimizer and resumable_data that this run was trained with, or a new run."
+    with advising(advice):
         run.resume(state)
     if (loop := state["loop"]) is None:
         return None
     vars(trainer.state).update(state["trainer"])
     _restore_callbacks(trainer)
-    if (size := trainer.get_total_train_batch_size(trainer.args)) != loop["batch_size"]:
+    if batches is not None:
+        batches.epoch, batches.taken = loop["place"]
+    elif (size := trainer.get_total_train_batch_size(trainer.args)) != loop["batch_size"]:
         warn([f"a step took {loop['batch_size']} samples and now takes {size}, so some will be repeated or skipped"])
     return Resumed(generators.get_global(), loop["losses"], loop["last_logged"])
 
@@ -64,10 +70,12 @@ def restore_average(trainer: Any, resumed: Resumed) -> None:
     trainer._total_loss_scalar -= mean
 
 
-def _live(trainer: Any) -> dict[str, Any]:
+def _live(trainer: Any, batches: Batches | None) -> dict[str, Any]:
     state = {"model": trainer.model, "optimizer": trainer.optimizer, "scheduler": trainer.lr_scheduler}
     if trainer.accelerator.scaler is not None:
         state["scaler"] = trainer.accelerator.scaler
+    if batches is not None:
+        state["loader"] = batches.loader
     return state
 
 

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import transformers
-from transformers.trainer_utils import get_last_checkpoint
+from transformers.trainer_utils import get_last_checkpoint, has_length
 
 from .._errors import UsageError, warn
 from .._run import Run
 from .._state import advising
 from .._state.objects import generators
+from ..torch import resumable
 from . import _checkpoint, _logs, _settings, _support
+from ._batches import Batches
 
 
 @dataclass
@@ -23,6 +27,7 @@ class _Job:
 
     run: Run
     resumed: _checkpoint.Resumed | None = None
+    batches: Batches | None = None
     steps_per_epoch: int = 1
     step: int = 0
     committed: int | None = None
@@ -42,6 +47,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         run: the run's folder or URL, which each `train` opens and closes, or an open `lastgood.Run`.
         mirror: as for `lastgood.open`, if `run` is a folder.
         keep_local: as for `lastgood.open`.
+        resumable_data: train on `lastgood.torch.resumable` of the usual loader. The order differs from the stock
+            trainer's, and resumes are exact with random augmentation, masking, persistent workers and streams too.
     """
 
     control: transformers.TrainerControl
@@ -52,13 +59,14 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         run: Run | str | os.PathLike[str],
         mirror: str | os.PathLike[str] | None = None,
         keep_local: int | None = None,
+        resumable_data: bool = False,
         **kwargs: Any,
     ) -> None:
         _support.check_version()
         for value in (*args, *kwargs.values()):
             if isinstance(value, transformers.TrainingArguments):
                 _support.check_arguments(value)
-        self._run_or_path = run
+        self._run_or_path, self._resumable_data = run, bool(resumable_data)
         options = {"mirror": mirror, "keep_local": keep_local}
         self._run_options = {name: value for name, value in options.items() if value is not None}
         self._job: _Job | None = None
@@ -83,11 +91,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 raise UsageError(f"resume_from_checkpoint is False, but {run.path} has checkpoints; use a new run")
             if resume_from_checkpoint and not run.steps() and self.is_world_process_zero():
                 warn([_nothing_to_resume(run, self.args.output_dir)])
-            self._job = _Job(run)
+            job = self._job = _Job(run)
             try:
                 return super().train(None, None, *args, **kw)
             finally:
                 self._job = None
+                if job.batches is not None:
+                    job.batches.loader.close()
 
     def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
         """Log as usual and, during `train`, to the run."""
@@ -102,15 +112,33 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             raise UsageError("the run is only written and read during train(); use save_model for a model's folder")
         return self._job
 
+    def _training_data(self, stock: Callable[[], Any]) -> Any:
+        if not self._resumable_data or self._job is None:
+            return stock()
+        seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
+        self._job.batches = Batches(resumable(stock(), seed=seed))
+        return self._job.batches
+
+    def _inner_training_loop(self, *args: Any, **kwargs: Any) -> Any:
+        # Set on the object, so that it also wraps the methods of a subclass.
+        with _replacing(
+            self,
+            get_train_dataloader=functools.partial(self._training_data, self.get_train_dataloader),
+            **({"get_resumed_dataloader": lambda batches, _: batches} if self._resumable_data else {}),
+        ):
+            return super()._inner_training_loop(*args, **kwargs)
+
     def _init_training_state(self, max_steps: int, per_epoch: int, epochs: int, *_: Any) -> tuple[int, int]:
         job = self._current
         super()._init_training_state(max_steps, per_epoch, epochs, None, None)
         # The step is known only once a checkpoint has been read whole, and that needs the optimizer.
         super()._prepare_for_training(max_steps, None, None)
-        job.resumed = _checkpoint.resume(self, job.run)
+        job.resumed = _checkpoint.resume(self, job.run, job.batches)
         job.steps_per_epoch, job.step = per_epoch, self.state.global_step
         if job.resumed and self._finished():
             return epochs, 0
+        if job.batches is not None:
+            return job.batches.epoch, job.batches.taken
         epoch, steps = divmod(job.step, per_epoch)
         return epoch, 0 if self.args.ignore_data_skip else steps * self.args.gradient_accumulation_steps
 
@@ -144,7 +172,17 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         # This is called after each step, and again with the same step at an epoch's end.
         job, step = self._current, self.state.global_step
         again, job.step = step == job.step, step
-        if not again and (step % job.steps_per_epoch == 0 or step >= self.state.max_steps):
+        job.run._progress.reached(step)
+        if (batches := job.batches) is None:
+            is_last = step % job.steps_per_epoch == 0
+        else:
+            counted = has_length(batches) and batches.taken >= len(batches)
+            is_last = counted or not batches.loader._has_left(batches.epoch)
+            if again and is_last:
+                batches.set_epoch(batches.epoch + 1)
+            # The loop would go on asking for batches until it has counted `max_steps`.
+            self.control.should_epoch_stop |= is_last and not again
+        if not again and (is_last or step >= self.state.max_steps):
             # A resume starts at the next epoch, so the checkpoint waits for this one's closing evaluation.
             job.save_deferred, self.control.should_save = self.control.should_save, False
             super()._maybe_log_save_evaluate(*args, **kwargs)
@@ -160,7 +198,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             raise _Stop
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        _checkpoint.commit(self, self._current.run)
+        _checkpoint.commit(self, self._current.run, self._current.batches)
         self._current.committed = self.state.global_step
 
     def _finalize_training(self, *args: Any, **kwargs: Any) -> Any:
@@ -195,6 +233,18 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
     """A `transformers.Seq2SeqTrainer` that takes a `run`, as `Trainer` does."""
+
+
+@contextlib.contextmanager
+def _replacing(owner: object, **methods: Any) -> Iterator[None]:
+    before = {name: vars(owner)[name] for name in methods.keys() & vars(owner).keys()}
+    vars(owner).update(methods)
+    try:
+        yield
+    finally:
+        for name in methods:
+            del vars(owner)[name]
+        vars(owner).update(before)
 
 
 def _nothing_to_resume(run: Run, output_dir: str | None) -> str:

@@ -98,7 +98,7 @@ fn keys_hashes_and_trees_keep_their_meaning() {
         NAMES.join(" "),
         "ids attempts checkpoints sessions snapshots counters chunks packs datasets pages scalars streams/command \
          streams/data streams/metadata streams/graph streams/tensor streams/watchpoint streams/watchpoint_hit \
-         streams/device topology spaces moves blocks quiet best"
+         streams/device topology spaces moves blocks quiet best notes"
     );
 }
 

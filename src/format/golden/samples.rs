@@ -175,6 +175,7 @@ fn format_2(lines: &mut Lines) {
         Moved { to: 1, ranges: vec![[2, 3, 4]] },
         Space { session: 8, explicit: false, only_state: true, bundle: bundle.clone() },
         Best { rule: (text("r"), true), winner: Some((1, 2)), attempt: 3, block: 4, step: 5 },
+        Note { value: vec![Node::None] },
         Block { count: 1, min_step: 2, max_step: 3, non_finite: true, pattern: 5, parts: Parts::Inline(vec![vec![4]]) },
         Parts::Inline(vec![vec![1]]), Parts::Bundled(bundle.clone()),
         Segment {

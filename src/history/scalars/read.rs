@@ -120,7 +120,7 @@ impl History {
             for row in rows.into_iter().rev().filter(|row| wanted(spans, row.key.1, row.min_step)) {
                 let block = self.open_block(row)?;
                 for segment in block.segments.iter().filter(|it| wanted(spans, block.attempt(), it.min_step)) {
-                    if !names.contains(&segment.name) {
+                    if !names.contains(&segment.name) && !segment.name.starts_with(crate::history::own::PREFIX) {
                         names.insert(segment.name.clone());
                     }
                 }

@@ -83,6 +83,8 @@ fn make(address: &Address, mut settings: Settings) -> Result<Result<Connection, 
     };
     let own = [
         ("allow_http", if server.starts_with("http:") { "true" } else { "false" }),
+        // TLS guards the bytes already, so a SHA-256 of each part would only take the trainer's CPU.
+        ("unsigned_payload", if server.starts_with("http:") { "false" } else { "true" }),
         ("connect_timeout", "3s"),
         ("timeout", "1h"),
     ];

@@ -77,19 +77,19 @@ impl Cloud {
 }
 
 impl Objects for Cloud {
-    fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Vec<u8>>> {
+    fn get(&self, key: &str, range: Option<Range<u64>>, mut bytes: Vec<u8>) -> Result<Option<Vec<u8>>> {
         let (path, options) = (Path::parse(key), GetOptions { range: range.map(Into::into), ..GetOptions::default() });
         self.request("read", SILENCE, |store, pulse| async move {
             let reply = match store.get_opts(&path?, options).await {
                 Err(error) if Reply::of(&error).is_no_such_object(&error) => return Ok(None),
-                Err(error) if Reply::of(&error).is_past_the_end() => return Ok(Some(Vec::new())),
+                Err(error) if Reply::of(&error).is_past_the_end() => return Ok(Some(bytes)),
                 reply => reply?,
             };
             if let object_store::GetResultPayload::File(..) = reply.payload {
-                return Ok(Some(reply.bytes().await?.into()));
+                bytes.extend_from_slice(&reply.bytes().await?);
+                return Ok(Some(bytes));
             }
-            let expected = (reply.range.end - reply.range.start).min(super::bucket::PART_BYTES);
-            let (mut bytes, mut pieces) = (Vec::with_capacity(expected as usize), reply.into_stream());
+            let mut pieces = reply.into_stream();
             while let Some(piece) = pieces.try_next().await? {
                 bytes.extend_from_slice(&piece);
                 pulse.beat();

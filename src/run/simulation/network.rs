@@ -151,11 +151,11 @@ fn lost() -> Error {
 }
 
 impl Objects for Client {
-    fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Vec<u8>>> {
+    fn get(&self, key: &str, range: Option<Range<u64>>, before: Vec<u8>) -> Result<Option<Vec<u8>>> {
         // Segments and parts are read on many threads, so a fault there would not follow from the seed.
         if let Some(Range { start, end }) = range {
             let within = |(_, bytes): &(_, Vec<u8>)| {
-                bytes[bytes.len().min(start as usize)..bytes.len().min(end as usize)].to_vec()
+                [&before, &bytes[bytes.len().min(start as usize)..bytes.len().min(end as usize)]].concat()
             };
             return Ok(self.store.lock().objects.get(key).map(within));
         }
@@ -176,7 +176,7 @@ impl Objects for Client {
     }
 
     fn copy(&self, from: &str, to: &str) -> Result<bool> {
-        self.get(from, Some(0..u64::MAX))?.map_or(Ok(false), |bytes| self.put(to, bytes).map(|()| true))
+        self.get(from, Some(0..u64::MAX), Vec::new())?.map_or(Ok(false), |bytes| self.put(to, bytes).map(|()| true))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {

@@ -4,7 +4,7 @@ import hashlib
 import struct
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ class Task(NamedTuple):
     epoch: int
     start: int
     end: int
-    indices: list[int]
+    indices: list[Any]
     seeds: tuple[int, ...]
 
 
@@ -51,16 +51,34 @@ class Order(NamedTuple):
         while True:
             if self.exhausted(start):
                 epoch, start = epoch + 1, 0
-            spans = list(islice(self._spans(start), max(_BLOCK // self.batch_size, 1)))
-            block = np.concatenate([np.arange(first, first + count, dtype=np.uint64) for first, count, _ in spans])
-            if self.shuffle:
-                block = _permute(block, self.length, _words(b"order", self.seed, epoch))
-            indices = iter(block.tolist())
+            spans = list(islice(self.spans(start), max(_BLOCK // self.batch_size, 1)))
+            indices = iter(self.indices(epoch, [(first, count) for first, count, _ in spans]))
             for first, count, end in spans:
-                yield Task(epoch, first, end, list(islice(indices, count)), _words(b"batch", self.seed, epoch, first))
+                yield Task(epoch, first, end, list(islice(indices, count)), words(b"batch", self.seed, epoch, first))
             start = spans[-1][2]
 
-    def _spans(self, start: int) -> Iterator[tuple[int, int, int]]:
+    def indices(self, epoch: int, spans: list[tuple[int, int]]) -> list[int]:
+        """Return the samples at some positions of an epoch, each stretch given by its first and its count."""
+        block = np.concatenate([np.arange(first, first + count, dtype=np.uint64) for first, count in spans])
+        if self.shuffle:
+            block = _permute(block, self.length, words(b"order", self.seed, epoch))
+        return list(block.tolist())
+
+    def dealt(self, items: Iterator[Any], ahead: int = 0) -> Iterator[tuple[int, list[Any], int]]:
+        """Deal out items of unknown number as `spans` would.
+
+        For each step, yield how many all ranks take, this rank's, and how many were left, counted up to `ahead`.
+        """
+        wanted, window = max(self.stride + (self.world_size if self.world_size > 1 else 0), ahead), list[Any]()
+        while True:
+            window += islice(items, wanted - len(window))
+            if (span := next(self._replace(length=len(window)).spans(0), None)) is None:
+                return
+            first, count, taken = span
+            yield taken, window[first : first + count], len(window)
+            del window[:taken]
+
+    def spans(self, start: int) -> Iterator[tuple[int, int, int]]:
         """For each step left in the epoch, yield this rank's first position, its sample count and the step's end."""
         rank, ranks = self.rank, self.world_size
         while not self.exhausted(start):
@@ -77,9 +95,19 @@ class Order(NamedTuple):
             start += taken
 
 
-def _words(purpose: bytes, *numbers: int) -> tuple[int, ...]:
+def words(purpose: bytes, *numbers: int) -> tuple[int, ...]:
+    """Return eight random 64-bit numbers that depend only on the arguments."""
     message = struct.pack(f"<{len(numbers)}Q", *numbers)
     return struct.unpack("<8Q", hashlib.blake2b(message, person=purpose).digest())
+
+
+def permutation(count: int, key: int) -> list[int]:
+    """Return the numbers below `count` in a random order. Unlike NumPy's own, it is the same in every release."""
+    # SplitMix64, which is one to one, so no two sort as equals.
+    mixed = np.arange(count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return list(np.argsort(mixed).tolist())
 
 
 def _permute(positions: NDArray[np.uint64], length: int, keys: tuple[int, ...]) -> NDArray[np.uint64]:

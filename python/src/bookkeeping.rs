@@ -1,0 +1,44 @@
+//! What the package keeps in a run for its own features.
+
+use std::sync::Arc;
+
+use lastgood::Run;
+use pyo3::prelude::*;
+
+use crate::arguments::timeline;
+use crate::call::blocking;
+use crate::value::{from_node, to_node};
+
+#[pyclass(frozen, module = "lastgood._native")]
+pub struct Books(pub Arc<Run>);
+
+#[pymethods]
+impl Books {
+    fn note<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        blocking(py, || self.0.note(name))?.map(|value| to_node(py, &value)).transpose()
+    }
+
+    fn set_note(&self, py: Python<'_>, name: &str, value: Bound<'_, PyAny>) -> PyResult<()> {
+        let value = from_node(&value)?;
+        blocking(py, || self.0.set_note(name, &value))
+    }
+
+    fn stop_comparing(&self, py: Python<'_>) {
+        py.detach(|| self.0.stop_comparing());
+    }
+
+    fn log(&self, py: Python<'_>, step: u64, values: Vec<(String, f64)>) -> PyResult<()> {
+        blocking(py, || self.0.log_own(step, &values))
+    }
+
+    fn last(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        steps: (u64, u64),
+        rank: u32,
+        attempt: Option<u32>,
+    ) -> PyResult<Option<f64>> {
+        blocking(py, || timeline(&self.0, attempt)?.rank(rank).last_own(name, steps.0..=steps.1))
+    }
+}

@@ -1,0 +1,31 @@
+//! Series that lastgood keeps for itself, such as the place of each step's batch.
+//!
+//! They are stored as gauges under a prefix, so they follow the timeline and take a byte or two a value. No list of
+//! names shows them.
+
+use std::ops::RangeInclusive;
+
+use super::{History, Series};
+use crate::{Error, Result};
+
+pub(super) const PREFIX: &str = "\0lastgood/";
+
+impl History {
+    pub fn log_own(&self, step: u64, values: &[(String, f64)]) -> Result<()> {
+        self.log(step, &Vec::from_iter(values.iter().map(|(name, value)| (format!("{PREFIX}{name}"), *value))), true)
+    }
+
+    /// The last value within `steps`.
+    pub fn last_own(
+        &self,
+        attempt: Option<u32>,
+        rank: u32,
+        name: &str,
+        steps: RangeInclusive<u64>,
+    ) -> Result<Option<f64>> {
+        match self.series(attempt, rank, &format!("{PREFIX}{name}"), steps) {
+            Err(Error::Unknown { .. }) => Ok(None),
+            series => series.map(|Series { values, .. }| values.last().copied()),
+        }
+    }
+}

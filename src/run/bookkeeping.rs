@@ -1,0 +1,42 @@
+//! What the Python package keeps in a run for its own features. None of it is part of the stable API.
+
+use std::ops::RangeInclusive;
+
+use super::{Run, Timeline};
+use crate::store::Batch;
+use crate::{Error, Result, Value};
+
+#[doc(hidden)]
+impl Run {
+    /// A value that holds for the whole run: no resume cuts it off, and every fork inherits it.
+    pub fn note(&self, name: &str) -> Result<Option<Value>> {
+        let malformed = || Error::damaged(self.path(), format!("its note {name:?} is malformed"));
+        let nodes = self.core.store.db.read(|view| view.note(name))?;
+        nodes.map(|nodes| Value::from_nodes(nodes).ok_or_else(malformed)).transpose()
+    }
+
+    /// It is durable when this returns. On other ranks than 0 it does nothing.
+    pub fn set_note(&self, name: &str, value: &Value) -> Result<()> {
+        let mut batch = Batch::default();
+        batch.put_note(name, value.to_nodes()?);
+        if self.core.store.db.rank() == 0 { self.core.store.db.write(batch) } else { Ok(()) }
+    }
+
+    /// Ends this attempt's comparison with the values that the resume cut off.
+    pub fn stop_comparing(&self) {
+        self.core.history.stop_comparing();
+    }
+
+    /// Logs values that no list of scalars shows.
+    pub fn log_own(&self, step: u64, values: &[(String, f64)]) -> Result<()> {
+        self.core.history.log_own(step, values)
+    }
+}
+
+#[doc(hidden)]
+impl Timeline<'_> {
+    /// The last value within `steps` that [`Run::log_own`] was given for a name.
+    pub fn last_own(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Option<f64>> {
+        self.core.history.last_own(self.attempt, self.rank, name, steps)
+    }
+}
