@@ -8,7 +8,7 @@ unexport MAKEFLAGS MFLAGS
 # uv does not compile what it installs, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-rust test-api list-api test-python lint lint-rust lint-python lint-page develop browser s3-server bench
+.PHONY: test test-rust test-api list-api test-python test-slow lint lint-rust lint-python lint-page develop browser s3-server bench
 
 test: test-rust test-python test-api lint
 
@@ -25,8 +25,12 @@ test-api list-api:
 	cargo run --locked --quiet -p lastgood-api-check -- $(or $(CARGO_TARGET_DIR),target)/doc/lastgood.json $(API_LISTS)
 
 test-python: develop browser s3-server
-	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile -m "not slow"
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml lastgood._native
+
+test-slow: develop
+	$(BIN)/pytest -q --numprocesses=2 -m slow
+	cargo test --locked --release -p lastgood --test damage -- --ignored
 
 lint-rust: .venv/installed
 	cargo fmt --all --check

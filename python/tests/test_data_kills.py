@@ -6,8 +6,9 @@ from data_sources import SAMPLES, SOURCES, index_of, job
 from test_ranks import KILLED, launch
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    ("workers", "ranks"), [(0, 1), (2, 2), *(pytest.param(*it, marks=pytest.mark.slow) for it in [(0, 2), (2, 1)])]
+)
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_killed_job_gets_the_same_batches(tmp_path, name, workers, ranks):
     until = 80 // ranks

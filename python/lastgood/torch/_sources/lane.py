@@ -1,5 +1,6 @@
 """One process's part of a stream: it reads the source, shuffles, takes its share of each step, and collates."""
 
+import contextlib
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
@@ -133,22 +134,31 @@ class Lane(Dataset[Any]):
 
     def _reach(self, epoch: int, mark: Mark) -> Generator[tuple[Any, Any], None, tuple[Reading, list[Any], Mark]]:
         """Return a reading that has come as far as the mark's had, and what it gave from the mark's origin on."""
-        slow = None if not mark.given else "it has no state_dict" if not saves_its_place(self.dataset) else None
-        for start in [mark.point, Point()] if mark.point.read else [Point()]:
-            reading, kept, due = self._open(epoch, mark.carried, start), list[Any](), 0.0
-            while reading.advance(mark.reached if mark.given else Point(1), mark.origin, kept):
-                if mark.given and time.monotonic() >= due:
-                    yield Behind(reading.read, mark.reached.read), None
-                    due = time.monotonic() + _REPORT_SECONDS
-            if not reading.read and mark.carried is not None:
-                # Its state said that it is at the end, and not where the next epoch begins.
-                return (yield from self._reach(epoch, mark._replace(carried=None)))
-            same = not mark.given or mark.reached.check < 0 or reading.agrees_with(mark.reached)
-            if same or not start.read:
-                break
+        slow = None if not mark.given or saves_its_place(self.dataset) else "it has no state_dict"
+        if mark.point.read:
+            # A failure that is not the saved state's fault comes again below.
+            with contextlib.suppress(Exception):
+                reading, kept = yield from self._read_from(mark.point, epoch, mark)
+                if reading.agrees_with(mark.reached):
+                    yield Arrived(True, None), None
+                    return reading, kept, mark
             slow = "its state_dict does not bring it back to the same samples"
-        yield Arrived(same, slow), None
+        reading, kept = yield from self._read_from(Point(), epoch, mark)
+        if not reading.read and mark.carried is not None:
+            # Its state said that it is at the end, and not where the next epoch begins.
+            return (yield from self._reach(epoch, mark._replace(carried=None)))
+        yield Arrived(not mark.given or mark.reached.check < 0 or reading.agrees_with(mark.reached), slow), None
         return reading, kept, mark
+
+    def _read_from(
+        self, start: Point, epoch: int, mark: Mark
+    ) -> Generator[tuple[Any, Any], None, tuple[Reading, list[Any]]]:
+        reading, kept, due = self._open(epoch, mark.carried, start), list[Any](), 0.0
+        while reading.advance(mark.reached if mark.given else Point(1), mark.origin, kept):
+            if mark.given and time.monotonic() >= due:
+                yield Behind(reading.read, mark.reached.read), None
+                due = time.monotonic() + _REPORT_SECONDS
+        return reading, kept
 
     def _open(self, epoch: int, carried: Any, start: Point) -> Reading:
         plan = self._plan
