@@ -64,7 +64,7 @@ def run(_: Path, rounds: int) -> None:
     # A worker has one thread, and so has a Loader without workers.
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    images, text = Images(), Text(30_000)
+    images, text = Images(), Text(12_000)
     weighted = {"sampler": data.WeightedRandomSampler([1.0] * len(images), len(images))}
     cases: list[tuple[str, Any, dict[str, Any], dict[str, Any]]] = [
         ("shuffled images", images, {"shuffle": True}, {}),
@@ -88,12 +88,16 @@ def epoch(loader: Any) -> Callable[[], float]:
 
 
 def first_batch(place: int) -> Callable[[], float]:
-    def make() -> Loader:
-        return Loader(Numbers(10**9), 16, shuffle_buffer=10_000, collate_fn=list)
+    source = Numbers(10**9)
 
-    original = make()
-    sum(1 for _ in islice(original, place))
-    state, expected = original.state_dict(), next(original)
+    def make(batch_size: int = 4) -> Loader:
+        return Loader(source, batch_size, shuffle_buffer=10_000, collate_fn=list)
+
+    # Batches that are a thousand times as large get to the same place sooner.
+    original = make(4000)
+    original.load_state_dict(make().state_dict())
+    sum(1 for _ in islice(original, place // 1000))
+    state, expected = original.state_dict(), next(original)[:4]
 
     def trial() -> float:
         loader, batches = make(), []

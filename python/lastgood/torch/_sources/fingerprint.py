@@ -10,6 +10,7 @@ import torch
 
 # Of a large array, about this many elements count.
 _ELEMENTS = 2048
+_ARRAYS = torch.Tensor, np.ndarray, np.generic
 
 
 def fingerprint(value: Any, before: int = 0) -> int:
@@ -20,7 +21,7 @@ def fingerprint(value: Any, before: int = 0) -> int:
     pickler.fast = True
     # Of a sample that holds a cycle or an open file, say, the part before that counts.
     with contextlib.suppress(Exception):
-        pickler.dump(value)
+        pickler.dump(_without_arrays(value))
     return sink.checksum
 
 
@@ -34,15 +35,27 @@ class _Sink:
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            try:
-                value = value.numpy()
-            except (TypeError, RuntimeError):
-                value = value.detach().to_dense().to("cpu", torch.float32).numpy()
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            part = value if value.size <= _ELEMENTS else value.reshape(-1)[:: value.size // _ELEMENTS | 1]
-            return int, (zlib.crc32(part.tobytes()),)
-        if isinstance(value, type) and value is not int:
-            # A class that is defined in a function has no name to pickle.
-            return int, (0,)
-        return NotImplemented if not isinstance(value, np.generic) else (int, (zlib.crc32(value.tobytes()),))
+        if isinstance(value, _ARRAYS):
+            return int, (_checksum(value),)
+        # A class that is defined in a function has no name to pickle.
+        return (int, ()) if isinstance(value, type) and value is not int else NotImplemented
+
+
+def _without_arrays(value: Any) -> Any:
+    """Replace the arrays in the usual containers, in a third of the time that the pickler takes for one."""
+    if (kind := type(value)) is dict:
+        return {key: _without_arrays(item) for key, item in value.items()}
+    if kind is tuple or (kind is list and value and type(value[0]) not in (int, float, str)):
+        return list(map(_without_arrays, value))
+    return _checksum(value) if kind is torch.Tensor or kind is np.ndarray else value
+
+
+def _checksum(array: Any) -> int:
+    if type(array) is not np.ndarray and isinstance(array, torch.Tensor):
+        try:
+            array = array.numpy()
+        except (TypeError, RuntimeError):
+            array = array.detach().to_dense().to("cpu", torch.float32).numpy()
+    if array.size > _ELEMENTS:
+        array = array.reshape(-1)[:: array.size // _ELEMENTS | 1]
+    return fingerprint(array.tolist()) if array.dtype.hasobject else zlib.crc32(array.tobytes())
