@@ -8,7 +8,7 @@ unexport MAKEFLAGS MFLAGS
 # uv does not compile what it installs, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-rust test-api list-api test-python test-slow lint lint-rust lint-python lint-page develop browser s3-server bench
+.PHONY: test test-rust test-api list-api test-python test-slow test-versions lint lint-rust lint-python lint-page develop browser s3-server bench
 
 test: test-rust test-python test-api lint
 
@@ -31,6 +31,16 @@ test-python: develop browser s3-server
 test-slow: develop
 	$(BIN)/pytest -q --numprocesses=2 -m slow
 	cargo test --locked --release -p lastgood --test damage -- --ignored
+
+# The kill tests, on the oldest releases of the frameworks. It downloads about 3 GB.
+test-versions: develop .venv/oldest/installed
+	PYTHONPATH=$(CURDIR)/python .venv/oldest/bin/python -m pytest -q --numprocesses=2 -m kills $(addprefix python/tests/, \
+		test_resume.py test_ranks.py test_transformers.py test_lightning.py test_trainer_data.py test_stock_callbacks.py)
+
+.venv/oldest/installed: requirements-oldest.txt | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip install --quiet --python .venv/oldest/bin/python -r requirements-oldest.txt
+	touch $@
 
 lint-rust: .venv/installed
 	cargo fmt --all --check

@@ -115,7 +115,7 @@ fn a_bad_dump_changes_nothing() {
 
 /// A part of a dump has no NaN, and so would replay as a healthy run.
 #[test]
-fn an_unfinished_import_is_not_replayed() {
+fn an_unfinished_import_is_not_replayed_until_it_is_made_again() {
     let dir = dump();
     let (source, path) = (dir.path().join("dump"), dir.path().join("run"));
     let run = Run::open(&path).unwrap();
@@ -127,4 +127,19 @@ fn an_unfinished_import_is_not_replayed() {
     assert_eq!(run.timeline().recordings().steps().unwrap(), [1]);
     assert!(run.timeline().replay(&[]).unwrap_err().to_string().contains("only part of a dump"));
     assert!(run.timeline().debugger().is_err());
+
+    let (again, writer) = (dump(), Run::open(&path).unwrap());
+    writer.import_dump(again.path().join("dump"), &DumpImport::new()).unwrap();
+    assert_eq!(run.timeline().recordings().tensors(0..=u64::MAX).unwrap().count(), 30);
+    assert_eq!(run.timeline().replay(&[]).unwrap().hits[0].first.name, "Default/Div-op1");
+}
+
+#[test]
+fn a_numbered_file_has_the_name_that_the_mapping_gives() {
+    let dir = dump();
+    write(&dir, "rank_1/Net/0/0/8113.npy", npy(1.0));
+    write(&dir, "rank_1/Net/0/0/mapping.csv", "8113.npy,Exp.Long--Exp-op9.0.0.99.output.0.NCHW.npy\r\n");
+    let run = Run::open(dir.path().join("run")).unwrap();
+    run.import_dump(dir.path().join("dump"), &DumpImport::new()).unwrap();
+    assert!(names(&run, 1, 1).contains(&"Long/Exp-op9".to_owned()));
 }

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from . import _native, _state, _torch_files
+from . import _models, _native, _state, _torch_files
 from ._arguments import attempt_id, local_path, name_of, path_of, rank_id, whole
 from ._errors import NotFoundError, UnavailableError, UsageError, warn
+from ._native import Checkpoint
 
-Format = Literal["safetensors", "npy", "npz", "torch", "tensorboard", "csv", "jsonl"]
+Format = Literal["safetensors", "npy", "npz", "torch", "pretrained", "tensorboard", "csv", "jsonl"]
 
 _SCALAR_FORMATS = ("tensorboard", "csv", "jsonl")
 
@@ -31,7 +32,7 @@ class Exchange:
         """Commit a file's tensors as a new checkpoint, or add its scalars to the timeline.
 
         Tensors come from safetensors (a file, an index or a model's folder), `.npy`, `.npz`, or a `torch.save`
-        file, which is read with `weights_only=True`. Scalars come from event files, CSV or JSON Lines.
+        file, which is read with `weights_only=True`. Scalars come from event files, CSV or JSON.
 
         Args:
             step: the checkpoint's step, by default 0. It must be after any checkpoint that the run has.
@@ -48,7 +49,7 @@ class Exchange:
             _refuse(kind, step=step, key=key)
             _native.Exchange(self._native).import_scalars(file, kind)
         else:
-            step, key = whole(0 if step is None else step, "a step"), _key(key)
+            step, key = whole(0 if step is None else step, "a step"), check_key(key)
             if kind == "torch":
                 _torch_files.commit(self._native, file, step, key)
             else:
@@ -62,6 +63,7 @@ class Exchange:
         *,
         key: str | None = None,
         max_shard_size: int | None = None,
+        average: Iterable[int | str] | None = None,
         scalars: str | Iterable[str] | None = None,
         format: Format | None = None,
         rank: int = 0,
@@ -69,33 +71,59 @@ class Exchange:
     ) -> None:
         """Write a checkpoint or the scalars to a file, which appears whole or not at all.
 
+        With a `key` and a name without an ending, it writes a folder that `from_pretrained` loads.
+
         Args:
             step: the checkpoint: a number, `"good"`, `"best"`, or by default the newest.
             key: write only this part of the state, under its own names, such as `"model"`.
             max_shard_size: split safetensors into shards of at most this many bytes, with an index.
+            average: write the mean of these checkpoints.
             scalars: the names of the scalars to write; by default, all.
             format: the kind of file, if its name does not say.
             rank: the rank whose state or scalars to write.
         """
         file, attempt = _file(path), attempt_id(attempt)
-        kind = _format(file, format, importing=False)
+        is_folder = format is None and not file.suffix and not _native.Exchange.format_of(file, False)
+        kind = "pretrained" if is_folder and (key or average) else _format(file, format, importing=False)
         if kind in _SCALAR_FORMATS:
-            _refuse(kind, step=step, key=key, max_shard_size=max_shard_size)
+            _refuse(kind, step=step, key=key, max_shard_size=max_shard_size, average=average)
             _native.Exchange(self._native).export_scalars(file, kind, _names(scalars), attempt, rank_id(rank))
             return
-        _refuse(kind, scalars=scalars)
-        checkpoint, key = _state.checkpoint_of(self._native, step, attempt, rank), _key(key)
+        _refuse(kind, scalars=scalars, max_shard_size=max_shard_size if kind == "torch" else None)
+        size = None if max_shard_size is None else whole(max_shard_size, "max_shard_size, in bytes,")
+        checkpoints, key = self._chosen(step, average, attempt, rank), check_key(key)
+        described: dict[str, Any] = {"files": {}, "names": None}
+        if kind == "pretrained":
+            described = _models.description(self._native.books(), key := key or "model")
+            file, kind = file / f"{'adapter_' if described['names'] else ''}model.safetensors", "safetensors"
+        if kind != "torch" and average is None and not described["names"]:
+            _native.Exchange.export_tensors(checkpoints[0], file, kind, key, size)
+        else:
+            states = (_state.load(checkpoint, key, described["names"]) for checkpoint in checkpoints)
+            state = next(states) if average is None else _models.mean(states)
+            if kind == "torch":
+                _torch_files.save(state, file)
+            else:
+                name = (key or "state").rpartition("/")[2]
+                with _models.as_checkpoint({name: state}, file) as checkpoint:
+                    _native.Exchange.export_tensors(checkpoint, file, kind, name, size)
+        _models.write_configs(file.parent, described["files"])
+
+    def _chosen(
+        self, step: int | str | None, average: Iterable[int | str] | None, attempt: int | None, rank: int
+    ) -> list[Checkpoint]:
+        if average is not None:
+            steps = list(average) if isinstance(average, Iterable) and not isinstance(average, str) else []
+            if not steps or step is not None:
+                raise UsageError("average takes a list of steps, such as run.steps()[-3:], in the place of step")
+            return [_state.checkpoint_of(self._native, one, attempt, rank) for one in steps]
+        checkpoint = _state.checkpoint_of(self._native, step, attempt, rank)
         if step is None:
             # A live run may have a newer good checkpoint by now.
             good = self._native.debugger().last_good(attempt)
             if good is None or good < checkpoint.step:
                 warn([f'the run had gone wrong by step {checkpoint.step}; pass "good" to export the last good one'])
-        if kind == "torch":
-            _refuse(kind, max_shard_size=max_shard_size)
-            _torch_files.save(checkpoint, file, key)
-        else:
-            size = None if max_shard_size is None else whole(max_shard_size, "max_shard_size, in bytes,")
-            _native.Exchange.export_tensors(checkpoint, file, kind, key, size)
+        return [checkpoint]
 
 
 def _file(path: str | os.PathLike[str]) -> Path:
@@ -109,8 +137,10 @@ def _file(path: str | os.PathLike[str]) -> Path:
 
 
 def _format(path: Path, given: str | None, importing: bool) -> str:
-    torch = "torch" if path.name.lower().endswith(_torch_files.SUFFIXES) and not path.is_dir() else None
+    torch = "torch" if _torch_files.is_named(path, importing) else None
     found = given or torch or _native.Exchange.format_of(path, importing)
+    if importing and found == "pretrained":
+        return _format(path, None, importing)
     if found is None or found not in get_args(Format):
         cause = f"there is no format {given!r}" if given else f"the name of {path} does not say its format"
         raise UsageError(f"{cause}; pass format= with one of: {', '.join(get_args(Format))}")
@@ -122,7 +152,7 @@ def _refuse(kind: str, **arguments: object) -> None:
         raise UsageError(f"a {kind} file takes no {' and no '.join(given)}")
 
 
-def _key(key: str | None) -> str | None:
+def check_key(key: str | None) -> str | None:
     if key is not None and (not isinstance(key, str) or "" in key.split("/")):
         raise UsageError(f"a key is a name such as 'model', or names joined by /, not {key!r}")
     return key and name_of(key, "a key")

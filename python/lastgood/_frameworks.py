@@ -39,17 +39,19 @@ def is_torch(value: object, kind: str = "Tensor") -> bool:
     return torch is not None and isinstance(value, operator.attrgetter(kind)(torch))
 
 
-def check_hooks(package: str, tested: str, hooks: Iterable[str]) -> None:
+def check_hooks(package: str, releases: tuple[str, str], hooks: Iterable[str]) -> None:
     """Check that a framework has the private methods that lastgood overrides, each given as `module:Class.method`.
 
     An override whose method is gone would never be called, and the job would train without checkpoints.
+    `releases` are the oldest and the newest that are tested.
     """
-    version = require(package, f"lastgood.{package}", least=tested).__version__
+    (least, tested), purpose = releases, f"lastgood.{package.removeprefix('pytorch_')}"
+    version = require(package, purpose, least=least).__version__
     advice = f"upgrade lastgood, or run: pip install '{package}=={tested}.*'"
     if lost := [hook for hook in hooks if not _exists(hook)]:
-        raise DependencyError(f"lastgood.{package} needs {lost[0]}, which {package} {version} lacks; {advice}")
+        raise DependencyError(f"{purpose} needs {lost[0]}, which {package} {version} lacks; {advice}")
     if _release(version) > _release(tested):
-        untested = f"lastgood.{package} is tested with {package} {tested}, and this is {version}"
+        untested = f"{purpose} is tested with {package} {tested}, and this is {version}"
         warn([f"{untested}. Check that a killed job resumes to the same bits; if not, {advice}"])
 
 

@@ -16,8 +16,9 @@ from ._counters import Counters
 from ._data import Datasets
 from ._debugger import Debugging
 from ._errors import UsageError, warn
-from ._exchange import Exchange
+from ._exchange import Exchange, check_key
 from ._frameworks import loaded_torch
+from ._models import Configs
 from ._progress import Progress
 from ._results import Attempt, Difference
 from ._scalars import Scalars
@@ -50,6 +51,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         self._ranks = ranks
         self._rank, self._world_size = (ranks.rank, ranks.world_size) if ranks else (0, 1)
         self._progress = Progress(native.books())
+        self._configs = Configs(native.books())
         self._stop = self._debugger.request_stop
         if handle_signals:
             _signals.listen(self._stop)
@@ -146,6 +148,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         self,
         step: int | str | None = None,
         *,
+        key: str | None = None,
         into: MutableMapping[Any, Any] | None = None,
         strict: bool = True,
         rank: int | None = None,
@@ -153,6 +156,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
     ) -> Any:
         """Return a checkpoint as plain containers and CPU tensors, or restore it `into` live objects.
 
+        With a `key`, such as `"model"` or `"ema/module"`, only that part is read and returned.
         `into` may hold only some of the state's keys. The timeline and the global random generators
         stay as they are. The state is this rank's, or that of `rank`; sharded tensors come whole.
         """
@@ -162,7 +166,9 @@ class Run(Scalars, Debugging, Datasets, Exchange):
             checkpoint = _state.checkpoint_of(self._native, step, attempt_id(attempt), rank)
         self._warn()
         if into is None:
-            return _state.load(checkpoint)
+            return _state.load(checkpoint, check_key(key))
+        if key is not None:
+            raise UsageError("give key or into, not both; into may hold only the keys that you need")
         _check_state(into, MutableMapping)
         self._warn(*_state.restore(checkpoint, into, strict=strict, generators=False))
         return into
@@ -227,6 +233,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         _check_state(state, Mapping)
         self._progress.committing(step, state)
         captured = _state.capture(state)
+        self._configs.note(state)
         pending = self._native.commit(step, captured.tensors, captured.values, _device_memory(), background)
         self._warn()
         return pending

@@ -64,3 +64,8 @@ def forget(listener: Callable[[], None]) -> None:
             for number in SIGNALS:
                 if isinstance(current := signal.getsignal(number), _Handler):
                     signal.signal(number, current.previous)
+
+
+def only_sets_flags(number: int) -> bool:
+    """Return whether a signal's handler is ours, with none of the program's behind it."""
+    return isinstance(handler := signal.getsignal(number), _Handler) and not callable(handler.previous)

@@ -1,21 +1,35 @@
 """Converts checkpoints to and from `torch.save` files. Nothing that a file names is imported or called."""
 
+import argparse
+import contextlib
 import errno
+import json
 import os
+import pathlib
 import pickle
 import re
+import types
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+import numpy as np
 
 from . import _native
-from ._errors import NotFoundError, UnavailableError, UsageError
+from ._errors import UnavailableError, UsageError
 from ._frameworks import require
-from ._state.decode import Decoder, decoding, top_level
 from ._state.encode import Encoder
 
 SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pth.tar")
+INDEX = "pytorch_model.bin.index.json"
+
+
+def is_named(path: Path, importing: bool) -> bool:
+    """Return whether a path is a `torch.save` file by its name, or an index of such shards, or a folder with either."""
+    if path.is_dir():
+        return importing and not any(path.glob("*.safetensors")) and any(path.glob("pytorch_model*.bin"))
+    return path.name.lower().endswith((*SUFFIXES, ".bin.index.json") if importing else SUFFIXES)
 
 
 def commit(run: _native.Run, path: Path, step: int, key: str | None) -> None:
@@ -25,7 +39,7 @@ def commit(run: _native.Run, path: Path, step: int, key: str | None) -> None:
             f"{run.path} has a checkpoint at step {steps[-1]}, and an import never replaces one; "
             "give a later step, or a new run"
         )
-    state = _load(path)
+    state = _load_all(path)
     for part in reversed(key.split("/") if key else []):
         state = {part: state}
     encoder = Encoder()
@@ -33,28 +47,22 @@ def commit(run: _native.Run, path: Path, step: int, key: str | None) -> None:
     run.commit(step, encoder.tensors, values, 0, False)
 
 
-def save(checkpoint: _native.Checkpoint, path: Path, key: str | None) -> None:
-    """Read the part that `key` names, and no other, and save it."""
-    torch, decoder = _torch(), Decoder(checkpoint)
+def save(state: Any, path: Path) -> None:
+    write_atomically(path, lambda file: _torch().save(state, file))
+
+
+def write_atomically(path: Path, write: Callable[[BinaryIO], object]) -> None:
     if path.is_symlink() or (path.exists() and not path.is_file()):
         raise UsageError(f"{path}: it is not a regular file; give a file's name")
-    with decoding(checkpoint):
-        nodes = top_level(checkpoint, decoder)[0]
-        if key is None:
-            state = {name: decoder.value(node) for name, node in nodes.items()}
-        else:
-            state = decoder.value(_find(decoder, nodes, key))
-    decoder.reads.run()
     draft = path.with_name(f".lastgood-export-{uuid.uuid4().hex}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("xb") as file:
-            torch.save(state, file)
+            write(file)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
         _sync_folder(path.parent)
-    except FileNotFoundError:
-        raise NotFoundError(f"{path.parent} does not exist; check the path") from None
     except (OSError, RuntimeError, pickle.PicklingError) as error:
         raise UnavailableError(f"cannot write {path}: {error}") from error
     finally:
@@ -74,15 +82,37 @@ def _sync_folder(path: Path) -> None:
         os.close(folder)
 
 
-def _find(decoder: Decoder, nodes: dict[Any, Any] | list[Any] | None, key: str) -> Any:
-    pairs = nodes.items() if isinstance(nodes, dict) else enumerate(nodes or [])
-    named = {str(name): node for name, node in pairs}
-    first, _, rest = key.partition("/")
-    if key in named:
-        return named[key]
-    if first in named:
-        return _find(decoder, decoder.children(named[first]), rest)
-    raise NotFoundError(f"there is no key {key!r}; choose from: {list(named)[:24]}")
+def _load_all(path: Path) -> Any:
+    if path.is_dir():
+        path = path / INDEX if (path / INDEX).exists() else path / "pytorch_model.bin"
+    if path.suffix.lower() != ".json":
+        return _load(path)
+    try:
+        shards = dict(json.loads(path.read_bytes())["weight_map"])
+    except (KeyError, OSError, TypeError, ValueError) as error:
+        raise UsageError(f"{path} is not an index of shards with a weight_map: {error!r}") from error
+    if outside := [name for name in shards.values() if not isinstance(name, str) or Path(name).name != name]:
+        raise UsageError(f"{path} names the shard {outside[0]!r}, which is not a file beside it")
+    files = {name: _load(path.with_name(name)) for name in dict.fromkeys(shards.values())}
+    if lost := [
+        name for name, file in shards.items() if not isinstance(files[file], Mapping) or name not in files[file]
+    ]:
+        raise UsageError(f"{path} says that {lost[0]!r} is in {shards[lost[0]]}, which lacks it")
+    return {name: files[file][name] for name, file in shards.items()}
+
+
+def _allowing_plain_classes(torch: Any) -> Any:
+    """Let `torch.load` build the classes that only hold values, as most training scripts' files have them."""
+    if not hasattr(torch.serialization, "get_unsafe_globals_in_checkpoint"):
+        # Before 2.6, torch cannot be told of them.
+        return contextlib.nullcontext()
+    makers: list[Any] = [np.float32(0).__reduce__()[0], np.empty(0).__reduce__()[0]]
+    # NumPy 2 has renamed the module that files name these by.
+    allowed = [(it, f"numpy.{core}.multiarray.{it.__name__}") for it in makers for core in ("core", "_core")]
+    dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdFDSU"}
+    classes = [argparse.Namespace, types.SimpleNamespace, pathlib.PosixPath, np.ndarray, np.dtype, *dtypes]
+    before = torch.serialization.get_safe_globals()
+    return torch.serialization.safe_globals([it for it in (*allowed, *classes) if it not in before])
 
 
 def _load(path: Path) -> Any:
@@ -100,7 +130,8 @@ def _load(path: Path) -> Any:
             "safely. If you trust the file, load it yourself and commit what it holds"
         )
     try:
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        with _allowing_plain_classes(torch):
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except Exception as error:  # A damaged pickle can raise any exception.
         if found := re.search(r"GLOBAL ([\w.]+)", str(error)):
             raise UsageError(

@@ -64,6 +64,7 @@ def exit_code(*arguments):
     return process.exitcode
 
 
+@pytest.mark.kills
 def test_a_fit_ends_the_same_wherever_it_is_killed(calm, tmp_path):
     path = tmp_path / "run"
     for batch, committed in [
@@ -108,6 +109,7 @@ def test_a_finished_run_is_only_loaded(calm, tmp_path):
 
 
 @pytest.mark.parametrize("interval", [1.0, 3])
+@pytest.mark.kills
 def test_a_higher_max_steps_goes_on_exactly(interval):
     limits = {"max_epochs": None, "val_check_interval": interval}
     expected = bits(job.train("calm", max_steps=15, **limits)[0].state_dict())

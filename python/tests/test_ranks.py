@@ -51,6 +51,7 @@ def assert_equal(a, b):
     torch.testing.assert_close(a, b, rtol=0, atol=0)
 
 
+@pytest.mark.kills
 def test_ddp_resumes_to_the_same_bits_whichever_rank_is_killed(tmp_path):
     calm, killed = tmp_path / "calm", tmp_path / "killed"
     expected = [weights for _, weights in launch(2, rank_jobs.replicated, calm)]
@@ -122,6 +123,7 @@ def test_ranks_share_a_stored_data_set_across_a_resume(tmp_path):
 
 
 @pytest.mark.parametrize(("job", "kill_at"), [(rank_jobs.under_transformers, 4), (rank_jobs.under_lightning, 14)])
+@pytest.mark.kills
 def test_a_framework_on_two_ranks_resumes_to_the_same_bits(tmp_path, job, kill_at):
     expected = launch(2, job, tmp_path / "calm")
     assert launch(2, job, tmp_path / "killed", kill_at)[1] == KILLED

@@ -14,6 +14,7 @@ pytest.importorskip("torch")
 DIGITS = Path(__file__).parents[2] / "examples" / "digits.py"
 
 
+@pytest.mark.kills
 def test_a_job_ends_the_same_wherever_it_is_killed(start, tmp_path):
     calm, killed = tmp_path / "calm", tmp_path / "killed"
     reference = start(TRAINER, calm)

@@ -65,6 +65,7 @@ def status(*arguments):
 
 @pytest.mark.parametrize("kind", ["map", "stream"])
 @pytest.mark.parametrize("job", [hugging_face, lightning])
+@pytest.mark.kills
 def test_a_killed_trainer_ends_with_the_same_bits(tmp_path, job, kind):
     assert status(job, tmp_path / "calm", kind, None) == 0
     for step in (4, 6, 10, 13):

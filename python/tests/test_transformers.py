@@ -69,6 +69,7 @@ def stock(tmp_path_factory, quick):
     return trained(tmp_path_factory.mktemp("stock"))
 
 
+@pytest.mark.kills
 def test_a_killed_job_ends_like_one_left_alone_and_like_the_stock_trainer(tmp_path, stock):
     # It resumes from nothing, the middle of an epoch, an epoch's end, and the middle of later epochs.
     command = [sys.executable, transformers_job.__file__, tmp_path, "2", "5", "8", "11", "17"]
@@ -94,6 +95,7 @@ def test_a_killed_job_ends_like_one_left_alone_and_like_the_stock_trainer(tmp_pa
     ],
     ids=lambda changes: next(iter(changes)),
 )
+@pytest.mark.kills
 def test_other_setups_resume_exactly(tmp_path, changes):
     stock = trained(tmp_path, **changes)
     crash(10, tmp_path, tmp_path / "run", **changes)
@@ -168,7 +170,7 @@ def test_early_stopping_keeps_its_count_and_its_verdict(tmp_path, rebuilt):
         assert trainer.state.global_step == 15
 
 
-@pytest.mark.parametrize("version", ["4.57.1", "5.2.7"])
+@pytest.mark.parametrize("version", ["4.56.2", "4.9.0"])
 def test_older_versions_are_refused(tmp_path, monkeypatch, version):
     monkeypatch.setattr("transformers.__version__", version)
     with pytest.raises(lastgood.DependencyError, match=f"this is {version}; run: pip install"):
@@ -180,8 +182,8 @@ def test_a_newer_version_warns_and_is_refused_once_a_hook_is_gone(tmp_path, monk
     monkeypatch.setattr("transformers.__version__", version)
     with pytest.warns(lastgood.RunWarning, match=f"tested with transformers 5.27, and this is {version}"):
         build(tmp_path, tmp_path / "run")
-    monkeypatch.delattr(transformers.Trainer, "_run_epoch")
-    with pytest.raises(lastgood.DependencyError, match="_run_epoch"):
+    monkeypatch.delattr(transformers.Trainer, "_load_rng_state")
+    with pytest.raises(lastgood.DependencyError, match="_load_rng_state"):
         build(tmp_path, tmp_path / "run")
 
 
@@ -198,7 +200,7 @@ def test_setups_that_bypass_the_run_are_refused(tmp_path, name):
 def test_calls_that_conflict_with_the_run_are_refused(tmp_path):
     trainer = trained(tmp_path, tmp_path / "run", max_steps=1)
     for call, message in [
-        ({"resume_from_checkpoint": "out/checkpoint-3"}, "from_pretrained"),
+        ({"resume_from_checkpoint": 3}, "resume_from_checkpoint"),
         ({"resume_from_checkpoint": False}, "use a new run"),
         ({"trial": {}}, "hyperparameter search"),
     ]:

@@ -141,3 +141,46 @@ def test_errors_advise_only_what_train_takes(tmp_path):
         with pytest.raises(lastgood.MismatchError, match="a new run") as caught:
             lastgood.xgboost.train(run, BINARY, run.dataset("train"), 2)
         assert "strict" not in str(caught.value)
+
+
+def squared(margins, matrix):
+    return margins - matrix.get_label(), np.ones_like(margins)
+
+
+@pytest.mark.parametrize("sampling", [{}, {"subsample": 0.7}])
+def test_early_stopping_callbacks_and_custom_objectives_resume_exactly(tmp_path, sampling):
+    class Preempt(xgboost.callback.TrainingCallback):
+        def before_iteration(self, model, epoch, evals_log):
+            if epoch == kills[0]:
+                raise InterruptedError(kills.pop(0))
+
+    def settings():
+        # The metric is best in the round that first gets the error below a bound, and then stays level.
+        def metric(margins, matrix):
+            return "capped", max(float(np.abs(margins - matrix.get_label()).mean()), 0.25)
+
+        rates = xgboost.callback.LearningRateScheduler(lambda round: 0.3 * 0.95**round)
+        return {"obj": squared, "custom_metric": metric, "early_stopping_rounds": 7, "callbacks": [rates, Preempt()]}
+
+    def train(path):
+        with lastgood.open(tmp_path / path) as run:
+            synthetic(run)
+            evals, params = [(run.dataset("train"), "train")], {"max_depth": 3, "nthread": 1, **sampling}
+            return lastgood.xgboost.train(
+                run, params, run.dataset("train"), 99, evals=evals, commit_every=2, **settings()
+            )
+
+    kills = [None]
+    calm = train("calm")
+    assert calm.num_boosted_rounds() == calm.best_iteration + 8 < 99
+    if not sampling:
+        matrix = xgboost.QuantileDMatrix(X, Y)
+        stock = xgboost.train(
+            {"max_depth": 3, "nthread": 1}, matrix, 99, evals=[(matrix, "train")], verbose_eval=False, **settings()
+        )
+        assert stock.best_iteration == calm.best_iteration
+    kills = [3, calm.best_iteration + 5, None]
+    for _ in range(2):
+        with pytest.raises(InterruptedError):
+            train("killed")
+    assert train("killed").save_raw() == train("killed").save_raw() == calm.save_raw()

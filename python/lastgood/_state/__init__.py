@@ -5,12 +5,12 @@ To support another array library or kind of object, add a file to `arrays/` or `
 """
 
 from . import adapters
-from .arrays import dtensor, numpy, torch
+from .arrays import composite, dtensor, numpy, torch
 from .config import decode_config, encode_config
 from .decode import checkpoint_of, load
 from .encode import capture
-from .objects import containers, dataloaders, enums, generators, modules, optimizers, stateful
-from .restore import advising, restore
+from .objects import containers, dataloaders, enums, generators, modules, optimizers, records, stateful
+from .restore import advising, on_host, restore
 from .single import dense, read_tensor
 
 adapters.ARRAYS += [dtensor.DTensors(), numpy.NumpyArrays(), torch.TorchTensors()]
@@ -21,6 +21,9 @@ adapters.OBJECTS += [
     dataloaders.DataLoaders(),
     stateful.StatefulObjects(),
     generators.RandomGenerators(),
+    records.Records(),
+    records.Configs(),
+    composite.CompositeTensors(),
     containers.Mappings(),
     containers.Sequences(),
     containers.PlainValues(),  # This one matches every value, so it comes last.
@@ -34,6 +37,7 @@ __all__ = [
     "dense",
     "encode_config",
     "load",
+    "on_host",
     "read_tensor",
     "restore",
 ]

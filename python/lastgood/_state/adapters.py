@@ -18,6 +18,7 @@ class Adapter:
     tags: tuple[str, ...] = ()  # The tags of the nodes that this adapter decodes.
     in_place = False  # Whether a restore needs the live value, so that the container around it must be kept too.
     restores_first = False  # Whether the value gets its tensors before its siblings, which may be aliases of them.
+    takes_arrays = False  # Whether it is asked about the arrays that their own adapter has an obstacle with.
     gains_tensors = False  # Whether a restore gives tensors to a value that has none yet.
 
     def matches(self, value: Any) -> bool:
@@ -124,6 +125,11 @@ def adapter_of(value: Any) -> Adapter:
         if type(value) in _BUILT_IN:
             _object_cache[type(value)] = adapter
     return adapter
+
+
+def composite_adapter(array: Any) -> Adapter | None:
+    """Return the adapter that takes an array apart, if its library's adapter cannot store it as one."""
+    return next((adapter for adapter in OBJECTS if adapter.takes_arrays and adapter.matches(array)), None)
 
 
 def stored_of(node: Node, sources: Mapping[str, _native.Tensor]) -> Stored | None:

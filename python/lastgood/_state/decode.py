@@ -1,5 +1,8 @@
 """Turns nodes back into values."""
 
+import argparse
+import copy
+import types
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +18,8 @@ from .._errors import Error, NotFoundError, UnsupportedValueError
 from . import adapters, dtypes, memory
 from .nodes import FACTORIES, GLOBAL_GENERATORS, PATHS, Node, contents, tag_of
 from .objects import generators
+
+_NAMESPACES = {(kind.__module__, kind.__name__): kind for kind in (argparse.Namespace, types.SimpleNamespace)}
 
 
 class Decoder:
@@ -35,6 +40,14 @@ class Decoder:
 
     def array(self, stored: adapters.Stored) -> Any:
         return stored.adapter.build(stored, self)
+
+    def now(self, node: Node) -> Any:
+        """Return a value whose tensors have been read already, into memory of their own."""
+        own = copy.copy(self)
+        own.reads, own.made = memory.Reads(), {}
+        value = own.value(node)
+        own.reads.run()
+        return value
 
     def children(self, node: Node) -> dict[Any, Node] | list[Node] | None:
         """Return the nodes in a mapping or a sequence, and None for anything else."""
@@ -82,6 +95,8 @@ class Decoder:
                 return defaultdict(node[1][1] and FACTORIES[node[1][1]], items)
             case "OrderedDict":
                 return OrderedDict(items)
+            case "mapping" if kind := _NAMESPACES.get((node[1][1], node[1][2])):
+                return kind(**items)
             case "mapping":
                 self.simplified.add(f"a {node[1][2]} was restored as a dict, since the state had none in its place")
             case "state_dict":
@@ -128,13 +143,36 @@ def checkpoint_of(run: _native.Run, step: int | str | None, attempt: int | None,
     return checkpoint
 
 
-def load(checkpoint: _native.Checkpoint) -> dict[Any, Any]:
-    """Return a checkpoint as plain containers and CPU tensors."""
+def load(checkpoint: _native.Checkpoint, key: str | None = None, names: dict[str, str] | None = None) -> Any:
+    """Return a checkpoint, or only the part that `key` names, as plain containers and CPU tensors.
+
+    With `names`, only its values are read from that part, and are returned under its keys.
+    """
     decoder = Decoder(checkpoint)
     with decoding(checkpoint):
-        state = {key: decoder.value(node) for key, node in top_level(checkpoint, decoder)[0].items()}
+        nodes = top_level(checkpoint, decoder)[0]
+        if names:
+            inner: Any = decoder.children(nodes[key])
+            nodes, key = {name: inner[own] for name, own in names.items()}, None
+        state = (
+            {name: decoder.value(node) for name, node in nodes.items()} if key is None else _part(decoder, nodes, key)
+        )
     decoder.reads.run()
     return state
+
+
+def _part(decoder: Decoder, nodes: dict[Any, Node] | list[Node] | None, key: str) -> Any:
+    pairs = nodes.items() if isinstance(nodes, dict) else enumerate(nodes or [])
+    named = {str(name): node for name, node in pairs}
+    (first, _, rest), dotted = key.partition("/"), key.replace("/", ".")
+    if key in named or dotted in named:
+        return decoder.value(named[key if key in named else dotted])
+    if first in named:
+        return _part(decoder, decoder.children(named[first]), rest)
+    # A module's state dict is flat, with dots between the names of its submodules.
+    if inner := {name[len(dotted) + 1 :]: node for name, node in named.items() if name.startswith(f"{dotted}.")}:
+        return {name: decoder.value(node) for name, node in inner.items()}
+    raise NotFoundError(f"there is no key {key!r}; choose from: {list(named)[:24]}")
 
 
 def _namedtuple(module: str, name: str, fields: tuple[str, ...]) -> Any:

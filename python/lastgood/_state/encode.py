@@ -1,4 +1,4 @@
-"""Turns a state into nodes and the tensors that they refer to. Every tag of format 1 is written in this file."""
+"""Turns a state into nodes and the tensors that they refer to. Every tag is written in this file."""
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import UnsupportedValueError
 from .._frameworks import is_torch
 from . import dtypes, memory
-from .adapters import ArrayAdapter, adapter_of
+from .adapters import ArrayAdapter, adapter_of, composite_adapter
 from .nodes import FACTORIES, GLOBAL_GENERATORS, MAPPINGS, PATHS, Node, Path, is_mapping, tensor_name, where
 from .objects import generators
 
@@ -47,6 +47,8 @@ class Encoder:
         adapter = adapter_of(value)
         if isinstance(adapter, ArrayAdapter):
             if obstacle := adapter.obstacle(value):
+                if composite := composite_adapter(value):
+                    return composite.encode(value, self, path)
                 raise _refusal(path, obstacle)
             return adapter.encode(value, self, path)
         if id(value) in self._ancestors:
@@ -106,7 +108,7 @@ class Encoder:
         if kind is deque:
             return "deque", [self.items(value, path), value.maxlen]
         if is_mapping(value):
-            return "mapping", [("map", self.pairs(value, path)), kind.__module__, kind.__qualname__]
+            return mapping_node(self.pairs(value, path), kind)
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
             return "namedtuple", [self.items(value, path), kind.__module__, kind.__qualname__, list(kind._fields)]
         if kind is complex:
@@ -152,6 +154,14 @@ def torch_node(reference: Node, *details: Node) -> Node:
 
 def object_node(state_dict: Node, optimizer_summary: Node = None) -> Node:
     return ("object", state_dict) if optimizer_summary is None else ("optimizer", [state_dict, optimizer_summary])
+
+
+def mapping_node(pairs: list[tuple[Node, Node]], kind: type) -> Node:
+    return "mapping", [("map", pairs), kind.__module__, kind.__qualname__]
+
+
+def composite_node(parts: list[tuple[Node, Node]], *description: Node) -> Node:
+    return "torch.composite", [("map", parts), *description]
 
 
 def enum_node(description: Node) -> Node:

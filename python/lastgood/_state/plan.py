@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import dtypes, memory
-from .adapters import Stored, adapter_of, array_adapter
+from .adapters import Stored, adapter_of, array_adapter, composite_adapter
 from .decode import Decoder
 from .nodes import Node, Path, where
 
@@ -61,6 +61,8 @@ class Plan:
 
     def _array(self, live: Any, node: Node, path: Path, replaceable: bool) -> Any:
         adapter, stored = array_adapter(live), self.decoder.stored(node)
+        if adapter and stored is None and (composite := composite_adapter(live)):
+            return composite.restore(live, node, self, path)
         if adapter is None or stored is None:
             return self.mismatch(path, "a tensor here, but not in the checkpoint")
         if adapter.is_lazy(live):

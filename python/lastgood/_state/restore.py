@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from .. import _native
@@ -11,6 +12,7 @@ from .nodes import Path, where
 from .objects.generators import set_global
 from .plan import Plan, has_tensors
 
+_device = ContextVar("device", default="cuda")
 _MOST_LISTED = 20
 _ADVICE = "\nPass strict=False to restore what fits."
 
@@ -22,7 +24,7 @@ def restore(
 
     Without `generators`, the global generators stay as they are and `state` may lack keys.
     """
-    decoder = Decoder(checkpoint, device="cuda")
+    decoder = Decoder(checkpoint, device=_device.get())
     plan = Plan(decoder)
     with decoding(checkpoint):
         nodes, global_node = top_level(checkpoint, decoder)
@@ -60,6 +62,16 @@ def restore(
             0, f"{unfit}step {checkpoint.step} was restored in part. Skipped:{_listing(plan.problems)}"
         )
     return plan.warnings + sorted(decoder.simplified)
+
+
+@contextmanager
+def on_host() -> Iterator[None]:
+    """Make a restore leave the tensors that it creates on the CPU, though they came from a GPU."""
+    token = _device.set("cpu")
+    try:
+        yield
+    finally:
+        _device.reset(token)
 
 
 @contextmanager

@@ -1,21 +1,21 @@
 """Installs the callback, the plugin, the logger and the loops in a trainer."""
 
+import importlib
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import torch.distributed
-from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.strategies import Strategy
 
 from .._arguments import path_of, whole
 from .._errors import UsageError
 from .._run import Run
+from . import _pl
 from ._callback import RunCallback
 from ._checkpoints import Connector, RunCheckpointIO
 from ._logger import RunLogger
 from ._loops import FitLoop
+from ._pl import Callback, ModelCheckpoint, Strategy, Trainer
 
 
 def attach(
@@ -36,6 +36,10 @@ def attach(
         resumable_data: train on `lastgood.torch.resumable` of each `DataLoader`, so that any resume is exact.
         options: those of `lastgood.open`, such as `mirror` or `keep_last`, if `run` is a path.
     """
+    if not isinstance(trainer, Trainer) and _pl.NAME != "pytorch_lightning" and _is_of_the_other_name(trainer):
+        twin = importlib.import_module("lastgood._pytorch_lightning._attach").attach
+        given = {"commit_every": commit_every, "gauges": gauges, "resumable_data": resumable_data, **options}
+        return cast(RunCallback, twin(trainer, run, **given))
     _check_trainer(trainer)
     _check_run(trainer, run, options)
     every = whole(commit_every, "commit_every", 1)
@@ -52,6 +56,10 @@ def attach(
         trainer.fit_loop = loop = FitLoop(trainer, callback, plugin, every, bool(resumable_data))
         trainer.loggers = [*trainer.loggers, RunLogger(callback, loop, patterns)]
     return callback
+
+
+def _is_of_the_other_name(trainer: object) -> bool:
+    return any(kind.__module__ == "pytorch_lightning.trainer.trainer" for kind in type(trainer).__mro__)
 
 
 def _check_trainer(trainer: Trainer) -> None:
@@ -85,4 +93,4 @@ def _is_default_checkpointer(callback: Callback) -> bool:
         return False
     default = ModelCheckpoint()
     settings = "state_key", "dirpath", "filename", "save_last", "save_top_k", "save_weights_only", "save_on_exception"
-    return all(getattr(callback, name) == getattr(default, name) for name in settings)
+    return all(getattr(callback, name, None) == getattr(default, name, None) for name in settings)

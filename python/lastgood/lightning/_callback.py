@@ -3,14 +3,12 @@
 import os
 from typing import Any
 
-from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import BatchSizeFinder, LearningRateFinder
-
 from .._errors import ClosedError, UsageError, warn
 from .._open import open
 from .._run import Run
 from ..torch import Loader
 from ._loop_state import loaders_of
+from ._pl import BatchSizeFinder, Callback, LearningRateFinder, LightningModule, Trainer
 
 
 class RunCallback(Callback):

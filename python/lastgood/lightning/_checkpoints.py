@@ -4,18 +4,15 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from lightning.fabric.utilities.types import _PATH
-from lightning.pytorch import Trainer
-from lightning.pytorch.plugins import CheckpointIO
-from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
-from lightning.pytorch.trainer.states import TrainerFn
-
 from .._errors import UsageError, warn
 from .._run import PendingCommit
-from .._state import advising, decode_config, encode_config
+from .._state import advising, decode_config, encode_config, on_host
 from .._state.objects import generators
+from . import _stock_callbacks
 from ._callback import RunCallback
+from ._pl import CheckpointIO, Trainer, TrainerFn, _CheckpointConnector
 
+_PATH = str | Path
 _PREFIX = "lastgood:"
 _NAMES = ("last", "best", "good")
 
@@ -48,7 +45,8 @@ class RunCheckpointIO(CheckpointIO):
     def resume(self, path: _PATH) -> dict[str, Any] | None:
         """Start an attempt, and return its checkpoint; None for a new run."""
         state: dict[str, Any] = dict.fromkeys(("model", "lightning", "place"))
-        with advising("fit resumes only from what a Lightning trainer committed; give it a new run."):
+        # Lightning holds the checkpoint while the model moves to its device.
+        with on_host(), advising("fit resumes only from what a Lightning trainer committed; give it a new run."):
             self._callback.run.resume(state, _step(path))
         if state["place"] is None:
             self.resumed = None
@@ -60,8 +58,8 @@ class RunCheckpointIO(CheckpointIO):
     def load_checkpoint(self, path: _PATH, map_location: Any = None, weights_only: bool | None = None) -> Any:
         if _in_run(path):
             return _checkpoint(self._callback.run.load(_step(path)))
-        where = {} if map_location is None else {"map_location": map_location}
-        return self._files.load_checkpoint(path, weights_only=weights_only, **where)
+        given = {"map_location": map_location, "weights_only": weights_only}
+        return self._files.load_checkpoint(path, **{name: it for name, it in given.items() if it is not None})
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: _PATH, storage_options: Any = None) -> None:
         if _in_run(path):
@@ -93,9 +91,9 @@ class Connector(_CheckpointConnector):
             return f"{_PREFIX}{ckpt_path}"
         return super()._parse_ckpt_path(state_fn, ckpt_path, model_provided, model_connected)
 
-    def resume_start(self, checkpoint_path: _PATH | None = None, weights_only: bool | None = None) -> None:
+    def resume_start(self, checkpoint_path: _PATH | None = None, *args: Any, **kwargs: Any) -> None:
         if self.trainer.state.fn != TrainerFn.FITTING:
-            return super().resume_start(checkpoint_path, weights_only)
+            return super().resume_start(checkpoint_path, *args, **kwargs)
         file = None if checkpoint_path is None or _in_run(checkpoint_path) else checkpoint_path
         checkpoint = self._plugin.resume(f"{_PREFIX}last" if file or not checkpoint_path else checkpoint_path)
         if checkpoint is None:
@@ -107,7 +105,8 @@ class Connector(_CheckpointConnector):
                     ]
                 )
             # A file only starts a run, so that the same command also resumes it.
-            return super().resume_start(file, weights_only)
+            return super().resume_start(file, *args, **kwargs)
+        _stock_callbacks.unmask(self.trainer, checkpoint["state_dict"], (self._plugin.resumed or {}).get("masks", {}))
         self._ckpt_path, self._loaded_checkpoint = f"{_PREFIX}{checkpoint['global_step']}", checkpoint
 
     def _default_choice(self) -> _PATH | None:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from lightning.pytorch.loops.fetchers import _DataFetcher, _PrefetchDataFetcher
-from lightning.pytorch.utilities import CombinedLoader
 from lightning_utilities import apply_to_collection
 from torch.utils.data import DataLoader
 
 from ..torch import Loader, resumable
+from ._pl import CombinedLoader, _DataFetcher, _PrefetchDataFetcher
 
 
 class PeekingFetcher(_PrefetchDataFetcher):

@@ -5,11 +5,9 @@ from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Any
 
-from lightning.pytorch.loggers import Logger
-from lightning.pytorch.trainer.states import TrainerFn
-
 from ._callback import RunCallback
 from ._loops import FitLoop
+from ._pl import Logger, TrainerFn
 
 _GAUGES = ("DeviceStatsMonitor.*", "*_per_sec", "*[/_]mfu", "train/time", "validate/time")
 
@@ -29,6 +27,11 @@ class RunLogger(Logger):
     @property
     def version(self) -> str:
         return PurePath(self._callback._path).name
+
+    @property
+    def save_dir(self) -> str:
+        # This is `trainer.log_dir` if there is no other logger, and profilers write there.
+        return self._loop.trainer.default_root_dir
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """Do nothing: each checkpoint holds them."""

@@ -3,12 +3,11 @@
 from typing import Any
 
 import torch
-from lightning.pytorch import Trainer
-from lightning.pytorch.loops.evaluation_loop import _EvaluationLoop
-from lightning.pytorch.loops.fit_loop import _FitLoop
 
 from .._state.objects import generators
 from ..torch import Loader
+from . import _stock_callbacks
+from ._pl import Trainer, _EvaluationLoop, _FitLoop
 
 
 def capture(trainer: Trainer, *, mid_epoch: bool) -> dict[str, Any]:
@@ -17,6 +16,7 @@ def capture(trainer: Trainer, *, mid_epoch: bool) -> dict[str, Any]:
         "mid_epoch": mid_epoch,
         "loaders": [loader.state_dict() for loader in _loaders(trainer)],
         "loaded_in_epoch": trainer.fit_loop._last_train_dl_reload_epoch,
+        "masks": _stock_callbacks.masks(trainer),
         "accumulate": trainer.accumulate_grad_batches,
         "monitored": dict(trainer._logger_connector._callback_metrics),
         "totals": {
@@ -32,7 +32,9 @@ def restore(trainer: Trainer, saved: dict[str, Any]) -> None:
     fit = trainer.fit_loop
     # A loop that knows of a restart skips some scheduler steps and repeats others.
     for loop in fit, fit.epoch_loop, fit.epoch_loop.val_loop:
-        loop.on_iteration_done()
+        loop._restarting = False
+        getattr(loop, "on_iteration_done", lambda: None)()
+    _stock_callbacks.restore(trainer, saved.get("masks", {}))
     if saved["mid_epoch"]:
         # An accumulation schedule only sets this at the start of an epoch.
         trainer.accumulate_grad_batches = saved["accumulate"]

@@ -7,20 +7,14 @@ and at `on_train_batch_start` the next batch has been taken.
 from typing import Any
 from unittest.mock import patch
 
-from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
-from lightning.pytorch.loops import fit_loop
-from lightning.pytorch.loops.fetchers import _DataFetcher, _PrefetchDataFetcher
-from lightning.pytorch.loops.fit_loop import _FitLoop
-from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
-from lightning.pytorch.utilities.exceptions import SIGTERMException
-
 from .._errors import UsageError
 from ..torch import Loader
-from . import _loop_state
+from . import _loop_state, _stock_callbacks
 from ._callback import RunCallback
 from ._checkpoints import RunCheckpointIO
 from ._data import PeekingFetcher, prepared
+from ._pl import SIGTERMException, Trainer, _DataFetcher, _FitLoop, _PrefetchDataFetcher, _TrainingEpochLoop, fit_loop
+from ._signals import Signals
 
 
 class FitLoop(_FitLoop):
@@ -32,20 +26,22 @@ class FitLoop(_FitLoop):
         super().__init__(trainer, trainer.min_epochs, trainer.max_epochs)
         self.epoch_loop = EpochLoop(trainer, trainer.min_steps, trainer.max_steps)
         self._callback, self._plugin, self._every, self._converts = callback, plugin, every, converts
+        trainer._signal_connector = self._signals = Signals(trainer)
         self._start()
 
     def _start(self) -> None:
         self.upcoming = 0
         self._committed = self.epoch_loop.global_step
         self._totals: dict[str, Any] = {}
-        self._accumulating = self._cut_short = self._terminated = self._callback._stopped = False
+        self._accumulating = self._cut_short = self._callback._stopped = False
 
     def run(self) -> None:
         self._start()
-        for callback in self.trainer.early_stopping_callbacks if self._plugin.resumed else ():
-            if callback.stopping_reason != EarlyStoppingReason.NOT_STOPPED:
-                self.trainer.should_stop = True
+        if self._plugin.resumed and _stock_callbacks.stopped_early(self.trainer):
+            self.trainer.should_stop = True
         super().run()
+        if self._plugin.resumed:
+            _stock_callbacks.finish(self.trainer)
 
     def setup_data(self) -> None:
         source, before = self._data_source, self._combined_loader
@@ -84,37 +80,31 @@ class FitLoop(_FitLoop):
             return
         # Committing here, not after the epoch's hooks, lets a higher `max_steps` go on in the same epoch.
         self._cut_short = loop.done
-        stop = stepped and self._asked_to_stop()
+        if not _stock_callbacks.can_commit(self.trainer):
+            return
+        urgent = stepped and self._is_urgent()
         due = loop.global_step // self._every > self._committed // self._every
-        if loop.global_step > self._committed and (self._cut_short or stop or (stepped and (due or validated))):
-            self._commit(mid_epoch=True, wait=self._cut_short or stop)
-        if stop:
-            self._stop()
+        if loop.global_step > self._committed and (self._cut_short or urgent or (stepped and (due or validated))):
+            self._commit(mid_epoch=True, wait=self._cut_short or urgent)
+        if urgent:
+            self._answer()
 
     def on_advance_end(self) -> None:
         if self._callback._stopped:
             raise StopIteration
         self.upcoming, self._totals = 0, {}
-        try:
-            super().on_advance_end()
-        except SIGTERMException:
-            self.defer_termination()
+        super().on_advance_end()
         # Under manual optimization, a gradient can build up across an epoch's end.
-        if not self._cut_short and not self._accumulating:
-            stop = self._asked_to_stop()
-            self._commit(mid_epoch=False, wait=stop)
-            if stop:
-                self._stop()
+        if not self._cut_short and not self._accumulating and _stock_callbacks.can_commit(self.trainer):
+            self._commit(mid_epoch=False, wait=(urgent := self._is_urgent()))
+            if urgent:
+                self._answer()
 
     def on_run_end(self) -> None:
         if self.epoch_loop.global_step > self._committed:
             self._commit(mid_epoch=False, wait=True)
         self._plugin.wait()
         super().on_run_end()
-
-    def defer_termination(self) -> None:
-        """Hold back Lightning's exit after a SIGTERM until the update is finished and committed."""
-        self._terminated, self.trainer._signal_connector.received_sigterm = True, False
 
     def merge_totals(self) -> None:
         if self._totals:
@@ -135,15 +125,22 @@ class FitLoop(_FitLoop):
         if wait:
             self._plugin.wait()
 
-    def _asked_to_stop(self) -> bool:
-        return self._on_any_rank(self._callback.run.stop_requested or self._terminated)
+    def _is_urgent(self) -> bool:
+        signals = self._signals
+        return self._on_any_rank(self._callback.run.stop_requested or signals.terminated or signals.requeue_due)
 
-    def _stop(self) -> None:
-        if not self._on_any_rank(self._callback.run.stop_requested):
+    def _answer(self) -> None:
+        """Do what was asked, now that the commit is durable."""
+        self._plugin.wait()
+        if self._on_any_rank(self._signals.requeue_due):
+            self._signals.requeue()
+        if self._on_any_rank(self._callback.run.stop_requested):
+            # `should_stop` would yield to `min_epochs`, and run the hooks of an epoch's end on part of one.
+            self._callback._stopped = True
+            raise StopIteration
+        if self._on_any_rank(self._signals.terminated):
+            self._signals.received_sigterm = True
             raise SIGTERMException
-        # `should_stop` would yield to `min_epochs`, and run the hooks of an epoch's end on part of one.
-        self._callback._stopped = True
-        raise StopIteration
 
     def _on_any_rank(self, decision: bool) -> bool:
         return self.trainer.strategy.reduce_boolean_decision(decision, all=False)
@@ -155,6 +152,9 @@ class EpochLoop(_TrainingEpochLoop):
         assert isinstance(self.trainer.fit_loop, FitLoop)
         return self.trainer.fit_loop
 
+    def _broadcast_sigterm_tensor(self) -> None:
+        """Do nothing: the ranks agree on a signal after the update."""
+
     def advance(self, data_fetcher: _DataFetcher) -> None:
         self._fit.before_batch()
         super().advance(data_fetcher)
@@ -163,8 +163,5 @@ class EpochLoop(_TrainingEpochLoop):
     def on_advance_end(self, data_fetcher: _DataFetcher) -> None:
         fit, validations = self._fit, self.val_loop.batch_progress.total
         stepped, fit.upcoming, before = self.global_step >= fit.upcoming, 0, validations.ready
-        try:
-            super().on_advance_end(data_fetcher)
-        except SIGTERMException:
-            fit.defer_termination()
+        super().on_advance_end(data_fetcher)
         fit.after_batch(stepped=stepped, validated=validations.ready != before)

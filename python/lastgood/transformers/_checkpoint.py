@@ -1,17 +1,18 @@
 """Commits a trainer's state, and restores it."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 from transformers.trainer_callback import ExportableState
 
-from .._errors import warn
+from .._errors import DamageError, warn
 from .._run import Run
 from .._state import advising
 from .._state.objects import generators
 from ._batches import Batches
 
 # The other fields of `TrainerState` follow from this start's arguments.
-_PROGRESS = (
+PROGRESS = (
     "epoch",
     "global_step",
     "num_input_tokens_seen",
@@ -20,54 +21,80 @@ _PROGRESS = (
     "best_metric",
     "best_global_step",
 )
+# What TRL's trainers count between steps, and leave out of their own checkpoints.
+_COUNTERS = "_total_train_tokens", "_metrics"
+_ADVICE = "Use the model, optimizer and resumable_data that this run was trained with, or give it a new run."
 
 
-class Resumed(NamedTuple):
-    """Holds the values that are restored only after the loop has started, because its start resets or uses them."""
+class Saved(NamedTuple):
+    """What a checkpoint holds beside the live objects: a part of `TrainerState`, and the loop's own variables."""
 
-    generators: dict[str, Any]
-    losses: list[float]
-    last_logged: int
+    progress: dict[str, Any]
+    loop: dict[str, Any]
+
+    @property
+    def step(self) -> int:
+        return int(self.progress["global_step"])
 
 
-def commit(trainer: Any, run: Run, batches: Batches | None) -> None:
+def capture(trainer: Any, batches: Batches | None, loss: Any) -> Saved:
+    """`loss` is this rank's sum since the last log, without which the next average would differ."""
     trainer.store_flos()
-    callbacks = {name: [one.state() for one in group] for name, group in _stateful_callbacks(trainer).items()}
-    progress = {name: getattr(trainer.state, name) for name in _PROGRESS}
-    progress["stateful_callbacks"] = callbacks
+    progress = {name: getattr(trainer.state, name) for name in PROGRESS}
+    groups = _stateful_callbacks(trainer).items()
+    progress["stateful_callbacks"] = {name: [one.state() for one in group] for name, group in groups}
     loop = {
         "batch_size": trainer.get_total_train_batch_size(trainer.args),
-        # Each rank's sum since the last log, without which the next average would differ.
-        "losses": trainer.accelerator.gather(trainer._tr_loss.reshape(1)).tolist(),
+        "losses": [0.0] if loss is None else trainer.accelerator.gather(loss.reshape(1)).tolist(),
         "last_logged": trainer._globalstep_last_logged,
+        "counters": {name: vars(trainer)[name] for name in _COUNTERS if name in vars(trainer) and _is_trl(trainer)},
     }
     if batches is not None:
         loop["place"] = [batches.epoch, batches.taken]
-    run.commit(trainer.state.global_step, {**_live(trainer, batches), "trainer": progress, "loop": loop})
+    return Saved(progress, loop)
 
 
-def resume(trainer: Any, run: Run, batches: Batches | None) -> Resumed | None:
-    state = {**_live(trainer, batches), "trainer": None, "loop": None}
-    advice = "Give the Trainer the model, optimizer and resumable_data that this run was trained with, or a new run."
-    with advising(advice):
+def commit(trainer: Any, run: Run, batches: Batches | None, saved: Saved) -> None:
+    run.commit(saved.step, {**_live(trainer, batches), "trainer": saved.progress, "loop": saved.loop})
+
+
+def peek(run: Run) -> Saved | None:
+    """Return what a resume will find, unless that meets damage. The loop asks for it before there is an optimizer."""
+    state: dict[str, Any] = {"trainer": None, "loop": None}
+    with contextlib.suppress(DamageError), advising(_ADVICE):
+        if run.steps():
+            run.load(into=state)
+    return state["loop"] and Saved(state["trainer"], state["loop"])
+
+
+def resume(trainer: Any, run: Run, batches: Batches | None) -> tuple[Saved, dict[str, Any]] | None:
+    """Return the checkpoint's values, and the generators, which the loop's start draws from once more."""
+    state: dict[str, Any] = {**_live(trainer, batches), "trainer": None, "loop": None}
+    with advising(_ADVICE):
         run.resume(state)
-    if (loop := state["loop"]) is None:
-        return None
-    vars(trainer.state).update(state["trainer"])
-    _restore_callbacks(trainer)
+    return state["loop"] and (Saved(state["trainer"], state["loop"]), generators.get_global())
+
+
+def restore(trainer: Any, batches: Batches | None, saved: Saved) -> float:
+    """Put the saved values in place, once the loop has set its own. Return this rank's sum of losses."""
+    loop = saved.loop
+    vars(trainer.state).update(saved.progress)
+    vars(trainer).update(loop.get("counters", {}))
+    for name, group in _stateful_callbacks(trainer).items():
+        for callback, stored in zip(group, saved.progress["stateful_callbacks"].get(name, ()), strict=False):
+            for attribute, value in stored.get("attributes", {}).items():
+                setattr(callback, attribute, value)
     if batches is not None:
         batches.epoch, batches.taken = loop["place"]
     elif (size := trainer.get_total_train_batch_size(trainer.args)) != loop["batch_size"]:
         warn([f"a step took {loop['batch_size']} samples and now takes {size}, so some will be repeated or skipped"])
-    return Resumed(generators.get_global(), loop["losses"], loop["last_logged"])
+    losses, mean = loop["losses"], sum(loop["losses"]) / len(loop["losses"])
+    trainer._globalstep_last_logged, trainer._initial_global_step = loop["last_logged"], saved.step
+    return float(losses[trainer.args.process_index] if len(losses) == trainer.args.world_size else mean)
 
 
-def restore_average(trainer: Any, resumed: Resumed) -> None:
-    losses, mean = resumed.losses, sum(resumed.losses) / len(resumed.losses)
-    trainer._tr_loss.fill_(losses[trainer.args.process_index] if len(losses) == trainer.args.world_size else mean)
-    trainer._globalstep_last_logged = resumed.last_logged
-    # The closing `train_loss` is divided by this call's steps, so it must not count earlier ones.
-    trainer._total_loss_scalar -= mean
+def _is_trl(trainer: Any) -> bool:
+    return any(kind.__module__.startswith("trl.") for kind in type(trainer).__mro__)
 
 
 def _live(trainer: Any, batches: Batches | None) -> dict[str, Any]:
@@ -85,13 +112,3 @@ def _stateful_callbacks(trainer: Any) -> dict[str, list[Any]]:
         if isinstance(callback, ExportableState):
             groups.setdefault(type(callback).__name__, []).append(callback)
     return groups
-
-
-def _restore_callbacks(trainer: Any) -> None:
-    if trainer.args.restore_callback_states_from_checkpoint:
-        trainer._load_callback_state()
-        return
-    for name, group in _stateful_callbacks(trainer).items():
-        for callback, stored in zip(group, trainer.state.stateful_callbacks.get(name, ()), strict=False):
-            for attribute, value in stored.get("attributes", {}).items():
-                setattr(callback, attribute, value)

@@ -10,21 +10,17 @@ from .._frameworks import check_hooks
 # Storage has no public hook, and the private ones change between minor releases.
 _HOOKS = (
     "_evaluate",
-    "_finalize_training",
-    "_init_training_state",
-    "_load_best_model",
-    "_load_callback_state",
+    "_inner_training_loop",
+    "_load_optimizer_and_scheduler",
     "_load_rng_state",
     "_maybe_log_save_evaluate",
-    "_prepare_for_training",
-    "_run_epoch",
     "_save_checkpoint",
 )
 _SHARDED = "{} keeps the model and optimizer in shards that lastgood's Trainer cannot commit; use one process or DDP"
 
 
 def check_version() -> None:
-    check_hooks("transformers", tested="5.27", hooks=[f"transformers:Trainer.{name}" for name in _HOOKS])
+    check_hooks("transformers", ("4.57", "5.27"), [f"transformers:Trainer.{name}" for name in _HOOKS])
 
 
 def check_arguments(args: Any) -> None:
@@ -37,7 +33,7 @@ def check_arguments(args: Any) -> None:
         "unset it, and pass run=lastgood.open(path, handle_signals=True)",
     }
     for name, refusal in refusals.items():
-        if getattr(args, name):
+        if getattr(args, name, None):
             raise UsageError(refusal)
 
 
@@ -46,12 +42,17 @@ def check_trainer(trainer: Any) -> None:
     for name, active in (
         ("DeepSpeed", trainer.is_deepspeed_enabled),
         ("FSDP", trainer.is_fsdp_enabled or trainer.is_fsdp_xla_enabled),
-        ("A model sharded at load time", trainer.is_distributed_loading_by_transformers),
+        ("A model sharded at load time", getattr(trainer, "is_distributed_loading_by_transformers", False)),
         ("Tensor parallelism", trainer.get_tp_size() > 1),
         ("SageMaker model parallelism", transformers.utils.is_sagemaker_mp_enabled()),
     ):
         if active:
             raise UsageError(_SHARDED.format(name))
+    if offloaded := next((name for name, weight in trainer.model.named_parameters() if weight.is_meta), None):
+        raise UsageError(
+            f"the model's {offloaded} is offloaded or on the meta device, so a checkpoint could not hold it; "
+            "load the model without a device_map that offloads to the CPU or the disk"
+        )
     if getattr(trainer.model, "is_quantized", False):
         raise UsageError("lastgood's Trainer cannot restore a quantized model; use transformers.Trainer for it")
     if trainer.args.push_to_hub and trainer.args.hub_strategy != "end":

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from .._data.batches import check_same_data
 from .._errors import MismatchError, NotFoundError, UnavailableError, UsageError, warn
 from .._run import Run
 from .._state import advising
+from ._callbacks import Callbacks
 from ._iter import DataIter, check_dataset
 
 _SAMPLING = "subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"
@@ -30,13 +31,19 @@ def train(
     num_boost_round: int = 10,
     *,
     evals: Sequence[tuple[Dataset, str]] = (),
+    obj: Callable[..., Any] | None = None,
+    custom_metric: Callable[..., Any] | None = None,
+    maximize: bool | None = None,
+    early_stopping_rounds: int | None = None,
+    callbacks: Sequence[xgboost.callback.TrainingCallback] | None = None,
     commit_every: int = 10,
     evals_result: MutableMapping[str, dict[str, list[float]]] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> xgboost.Booster:
     """Train until the run holds `num_boost_round` rounds in all, or until `run.stop_requested`.
 
-    Round `n`, from 1, is step `n`. Other data than the checkpoint's raises `MismatchError`.
+    Round `n`, from 1, is step `n`. Other data than the checkpoint's raises `MismatchError`. `obj`, `custom_metric`,
+    `maximize`, `early_stopping_rounds` and `callbacks` are those of `xgboost.train`.
 
     Args:
         evals: pairs of a data set and a name. Their metrics are logged as `name-metric`.
@@ -45,12 +52,19 @@ def train(
     """
     rounds, every = whole(num_boost_round, "num_boost_round", 1), whole(commit_every, "commit_every", 1)
     saved = _Saved(_checked(params), check_dataset(dataset), _named(evals))
+    if early_stopping_rounds is not None and (
+        whole(early_stopping_rounds, "early_stopping_rounds") and not saved.evals
+    ):
+        raise UsageError("early_stopping_rounds needs evals, whose last metric it watches")
+    hooks = Callbacks(callbacks, early_stopping_rounds, maximize)
     cache_dir = None if cache_dir is None else local_path(cache_dir, "cache_dir")
     with advising("Train with the data and evals that this run began with, or use a new run."):
         done = run.resume({"xgboost": saved})
     if done > rounds:
         raise UsageError(f"the run has {done} rounds already; for {rounds}, use lastgood.xgboost.load(run)[:{rounds}]")
-    if done < rounds:
+    if done == rounds or (saved.extra.get("stopped") and hooks.all):
+        hooks.start(xgboost.Booster(saved.params, model_file=saved.model), saved.extra.get("callbacks", []))
+    else:
         # Only the run's one writer uses this name, so whatever is there was left by a kill.
         owner = hashlib.sha256(os.fsencode(run.path.resolve())).hexdigest()[:16]
         cache = run.path / "xgboost-cache" if cache_dir is None else Path(cache_dir) / f"xgboost-cache-{owner}"
@@ -60,14 +74,14 @@ def train(
         except OSError as error:
             raise UnavailableError(f"cannot make {cache}: {error.strerror}; give another cache_dir") from error
         try:
-            _boost(run, saved, range(done, rounds), every, cache)
+            _boost(run, saved, range(done, rounds), every, cache, hooks, (obj, custom_metric))
         finally:
             # XGBoost removes its own files when it drops the matrices.
             with contextlib.suppress(OSError):
                 cache.rmdir()
     if evals_result is not None:
         evals_result.update(saved.history)
-    return saved.booster([])
+    return hooks.finish(saved.booster([]))
 
 
 def load(run: Run, step: int | str | None = None) -> xgboost.Booster:
@@ -85,9 +99,14 @@ class _Saved:
         self.params, self.dataset, self.evals = params, dataset, evals
         self.model = bytearray()
         self.history: dict[str, dict[str, list[float]]] = {}
+        # With callbacks: their state, whether one has ended the training, and the settings, which they may change.
+        self.extra: dict[str, Any] = {}
 
     def booster(self, matrices: list[xgboost.DMatrix]) -> xgboost.Booster:
-        return xgboost.Booster(self.params, matrices, model_file=self.model or None)
+        booster = xgboost.Booster(self.params, matrices, model_file=self.model or None)
+        if "config" in self.extra:
+            booster.load_config(self.extra["config"])
+        return booster
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -96,15 +115,18 @@ class _Saved:
             "params": json.dumps(self.params, sort_keys=True, default=str),
             "data": self.dataset.fingerprint,
             "evals": {name: data.fingerprint for name, data in self.evals.items()},
+            "extra": self.extra,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.extra = dict(state.get("extra", {}))
         if state["params"] != (now := self.state_dict()["params"]):
+            self.extra.pop("config", None)
             warn([f"XGBoost's parameters were {state['params']}, and later rounds use {now}"])
         self.model, self.history = bytearray(state["model"]), json.loads(state["history"])
 
     def _check_state(self, saved: object) -> None:
-        if not isinstance(saved, Mapping) or saved.keys() != self.state_dict().keys():
+        if not isinstance(saved, Mapping) or saved.keys() | {"extra"} != self.state_dict().keys():
             raise MismatchError("the checkpoint was not made by lastgood.xgboost.train; use a new run")
         check_same_data(saved["data"], self.dataset._native)
         if saved["evals"].keys() != self.evals.keys():
@@ -113,7 +135,9 @@ class _Saved:
             check_same_data(saved["evals"][name], data._native)
 
 
-def _boost(run: Run, saved: _Saved, rounds: range, every: int, cache: Path) -> None:
+def _boost(
+    run: Run, saved: _Saved, rounds: range, every: int, cache: Path, hooks: Callbacks, custom: tuple[Any, Any]
+) -> None:
     columns = max(data.columns for data in (saved.dataset, *saved.evals.values()))
 
     def matrix(data: Dataset, number: int, ref: xgboost.DMatrix | None) -> xgboost.DMatrix:
@@ -128,19 +152,28 @@ def _boost(run: Run, saved: _Saved, rounds: range, every: int, cache: Path) -> N
     }
     matrices = [training, *evals.values()]
     samples = saved.params.get("booster") == "dart" or any(float(saved.params.get(key, 1)) < 1 for key in _SAMPLING)
-    booster = saved.booster(matrices)
+    (objective, custom_metric), booster = custom, xgboost.Booster(saved.params, matrices)
+    booster = hooks.start(booster, saved.extra.get("callbacks", []))
+    booster = saved.booster(matrices) if saved.model else booster
     for index in rounds:
         step = index + 1
-        booster.update(training, index)
-        for name, data in evals.items():
-            for field in booster.eval(data, "", index).split("\t")[1:]:
-                metric, _, value = field[1:].rpartition(":")
-                saved.history.setdefault(name, {}).setdefault(metric, []).append(float(value))
-                run.log(step, {f"{name}-{metric}": float(value)})
-        stop = run.stop_requested
+        if stopped := hooks.ask("before_iteration", booster, index, saved.history):
+            step = index
+        else:
+            booster.update(training, index, objective)
+            for name, data in evals.items():
+                for field in booster.eval_set([(data, "")], index, custom_metric, bool(objective)).split("\t")[1:]:
+                    metric, _, value = field[1:].rpartition(":")
+                    saved.history.setdefault(name, {}).setdefault(metric, []).append(float(value))
+                    run.log(step, {f"{name}-{metric}": float(value)})
+            stopped = hooks.ask("after_iteration", booster, index, saved.history)
+        stop = stopped or run.stop_requested
         commit = stop or step % every == 0 or step == rounds.stop
         if commit or samples:
             saved.model = booster.save_raw("ubj")
+            saved.extra = (
+                {"callbacks": hooks.state(), "stopped": stopped, "config": booster.save_config()} if hooks.all else {}
+            )
         if commit:
             run.commit(step, {"xgboost": saved})
         if stop:

@@ -53,7 +53,7 @@ fn walk<'a>(tensors: &Tensors, value: &'a Value, path: String, places: &mut Vec<
                 }
                 (
                     "state_dict" | "optimizer" | "OrderedDict" | "Counter" | "defaultdict" | "deque" | "namedtuple"
-                    | "mapping",
+                    | "mapping" | "torch.composite",
                     [contents, ..],
                 ) => walk(tensors, contents, path, places),
                 _ => walk(tensors, inner, path, places),

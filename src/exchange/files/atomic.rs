@@ -40,6 +40,7 @@ impl Draft {
         check_replaceable(&path)?;
         let mut folder = local_path(&path)?;
         folder.pop();
+        std::fs::create_dir_all(&folder).doing("create", &folder)?;
         let mut builder = tempfile::Builder::new();
         let file = builder.prefix(".lastgood-export-").permissions(Permissions::from_mode(0o666)).tempfile_in(&folder);
         let out = BufWriter::with_capacity(1 << 16, file.doing("create a file in", &folder)?);

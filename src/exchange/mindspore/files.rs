@@ -1,12 +1,14 @@
 //! Finds a dump's folders and tensor files, and reads what their names say.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::Result;
 use crate::error::IoContext;
-use crate::exchange::files::fault;
+use crate::exchange::files::{fault, source};
+use crate::exchange::progress::Progress;
 
 const PATTERN: &str = "<op_type>.<op_name>.<task>.<stream>.<timestamp>.<input|output>.<slot>.<format>[.<dtype>].npy";
 
@@ -25,8 +27,8 @@ pub(super) struct TensorFile {
 
 impl TensorFile {
     /// Reads from the right, since only the operator's name may hold dots.
-    fn parse(path: &Path, graph: u32, step: u64) -> Option<Self> {
-        let fields: Vec<_> = path.file_stem()?.to_str()?.split('.').collect();
+    fn parse(path: &Path, name: &str, graph: u32, step: u64) -> Option<Self> {
+        let fields: Vec<_> = name.strip_suffix(".npy").unwrap_or(name).split('.').collect();
         [1, 2].into_iter().find_map(|trailing| {
             let fields = &fields[..fields.len().checked_sub(trailing)?];
             let &[op, ref node @ .., _task, _stream, timestamp, side @ ("input" | "output"), slot] = fields else {
@@ -56,12 +58,32 @@ impl TensorFile {
 pub(super) fn tensors(folder: &Path, graph: u32) -> Result<Vec<TensorFile>> {
     let mut found = Vec::new();
     for (iteration, folder) in numbered::<u32>(folder, "")? {
+        let long_names = long_names(&folder)?;
         for path in entries(&folder)?.iter().filter(|path| path.extension().is_some_and(|end| end == "npy")) {
-            let tensor = TensorFile::parse(path, graph, u64::from(iteration) + 1);
+            let own = path.file_name().unwrap_or_default().to_string_lossy();
+            let name = long_names.get(&*own).map_or(&*own, String::as_str);
+            let tensor = TensorFile::parse(path, name, graph, u64::from(iteration) + 1);
             found.push(tensor.ok_or_else(|| fault(path, None, format!("its name is not {PATTERN}; move it away")))?);
         }
     }
     Ok(found)
+}
+
+/// A name that is too long for the file system becomes a number. This gives the full names, by the files'.
+fn long_names(folder: &Path) -> Result<HashMap<String, String>> {
+    let (path, mut names) = (folder.join("mapping.csv"), HashMap::new());
+    if path.is_file() {
+        let mut blocks = source::text(&path, Progress::default())?;
+        while let Some(block) = blocks.next()? {
+            for (_, line) in block.lines() {
+                let cell = |text: &str| text.trim().trim_matches('"').to_owned();
+                names.extend(
+                    String::from_utf8_lossy(line).split_once([',', ';', '\t']).map(|(a, b)| (cell(a), cell(b))),
+                );
+            }
+        }
+    }
+    Ok(names)
 }
 
 /// The folders whose name is `prefix` and a number, ascending.

@@ -5,6 +5,7 @@ mod metadata;
 mod order;
 mod rank;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::files::fault;
@@ -53,12 +54,14 @@ impl Run {
     ///
     /// `path` holds the `rank_<r>` folders. Iteration `i` becomes step `i + 1`. The run must have no
     /// recorded tensors yet, and a malformed dump leaves it unchanged. An import that does not finish
-    /// leaves a run that refuses to be replayed.
+    /// leaves a run that refuses to be replayed, until the same import is made again.
     pub fn import_dump(&self, path: impl AsRef<Path>, import: &DumpImport<'_>) -> Result<ImportedDump> {
         let path = path.as_ref();
-        if !self.timeline().recordings().steps()?.is_empty() {
-            let run = self.path().display();
-            return Err(Error::Invalid(format!("{run} already has recorded tensors; import the dump into a new run")));
+        let (run, recordings) = (self.path().display(), self.timeline().recordings());
+        let occupied = || Error::Invalid(format!("{run} already has recorded tensors; import the dump into a new run"));
+        let is_unfinished = recordings.devices()?.values().any(|device| device.backend == Device::UNFINISHED_IMPORT);
+        if !is_unfinished && !recordings.steps()?.is_empty() {
+            return Err(occupied());
         }
         let folders = files::numbered::<u32>(path, "rank_")?;
         if folders.is_empty() {
@@ -75,6 +78,12 @@ impl Run {
             ));
         }
         tensors.sort_by_key(|(_, tensor)| tensor.step);
+        let key = |(rank, tensor): &(&Rank, &files::TensorFile)| (rank.id, tensor.step, tensor.name(), tensor.slot);
+        let recorded = recordings.tensors(0..=u64::MAX)?.map(|it| it.map(|it| (it.rank, it.step, it.name, it.slot)));
+        let recorded: HashSet<_> = recorded.collect::<Result<_>>()?;
+        if tensors.iter().filter(|tensor| recorded.contains(&key(tensor))).count() < recorded.len() {
+            return Err(occupied());
+        }
 
         for rank in &ranks {
             for graph in &rank.graphs {
@@ -86,7 +95,7 @@ impl Run {
         let describe = |device| self.stream(StreamKind::Device).rank(marked.id).note(0, Body::Device(device));
         describe(Device { backend: Device::UNFINISHED_IMPORT.into(), ..marked.device.clone() })?;
         let (mut done, total) = (0, ranks.iter().map(|rank| rank.bytes).sum());
-        for (rank, tensor) in &tensors {
+        for (rank, tensor) in tensors.iter().filter(|tensor| !recorded.contains(&key(tensor))) {
             check_interrupt()?;
             let mut array = Npy::open(&tensor.path)?;
             let bytes = array.read()?;

@@ -83,7 +83,11 @@ impl Folder<'_> {
             let tensor = || value.tensor.filter(|_| self.scalar_tags.contains(&value.tag))?.scalar();
             let name = format!("{}{}", self.prefix, value.tag);
             match (value.simple_value.map(f64::from).or_else(tensor), step) {
-                (Some(number), Ok(step)) => self.points.push(&name, step, number, Some(event.wall_time))?,
+                (Some(number), Ok(step)) => {
+                    // TensorBoard takes a step that comes again for a restart, marked or not.
+                    self.points.rewind(&name, step);
+                    self.points.push(&name, step, number, Some(event.wall_time))?;
+                }
                 (Some(_), Err(_)) => self.points.skip("at a negative step", &name),
                 (None, _) => self.points.skip("of a kind other than a scalar", &name),
             }

@@ -46,14 +46,17 @@ impl Run {
     /// What was left out is reported by [`Run::take_warnings`].
     pub fn import_scalars(&self, path: impl AsRef<Path>, import: &ScalarImport<'_>) -> Result<ImportedScalars> {
         let (path, mut points) = (path.as_ref(), Points::default());
-        let kind = Kind::resolve(import.format, path)?;
+        let kind = Kind::resolve(import.format.or_else(|| Format::of_source(path)), path)?;
         match kind {
             Kind::Events => events::read(path, import.progress, &mut points)?,
             Kind::Table => table::read(path, import.progress, &mut points)?,
             Kind::JsonLines => json_lines::read(path, import.progress, &mut points)?,
         }
         // Event files repeat steps after every restart. In a table, a repeat may be another run's or phase's value.
-        let (scalars, notes) = points.finish(kind != Kind::Events);
+        let (mut scalars, notes) = points.finish(kind != Kind::Events);
+        if kind == Kind::Events && self.note("framework")? == Some("transformers".into()) {
+            scalars = scalars.into_iter().map(|(name, points)| (trainers_name(name), points)).collect();
+        }
         if scalars.is_empty() {
             return Err(fault(path, None, [vec!["it holds no scalars".into()], notes].concat().join("; ")));
         }
@@ -61,5 +64,14 @@ impl Run {
         self.add_scalars(&scalars, warnings)?;
         let points = scalars.values().map(|points| points.len() as u64).sum();
         Ok(ImportedScalars { names: scalars.into_keys().collect(), points })
+    }
+}
+
+/// What Hugging Face's trainer calls a scalar that it writes to TensorBoard, so that the two join one curve.
+fn trainers_name(name: String) -> String {
+    match name.split_once('/') {
+        Some(("train", own)) if !own.is_empty() => own.into(),
+        Some((phase @ ("eval" | "test"), own)) => format!("{phase}_{own}"),
+        _ => name,
     }
 }

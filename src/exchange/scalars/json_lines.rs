@@ -1,4 +1,4 @@
-//! Reads scalars from JSON Lines, with a key for each or a line for each value.
+//! Reads scalars from JSON Lines or a JSON list, with a key for each or an object for each value.
 
 use std::path::Path;
 
@@ -14,24 +14,67 @@ use crate::history::MAX_NAME_BYTES;
 
 /// Python writes these bare, which JSON does not allow.
 const NON_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+const MAX_DOCUMENT_BYTES: usize = 256 << 20;
+/// Where Hugging Face's `trainer_state.json` has its rows.
+const HISTORY: &str = "log_history";
 
 pub(super) fn read(path: &Path, progress: Progress<'_>, points: &mut Points) -> Result<()> {
-    let mut blocks = source::text(path, progress)?;
+    let (mut blocks, mut is_first) = (source::text(path, progress)?, true);
     while let Some(block) = blocks.next()? {
         for (line, text) in block.lines().filter(|(_, text)| !text.trim_ascii().is_empty()) {
-            read_line(text, points).map_err(|detail| fault(path, Some(line), detail))?;
+            match parse(text) {
+                Ok(Value::Object(row)) if !row.get(HISTORY).is_some_and(Value::is_array) => {
+                    read_row(row, points).map_err(|detail| fault(path, Some(line), detail))?;
+                }
+                outcome if is_first && (outcome.is_ok() || matches!(text.trim_ascii(), [.., b'{' | b'[' | b','])) => {
+                    let mut text = block.text.clone();
+                    while let Some(more) = blocks.next()?.filter(|_| text.len() <= MAX_DOCUMENT_BYTES) {
+                        text.extend(more.text);
+                    }
+                    return read_document(path, &text, points);
+                }
+                outcome => {
+                    let cause = outcome.map_or_else(|cause| cause_of(&cause), |_| "it is another kind of value".into());
+                    let detail = format!("each line must be one whole JSON object, and this is not ({cause})");
+                    return Err(fault(path, Some(line), detail));
+                }
+            }
+            is_first = false;
         }
     }
     Ok(())
 }
 
-fn read_line(text: &[u8], points: &mut Points) -> Result<(), String> {
-    let object = serde_json::from_slice(text).or_else(|_| serde_json::from_slice(&quote_non_finite(text)));
-    let object = object.map_err(|cause| {
-        let cause = cause.to_string();
-        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
-        format!("each line must be one whole JSON object, and this is not ({cause})")
-    })?;
+fn parse(text: &[u8]) -> serde_json::Result<Value> {
+    serde_json::from_slice(text).or_else(|_| serde_json::from_slice(&quote_non_finite(text)))
+}
+
+fn cause_of(error: &serde_json::Error) -> String {
+    let cause = error.to_string();
+    cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause).into()
+}
+
+/// One JSON value: a list of rows, or an object that has one.
+fn read_document(path: &Path, text: &[u8], points: &mut Points) -> Result<()> {
+    if text.len() > MAX_DOCUMENT_BYTES {
+        return Err(fault(path, None, "a JSON document may have 256 MiB; write one object a line"));
+    }
+    let malformed = |cause: serde_json::Error| {
+        let detail = format!("it is neither one JSON value nor one whole JSON object a line ({})", cause_of(&cause));
+        fault(path, Some(cause.line() as u64), detail)
+    };
+    let mut document = parse(text).map_err(malformed)?;
+    let Value::Array(rows) = document.get_mut(HISTORY).map(Value::take).unwrap_or(document) else {
+        return Err(fault(path, None, format!("it must be a list of objects with a step, or have one as {HISTORY}")));
+    };
+    rows.into_iter().zip(1..).try_for_each(|(row, number)| {
+        let outcome =
+            if let Value::Object(row) = row { read_row(row, points) } else { Err("it is not a JSON object".into()) };
+        outcome.map_err(|detail| fault(path, None, format!("in entry {number}, {detail}")))
+    })
+}
+
+fn read_row(object: Map<String, Value>, points: &mut Points) -> Result<(), String> {
     let (mut names, mut values) = (Vec::new(), Vec::new());
     flatten(object, "", &mut names, &mut values);
     let columns = Columns::of(&names).ok_or_else(|| columns::no_step("key"))?;

@@ -19,7 +19,8 @@ pub use import::{ImportedScalars, ScalarImport};
 pub(super) use table::has_step_column;
 
 use super::files::fault;
-use super::files::source::extension;
+use super::files::source::{self, extension};
+use super::progress::Progress;
 use super::{Content, Format};
 use crate::Result;
 
@@ -40,6 +41,16 @@ impl Kind {
             Format::JsonLines => Ok(Kind::JsonLines),
             other => Err(other.unfit_for(Content::Scalars)),
         }
+    }
+}
+
+/// The format of a log, by its first lines. A pipe would lose those, and so has none.
+pub(super) fn format_in(path: &Path) -> Option<Format> {
+    let head = source::text(Some(path).filter(|path| path.is_file())?, Progress::default()).ok()?.next().ok()??;
+    match head.text.trim_ascii_start() {
+        [b'{', ..] => Some(Format::JsonLines),
+        [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => Some(Format::JsonLines),
+        _ => table::has_steps_or_epochs(&head).then_some(Format::Csv),
     }
 }
 

@@ -58,6 +58,23 @@ impl Points {
         });
     }
 
+    /// Forgets one scalar's values from `step` on, if it has come that far.
+    pub fn rewind(&mut self, name: &str, step: u64) {
+        while self.open.get_mut(name).and_then(|points| points.pop_if(|point| point.step >= step)).is_some() {}
+    }
+
+    /// Drops the scalars that only repeat another under its name and a suffix, as the bands of a W&B chart do.
+    pub fn drop_repeats(&mut self, suffixes: &[&str]) {
+        let bits = |points: &[Point]| Vec::from_iter(points.iter().map(|point| (point.step, point.value.to_bits())));
+        let repeats = |(name, points): &(&String, &Vec<Point>)| {
+            let other = suffixes.iter().find_map(|suffix| self.open.get(name.strip_suffix(suffix)?));
+            other.is_some_and(|other| bits(other) == bits(points))
+        };
+        for name in Vec::from_iter(self.open.iter().filter(repeats).map(|(name, _)| name.clone())) {
+            self.open.remove(&name);
+        }
+    }
+
     pub fn end_source(&mut self) {
         self.closed.push(std::mem::take(&mut self.open));
     }

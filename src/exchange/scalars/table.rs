@@ -34,6 +34,11 @@ pub(crate) fn has_step_column(path: &Path) -> Result<bool> {
     Ok(head.and_then(|head| Header::find(&head)).is_some_and(|header| !header.columns.by_epoch))
 }
 
+/// Whether a header names a step or an epoch, and has a number below that.
+pub(super) fn has_steps_or_epochs(head: &Block) -> bool {
+    Header::find(head).is_some_and(|header| !header.is_title && !header.row[0].starts_with(b"#"))
+}
+
 pub(super) fn read(path: &Path, progress: Progress<'_>, points: &mut Points) -> Result<()> {
     let mut blocks = source::text(path, progress)?;
     let Some(mut head) = next_rows(&mut blocks)? else { return Ok(()) };
@@ -49,6 +54,7 @@ pub(super) fn read(path: &Path, progress: Progress<'_>, points: &mut Points) -> 
         }
         next = next_rows(&mut blocks)?;
     }
+    points.drop_repeats(&["__MIN", "__MAX"]);
     // A column of text is a remark, but text among numbers is a mistake.
     let mistakes = table.seen.into_iter().filter_map(|seen| seen.text.filter(|_| seen.number));
     mistakes.min().map_or(Ok(()), |(line, detail)| Err(fault(path, Some(line), detail)))
@@ -71,6 +77,7 @@ struct Header {
     line: u64,
     row: ByteRecord,
     columns: Columns,
+    is_title: bool,
 }
 
 impl Header {
@@ -83,10 +90,10 @@ impl Header {
                 // A title may have the word too, but has no step below it.
                 let below = rows.peek().and_then(|(_, below)| below.get(columns.step)?.first());
                 let is_title = !below.is_some_and(u8::is_ascii_digit);
-                found.push(((is_title, line), Header { delimiter, line, row, columns }));
+                found.push(Header { delimiter, line, row, columns, is_title });
             }
         }
-        found.into_iter().min_by_key(|(rank, _)| *rank).map(|(_, header)| header)
+        found.into_iter().min_by_key(|header| (header.is_title, header.line))
     }
 }
 

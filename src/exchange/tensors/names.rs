@@ -11,9 +11,14 @@ pub(super) type Named<'a> = (String, &'a Tensor);
 pub(super) fn select<'a>(checkpoint: &'a Checkpoint, key: Option<&str>) -> Result<Vec<Named<'a>>> {
     let places = checkpoint.tensor_paths();
     let (mut chosen, mut seen) = (Vec::new(), HashSet::new());
+    let is_part = |key| {
+        places.iter().any(|it| it.path.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
+    };
+    let is_submodule = key.is_some_and(|key| !is_part(key));
     for TensorPath { path, stored, opaque } in &places {
         let name = match key {
             None => Some(&path[..]),
+            Some(key) if is_submodule => below_submodule(path, key),
             Some(key) if key == path => path.rsplit('/').next(),
             Some(key) => path.strip_prefix(key).and_then(|rest| rest.strip_prefix('/')),
         };
@@ -32,4 +37,11 @@ pub(super) fn select<'a>(checkpoint: &'a Checkpoint, key: Option<&str>) -> Resul
             Err(Error::unknown("key with tensors called", key, parts))
         }
     }
+}
+
+/// A module's state dict is flat, with dots between the names of its submodules. A key may have slashes there.
+fn below_submodule<'a>(path: &'a str, key: &str) -> Option<&'a str> {
+    let (start, rest) = path.split_at_checked(key.len())?;
+    let is_same = start.bytes().zip(key.bytes()).all(|(own, given)| own == given || (own, given) == (b'.', b'/'));
+    if rest.is_empty() { start.rsplit(['.', '/']).next() } else { rest.strip_prefix('.') }.filter(|_| is_same)
 }

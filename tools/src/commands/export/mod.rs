@@ -26,7 +26,7 @@ const ENDINGS: &str = "tensors go to .safetensors, .npy or .npz, and scalars to 
 pub struct Args {
     /// The run's folder or URL
     run: PathBuf,
-    /// The file to write; an existing one is replaced
+    /// The file to write, or with --key a folder for from_pretrained; an existing file is replaced
     file: PathBuf,
     /// The kind of file, which decides what is written [default: by its name, else libsvm]
     #[arg(long, ignore_case = true, value_parser = format::parser())]
@@ -47,6 +47,9 @@ pub struct Args {
     /// Write only this part of the state, under its own names, such as model
     #[arg(long, help_heading = "Tensors")]
     key: Option<String>,
+    /// Write the mean of these checkpoints
+    #[arg(long, help_heading = "Tensors", value_name = "S,S...", value_delimiter = ',', conflicts_with = "step")]
+    average: Vec<u64>,
     /// Split safetensors into shards of at most this size, such as 5GB, with an index
     #[arg(long, help_heading = "Tensors", value_name = "SIZE")]
     max_shard_size: Option<ByteSize>,
@@ -64,8 +67,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    format::refuse_torch(args.format, &args.file, "export")?;
     let format = args.format.or_else(|| Format::of_target(&args.file));
+    let is_folder = format.is_none() && args.key.is_some() && args.file.extension().is_none();
+    if is_folder
+        || !args.average.is_empty()
+        || (format.is_none() && !args.file.is_dir() && format::is_torch(&args.file))
+    {
+        return tensors::with_python(&args).map(|()| Outcome::Fine);
+    }
     let [tensors, scalars] = [Content::Tensors, Content::Scalars].map(|content| format.filter(|it| it.holds(content)));
     let for_tensors = args.step.is_some() || args.key.is_some() || args.max_shard_size.is_some();
     ensure!(!for_tensors || tensors.is_some(), "--step, --key and --max-shard-size are for tensors; {ENDINGS}");

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use lastgood::exchange::{ExportedTensors, Format, TensorExport};
-use lastgood::{Timeline, Which};
+use lastgood::{Run, Timeline, Which};
 
 use super::Args;
 use crate::output::progress::Progress;
@@ -37,4 +37,17 @@ pub fn run(timeline: &Timeline<'_>, format: Format, args: &Args) -> Result<bool>
         text::count(tensors, "tensor"),
         text::bytes(bytes)
     ))
+}
+
+pub fn with_python(args: &Args) -> Result<()> {
+    let step = args.step.map(|which| {
+        anyhow::Ok(crate::choice::timeline(&Run::open_readonly(&args.run)?, args.attempt)?.load(which)?.step())
+    });
+    let request = serde_json::json!({
+        "action": "export", "run": args.run.to_string_lossy(), "file": args.file.to_string_lossy(), "json": args.json,
+        "step": step.transpose()?, "key": args.key, "max_shard_size": args.max_shard_size.map(|size| size.as_u64()),
+        "average": Some(&args.average).filter(|steps| !steps.is_empty()), "format": args.format.map(Format::name),
+        "scalars": Some(&args.scalar).filter(|names| !names.is_empty()), "rank": args.rank, "attempt": args.attempt,
+    });
+    crate::commands::format::delegate("a torch.save file, a model's folder or an average", request)
 }

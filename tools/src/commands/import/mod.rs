@@ -8,7 +8,7 @@ mod vacancy;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lastgood::exchange::Content;
 use lastgood::{Error, Run};
@@ -47,6 +47,9 @@ pub struct Args {
     dataset: dataset::Options,
 }
 
+const KINDS: &str = "These can be imported: tensors from .safetensors, .npy, .npz and torch.save files; scalars from \
+    TensorBoard's event files, CSV and JSON; data sets from LIBSVM, CSV, .npy and .npz; and a MindSpore dump's folder";
+
 const CONTENTS: [(&str, Content); 4] = [
     ("tensors", Content::Tensors),
     ("scalars", Content::Scalars),
@@ -60,7 +63,9 @@ fn content_parser() -> impl TypedValueParser<Value = Content> {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    format::refuse_torch(args.format, &args.file, "import_file")?;
+    if args.format.is_none() && args.dataset == Default::default() && format::is_torch(&args.file) {
+        return tensors::from_torch(&args).map(|()| Outcome::Fine);
+    }
     let (for_tensors, for_dataset) = (args.tensors != Default::default(), args.dataset != Default::default());
     let content = match args.content {
         Some(content) => content,
@@ -79,7 +84,15 @@ pub fn run(args: Args) -> Result<Outcome> {
         Content::Tensors => tensors::run(&args),
         Content::Scalars => scalars::run(&args),
         Content::Dump => dump::run(&args),
-        _ => dataset::run(&args),
+        _ if for_dataset || args.content.is_some() || args.format.or(Format::of_source(&args.file)).is_some() => {
+            dataset::run(&args)
+        }
+        _ => dataset::run(&args).map_err(|error| match error.downcast_ref() {
+            Some(Error::Input { .. }) => {
+                anyhow!("{error:#}. It was read as LIBSVM, since its kind is unknown. {KINDS}")
+            }
+            _ => error,
+        }),
     }?;
     Ok(Outcome::Fine)
 }

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use lastgood::exchange::{ImportedTensors, TensorImport};
 
+use super::vacancy::Vacancy;
 use super::{Args, into_run};
+use crate::commands::format;
+use crate::location;
 use crate::output::progress::Progress;
 use crate::output::{self, json, text};
 
@@ -33,4 +36,17 @@ pub fn run(args: &Args) -> Result<bool> {
         );
     }
     output::print(format_args!("Imported {} as step {step}: {}.", text::count(tensors, "tensor"), text::bytes(bytes)))
+}
+
+pub fn from_torch(args: &Args) -> Result<()> {
+    location::check_no_trainer(&args.run)?;
+    let vacancy = if location::is_url(&args.run) { None } else { Vacancy::note(&args.run)? };
+    // Opened here first, so that a folder which is not ours is refused before anything could be removed from it.
+    lastgood::Run::open(&args.run)?.close()?;
+    let request = serde_json::json!({
+        "action": "import", "run": args.run.to_string_lossy(), "file": args.file.to_string_lossy(), "json": args.json,
+        "step": args.tensors.step, "key": args.tensors.key,
+    });
+    format::delegate("a torch.save file", request)
+        .or_else(|error| vacancy.map_or(Ok(()), Vacancy::restore).and(Err(error)))
 }
