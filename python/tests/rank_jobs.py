@@ -12,13 +12,18 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
-from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import distribute_tensor
-from torch.distributed.tensor.placement_types import _StridedShard
 
 import lastgood
 import lastgood._ranks
-from lastgood.torch import Loader, StorageReader, StorageWriter
+from lastgood.torch import Loader
+
+# `make test-versions` has an older torch, and runs no job that needs these.
+if torch.__version__ >= "2.6":
+    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.tensor import distribute_tensor
+    from torch.distributed.tensor.placement_types import _StridedShard
+
+    from lastgood.torch import StorageReader, StorageWriter
 
 SAMPLES = 45
 

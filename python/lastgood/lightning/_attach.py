@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import torch.distributed
 
+from .. import _native
 from .._arguments import path_of, whole
 from .._errors import UsageError
 from .._run import Run
@@ -80,7 +81,7 @@ def _check_run(trainer: Trainer, run: object, options: dict[str, Any]) -> None:
     if not isinstance(run, Run | str | os.PathLike):
         raise UsageError(f"attach takes a run or its path, not a {type(run).__name__}")
     if not isinstance(run, Run):
-        path_of(run, "a run's path")
+        _native.url(path_of(run, "a run's path"))
     if isinstance(run, Run) and options:
         raise UsageError(f"the run is open already; pass {', '.join(options)} to lastgood.open, or pass a path here")
     if isinstance(run, Run) and trainer.world_size > 1 and not torch.distributed.is_initialized():

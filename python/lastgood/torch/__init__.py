@@ -23,6 +23,7 @@ else:
         # Importing torch.distributed.checkpoint takes about a second.
         if name not in ("StorageReader", "StorageWriter"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        _frameworks.require("torch", f"{__name__}.{name}", least="2.4")
         from . import _checkpoint
 
         _public.publish(__name__, [_checkpoint.StorageReader, _checkpoint.StorageWriter])

@@ -4,7 +4,7 @@ import math
 import os
 from typing import Any, Literal
 
-from .. import _open, _run
+from .. import _native, _open, _run
 from .._arguments import path_of
 from .._errors import UsageError
 
@@ -42,7 +42,7 @@ def check_run(run: object, args: Any, options: dict[str, Any]) -> None:
     if not isinstance(run, _run.Run | str | os.PathLike):
         raise UsageError(f"run must be a path or a lastgood.Run, not {run!r}")
     if not isinstance(run, _run.Run):
-        path_of(run, "a run's path")
+        _native.url(path_of(run, "a run's path"))
     elif options:
         raise UsageError(f"the run is open already; pass {', '.join(options)} to lastgood.open, or pass a path here")
     elif last := _limit(args):

@@ -57,8 +57,8 @@ class DTensors(TorchTensors):
 
 
 def is_sharded(tensor: Any) -> bool:
-    module = sys.modules.get("torch.distributed.tensor")
-    return module is not None and isinstance(tensor, module.DTensor)
+    # Before torch 2.5, that module lacks the class.
+    return isinstance(tensor, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ()))
 
 
 def local(tensor: Any) -> Any:
