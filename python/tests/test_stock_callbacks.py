@@ -37,12 +37,12 @@ def fit(
             return self.net(batch).square().mean()
 
         def configure_optimizers(self):
-            optimizer = torch.optim.SGD(self.parameters(), lr=0.1, momentum=0.9)
+            optimizer = torch.optim.SGD(self.parameters(), lr=0.01, momentum=0.9)
             return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)]
 
     callbacks = {
         "ema": lambda: pl.callbacks.EMAWeightAveraging(decay=0.9),
-        "swa": lambda: pl.callbacks.StochasticWeightAveraging(0.01, swa_epoch_start=2, annealing_epochs=3),
+        "swa": lambda: pl.callbacks.StochasticWeightAveraging(0.002, swa_epoch_start=2, annealing_epochs=3),
         "pruning": lambda: pl.callbacks.ModelPruning(
             "l1_unstructured", amount=0.2, use_lottery_ticket_hypothesis=False
         ),

@@ -32,6 +32,10 @@ class RunCheckpointIO(CheckpointIO):
             checkpoint.pop(f"{owner}hparams_type", None)
             if (key := f"{owner}hyper_parameters") in checkpoint:
                 checkpoint[key] = decode_config(encode_config(checkpoint[key]))
+        for state in checkpoint.get("callbacks", {}).values():
+            # Older releases of torch put this function in SWA's scheduler's state, and a new scheduler has it too.
+            if isinstance(state, dict) and isinstance(state.get("scheduler_state"), dict):
+                state["scheduler_state"].pop("anneal_func", None)
         # "place" is the key under which stored runs have the state of the loops.
         state = {"model": checkpoint.pop("state_dict"), "lightning": checkpoint, "place": loop_state}
         self._pending = self._callback.run.commit_async(checkpoint["global_step"], state)

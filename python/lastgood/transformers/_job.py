@@ -102,8 +102,12 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
             # A resume starts at the next epoch, so the checkpoint waits for this one's closing evaluation.
             self._save_deferred, self.trainer.control.should_save = self.trainer.control.should_save, False
             return stock()
-        stock()
         trainer = self.trainer
+        if not trainer.accelerator.sync_gradients:
+            # Older releases carry the gradients of a stream's last batches into the next epoch.
+            trainer.control.should_save = False
+            return stock()
+        stock()
         self._stopped = not trainer.control.should_training_stop and self.run.stop_requested
         finished = self._step >= state.max_steps or self._out_of_patience(None)
         due = self._stopped or self._save_deferred or (finished and trainer.args.save_strategy != "no")
