@@ -16,7 +16,7 @@ import trl
 import lastgood.transformers
 
 
-class SFTTrainer(lastgood.transformers.Trainer, trl.SFTTrainer):
+class SFTTrainer(lastgood.transformers.Trainer, trl.SFTTrainer):  # type: ignore[misc]
     """lastgood's class comes first."""
 
 

@@ -1,11 +1,8 @@
 """A crash-safe store for training runs: kill the job at any instant, and it resumes to the same bits.
 
 with lastgood.open("runs/gpt2") as run:
-    done = run.resume(state)
-    for step in range(done + 1, 10_001):
+    for step in run.loop(state, 10_000, commit_every="5min"):
         run.log(step, {"loss": train_step(next(loader))})
-        if step % 100 == 0:
-            run.commit_async(step, state)
 """
 
 import importlib as _importlib
@@ -19,6 +16,7 @@ from ._errors import (
     DamageError,
     DependencyError,
     Error,
+    GuardError,
     LockedError,
     MemoryLimitError,
     MismatchError,
@@ -28,6 +26,7 @@ from ._errors import (
     UnsupportedValueError,
     UsageError,
 )
+from ._guard import Guard, Rollback
 from ._open import open
 from ._results import Attempt, Difference, FoldedHit, Hit, Recorded, Replay, Stats, Usage, Variable
 from ._run import PendingCommit, Run
@@ -45,6 +44,8 @@ __all__ = [
     "Difference",
     "Error",
     "FoldedHit",
+    "Guard",
+    "GuardError",
     "Hit",
     "LockedError",
     "MemoryLimitError",
@@ -53,6 +54,7 @@ __all__ = [
     "PendingCommit",
     "Recorded",
     "Replay",
+    "Rollback",
     "Rows",
     "Run",
     "RunWarning",

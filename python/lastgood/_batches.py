@@ -1,5 +1,6 @@
 """What a run keeps of its loaders: the batches that each step took, and those that are to be skipped."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import _native
@@ -26,6 +27,7 @@ class Ledger:
         # The last step that was given any, how many, and the order that the run knows of.
         self._step = self._slots = 0
         self._order: Order | None = None
+        self.before_batch: Callable[[], None] | None = None
 
     def attach(self, books: _native.Books, name: str, notes_batches: bool) -> None:
         if self._books is not books:
@@ -46,6 +48,10 @@ class Ledger:
 
     def skip(self, place: tuple[int, int], batches: int) -> None:
         self._unsaved[place] = batches
+        self._save()
+
+    def skip_each(self, places: Iterable[tuple[int, int]]) -> None:
+        self._unsaved |= {place: 1 for place in places if place not in self.skips}
         self._save()
 
     def took(self, epoch: int, position: int, span: Span | None) -> None:
@@ -93,10 +99,14 @@ def with_indices(books: _native.Books, batches: list[Any], step: int, rank: int,
     """Work out the samples of the batches that were noted only by their place."""
     for slot, batch in enumerate(batches):
         if isinstance(batch, dict) and batch.keys() == {"epoch", "position"}:
-            span = [books.last(f"batch/{slot}/{name}", (step, step), rank, attempt) for name in ("first", "count")]
-            order = [books.last(name, (0, step), rank, attempt) for name in _ORDER if None not in span]
-            if order and None not in order:
-                first, count, length, shuffle, high, low = (int(it or 0) for it in span + order)
+            span = [
+                it
+                for name in ("first", "count")
+                for it in books.last(f"batch/{slot}/{name}", 1, (step, step), rank, attempt)
+            ]
+            order = [it for name in _ORDER if span for it in books.last(name, 1, (0, step), rank, attempt)]
+            if len(order) == len(_ORDER):
+                first, count, length, shuffle, high, low = map(int, span + order)
                 own = Order(length, count, high << 32 | low, bool(shuffle), False, 0, 1)
                 batch["indices"] = own.indices(batch["epoch"], [(first, count)])
     return batches

@@ -10,6 +10,7 @@ from ._arguments import attempt_id, rank_id, whole
 from ._batches import with_indices
 from ._errors import UsageError, warn
 from ._frameworks import is_torch
+from ._progress import Progress
 from ._results import FoldedHit, Hit, Recorded, Replay, Stats
 from ._state import dtypes, memory
 
@@ -21,6 +22,8 @@ _STATS = "count", "nan", "pos_inf", "neg_inf", "zero", "negative", "positive", "
 
 class Debugging:
     """The part of `Run` that serves the debugger."""
+
+    _progress: Progress
 
     def __init__(self, native: _native.Run) -> None:
         self._native = native
@@ -62,6 +65,7 @@ class Debugging:
             raise UsageError("the recommended watchpoints take no nodes and no parameters")
         numbers = [(name, _number(name, value)) for name, value in parameters.items()]
         names = [_text(name, "a node") for name in names]
+        on_hit = "warn" if self._progress.rerun else on_hit
         ids = self._debugger.watch(_text(condition, "a condition"), numbers, names, _text(on_hit, "on_hit"))
         return ids if condition == "recommended" else ids[0]
 

@@ -54,6 +54,10 @@ class DamageError(Error):
     """Stored data is damaged."""
 
 
+class GuardError(Error):
+    """A guard has met a fault that going back does not get past."""
+
+
 class RunWarning(UserWarning):
     """The category of every warning that lastgood gives."""
 

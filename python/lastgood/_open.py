@@ -5,7 +5,7 @@ import os
 import weakref
 from typing import Any, Literal
 
-from . import _native, _ranks, _signals, _state
+from . import _native, _ranks, _rerun, _signals, _state
 from ._arguments import path_of, whole
 from ._errors import ClosedError, LockedError, UsageError
 from ._retention import retention
@@ -67,6 +67,8 @@ def open(
         _signals.check_thread()
     stored_config = None if config is None else _state.encode_config(config)
     places = [] if readonly else [_native.url(it) or os.path.realpath(it) for it in (path, mirror) if it]
+    if orders := _rerun.orders(places):
+        path, mirror, keep_local, keep = orders["to"], None, None, retention(None, None, None, False)
     for old in filter(None, map(_writers.get, places)):
         # Its folder or its mirror may have been deleted to make way for this run.
         with contextlib.suppress(ClosedError):
@@ -90,6 +92,8 @@ def open(
             raise LockedError(f"{error}. With several ranks, call init_process_group before lastgood.open") from None
         raise
     run = Run(native, ranks, handle_signals)
+    if orders:
+        run._progress.rerun = _rerun.Rerun(run, orders)
     _writers.update(dict.fromkeys(places, run))
     run._warn()
     return run

@@ -27,6 +27,9 @@ class Progress:
         self.step: int | None = None
         self.restored = False
         self.listeners: list[Listener] = []
+        # The guard of the loop that is running, and the rerun that this process is part of.
+        self.guarding: Any = None
+        self.rerun: Any = None
         self._loader: weakref.ref[Any] | None = None
 
     @property
@@ -41,6 +44,15 @@ class Progress:
             ledger.restart(self.step)
         for listener in self.listeners:
             listener._resumed()
+        if self.rerun:
+            self.rerun.resumed(state)
+
+    def logged(self, step: int, values: Mapping[str, float]) -> None:
+        self.reached(step)
+        if self.guarding and self.guarding.name in values:
+            self.guarding.take(step, values[self.guarding.name])
+        if self.rerun:
+            self.rerun.logged(step)
 
     def reached(self, step: int) -> None:
         """Note that the batches taken so far belong to this step or earlier ones."""
@@ -55,6 +67,8 @@ class Progress:
             listener._committing(step)
 
     def closing(self, failed: bool) -> None:
+        if self.rerun:
+            self.rerun.closing(failed)
         for listener in list(self.listeners):
             listener.remove()
         if failed and self._ledgers and self.step is not None:
@@ -76,3 +90,4 @@ class Progress:
             for name, ledger in zip(loaders, ledgers, strict=True):
                 ledger.attach(self.books, name, notes_batches=ledger is ledgers[0])
                 ledger.restart(self.step or 0)
+            ledgers[0].before_batch = self.rerun and self.rerun.next_step_begins

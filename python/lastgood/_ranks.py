@@ -7,7 +7,7 @@ and `destroy_process_group` does not cut off a commit that is under way.
 import sys
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -75,18 +75,18 @@ class Ranks:
         )
         return [message]
 
-    def any(self, flag: bool, what: str) -> bool:
-        """Return whether `flag` is set on any rank."""
+    def any(self, flags: Sequence[object], what: str) -> list[bool]:
+        """Return for each flag whether it is set on any rank."""
         import torch
 
-        total = torch.tensor([int(flag)], device="cpu")
+        totals = torch.tensor([int(bool(flag)) for flag in flags], device="cpu")
         try:
-            self._groups[1].allreduce([total]).wait()
+            self._groups[1].allreduce([totals]).wait()
         except RuntimeError as error:
             raise UnavailableError(
                 f"a rank has died, or has not asked for {what} as every rank must: {error}"
             ) from error
-        return bool(total)
+        return [bool(total) for total in totals.tolist()]
 
     def close(self) -> None:
         """Drop the connections, so that a rank which still waits for this one fails at once."""

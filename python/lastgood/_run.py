@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import datetime
+import math
 import os
 import sys
 import weakref
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from . import _native, _ranks, _signals, _state
+from . import _loop, _native, _ranks, _signals, _state
 from ._arguments import attempt_id, path_of, whole
 from ._counters import Counters
 from ._data import Datasets
@@ -18,6 +20,7 @@ from ._debugger import Debugging
 from ._errors import UsageError, warn
 from ._exchange import Exchange, check_key
 from ._frameworks import loaded_torch
+from ._guard import Guard, Guarding, Rollback, as_guard, rollbacks
 from ._models import Configs
 from ._progress import Progress
 from ._results import Attempt, Difference
@@ -84,9 +87,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         It is set by SIGTERM or SIGUSR1 under `handle_signals=True`, by a debugger's `terminate`, and by
         a hit with `on_hit="stop"`. With several ranks, all must read it, and all get the same answer.
         """
-        requested = self._debugger.stop_requested()
-        self._warn()
-        return self._ranks.any(requested, "stop_requested") if self._ranks else requested
+        return self._any(self._stop_is_due())
 
     @property
     def config(self) -> Any:
@@ -103,6 +104,32 @@ class Run(Scalars, Debugging, Datasets, Exchange):
     def counters(self) -> Counters:
         """The memory counters."""
         return Counters(self._native)
+
+    def loop(
+        self,
+        state: MutableMapping[Any, Any],
+        until: int | None,
+        *,
+        commit_every: int | str | datetime.timedelta,
+        guard: str | Guard | None = None,
+    ) -> Iterator[int]:
+        """Resume `state`, and yield each step from there to `until`, or with None for ever.
+
+        It commits after a step: as often as `commit_every` says, at `until`, and on `stop_requested`, which also
+        ends the loop. A step that raises or leaves by `break` is not committed.
+
+        Args:
+            commit_every: a number of steps, or a time such as `"5min"`.
+            guard: a scalar's name, or a `Guard`. If that scalar is not finite or spikes, the loop goes back to a
+                checkpoint, and yields those steps again.
+        """
+        _check_state(state, MutableMapping)
+        last = math.inf if until is None else whole(until, "until")
+        return _loop.steps(self, state, last, _loop.interval(commit_every), as_guard(guard))
+
+    def rollbacks(self) -> list[Rollback]:
+        """List the faults for which a guard has gone back."""
+        return rollbacks(self._progress.books)
 
     def commit(self, step: int, state: Mapping[Any, Any]) -> None:
         """Store `state` and the random generators as the checkpoint of `step`, and return once it is durable.
@@ -139,7 +166,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
                     f"{self.world_size}, so training will not repeat bit for bit"
                 )
 
-        done = self._native.resume(step, restore)
+        done = self._native.resume(None if self._progress.rerun else step, restore)
         self._progress.resumed(done, state)
         self._warn(*notes)
         return done or 0
@@ -236,7 +263,25 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         self._configs.note(state)
         pending = self._native.commit(step, captured.tensors, captured.values, _device_memory(), background)
         self._warn()
+        if self._progress.rerun:
+            self._progress.rerun.committed(step, pending)
         return pending
+
+    def _stop_is_due(self) -> bool:
+        requested, rerun = self._debugger.stop_requested(), self._progress.rerun
+        self._warn()
+        return requested or bool(rerun and rerun.is_done)
+
+    def _flags(self, *flags: object) -> list[bool]:
+        """Return for each flag whether it is set on any rank."""
+        return self._ranks.any(flags, "stop_requested") if self._ranks else list(map(bool, flags))
+
+    def _any(self, flag: bool) -> bool:
+        return self._flags(flag)[0]
+
+    def _guarding(self, guard: Guard | None) -> Guarding | None:
+        # A rerun is meant to meet the fault.
+        return Guarding(self, guard) if guard and not self._progress.rerun else None
 
     def _close(self, finished: bool) -> None:
         self._progress.closing(failed=not finished)

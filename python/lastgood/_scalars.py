@@ -33,7 +33,7 @@ class Scalars:
         except (TypeError, OverflowError, UnicodeError):
             whole(step, "a step")
             raise UsageError(f"the names of scalars must be strings, and these are {list(values)!r}") from None
-        self._progress.reached(step)
+        self._progress.logged(step, values)
         if messages:
             warn(messages)
         if pause:

@@ -31,14 +31,41 @@ impl Books {
         blocking(py, || self.0.log_own(step, &values))
     }
 
+    fn keep_at_least(&self, py: Python<'_>, count: u64) {
+        py.detach(|| self.0.keep_at_least(count));
+    }
+
+    /// The last `count` values within some steps.
     fn last(
         &self,
         py: Python<'_>,
         name: &str,
+        count: usize,
         steps: (u64, u64),
         rank: u32,
         attempt: Option<u32>,
-    ) -> PyResult<Option<f64>> {
-        blocking(py, || timeline(&self.0, attempt)?.rank(rank).last_own(name, steps.0..=steps.1))
+    ) -> PyResult<Vec<f64>> {
+        let mut values = blocking(py, || timeline(&self.0, attempt)?.rank(rank).own_values(name, steps.0..=steps.1))?;
+        Ok(values.split_off(values.len().saturating_sub(count)))
+    }
+}
+
+#[pyclass(module = "lastgood._native")]
+pub struct Spikes(lastgood::debugger::Spikes);
+
+#[pymethods]
+impl Spikes {
+    #[classattr]
+    const WINDOW: usize = lastgood::debugger::Spikes::WINDOW as usize;
+    #[classattr]
+    const SPREADS: f64 = lastgood::debugger::Spikes::SPREADS;
+
+    #[new]
+    fn new(window: usize, spreads: f64) -> Self {
+        Spikes(lastgood::debugger::Spikes::new(window, spreads))
+    }
+
+    fn take(&mut self, value: f64) -> Option<f64> {
+        self.0.take(value)
     }
 }

@@ -115,6 +115,7 @@ impl Debugger {
         };
         let parameters: Vec<_> = parameters.iter().map(|(name, value)| (name.as_str(), *value)).collect();
         let watchpoints = match parameters.is_empty() {
+            true if condition == "recommended" => Ok(Watchpoint::recommended()),
             true => parse(condition),
             false => Condition::new(condition, &parameters).map(|condition| vec![Watchpoint::new(condition)]),
         };
@@ -201,7 +202,7 @@ impl Debugger {
 }
 
 fn parse(text: &str) -> Result<Vec<Watchpoint>> {
-    if text == "recommended" { Ok(Watchpoint::recommended()) } else { Ok(vec![text.parse()?]) }
+    if text == "recommended" { Ok(Watchpoint::recommended_for_replay()) } else { Ok(vec![text.parse()?]) }
 }
 
 fn label(name: &str, slot: u32) -> String {

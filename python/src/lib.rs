@@ -47,6 +47,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<dataset_reader::Pages>()?;
     module.add_class::<dataset_reader::Cursor>()?;
     module.add_class::<bookkeeping::Books>()?;
+    module.add_class::<bookkeeping::Spikes>()?;
     module.add_class::<debugger::Debugger>()?;
     module.add_class::<exchange::Exchange>()?;
     module.add_class::<checkpoint::Checkpoint>()?;

@@ -21,6 +21,8 @@ pub use record::tensor_id::TensorId;
 pub use replay::{FoldedHit, Replay};
 pub use watch::condition::Condition;
 pub use watch::hit::{ErrorCode, Hit};
+#[doc(hidden)]
+pub use watch::spike::Spikes;
 pub use watch::watchpoint::{OnHit, Watchpoint};
 
 pub(crate) use live::Trainer;

@@ -15,17 +15,16 @@ impl History {
         self.log(step, &Vec::from_iter(values.iter().map(|(name, value)| (format!("{PREFIX}{name}"), *value))), true)
     }
 
-    /// The last value within `steps`.
-    pub fn last_own(
+    pub fn own_values(
         &self,
         attempt: Option<u32>,
         rank: u32,
         name: &str,
         steps: RangeInclusive<u64>,
-    ) -> Result<Option<f64>> {
+    ) -> Result<Vec<f64>> {
         match self.series(attempt, rank, &format!("{PREFIX}{name}"), steps) {
-            Err(Error::Unknown { .. }) => Ok(None),
-            series => series.map(|Series { values, .. }| values.last().copied()),
+            Err(Error::Unknown { .. }) => Ok(Vec::new()),
+            series => series.map(|Series { values, .. }| values),
         }
     }
 }

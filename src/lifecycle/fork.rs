@@ -14,6 +14,8 @@ use crate::{Error, FORMAT_VERSION, Result, migrations};
 /// A live parent's retention or merging can remove a pack between the reading of the records and its link.
 const TRIES: usize = 64;
 
+type Packs = Vec<(u64, Pack)>;
+
 /// How a fork gets its packs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -113,12 +115,7 @@ fn draft_of(target: &RunDir) -> Result<RunDir> {
 }
 
 /// The fork's timeline and rows, and the packs that those refer to. The ones that a live writer removes soonest are first.
-fn inherit(
-    view: View<'_>,
-    attempt: Option<u32>,
-    from: CheckpointInfo,
-    parent: &Path,
-) -> Result<(Spans, Batch, Vec<(u64, Pack)>)> {
+fn inherit(view: View<'_>, attempt: Option<u32>, from: CheckpointInfo, parent: &Path) -> Result<(Spans, Batch, Packs)> {
     let mut batch = Batch::default();
     let checkpoint = view.checkpoint(from.key())?.ok_or_else(|| Error::Removed { path: parent.into() })?.owned();
     checkpoint.sessions.iter().for_each(|session| batch.put_session(session));

@@ -32,6 +32,10 @@ impl Pruner {
         Pruner { retention, state: Mutex::default() }
     }
 
+    pub fn keep_at_least(&self, count: u64) {
+        self.state.lock().listing.least = count;
+    }
+
     /// Notes that a commit has replaced a checkpoint, whose data a sweep may then free.
     pub fn note_replaced(&self) {
         self.state.lock().unswept += 1;
@@ -42,7 +46,8 @@ impl Pruner {
         let state = &mut *self.state.lock();
         if let Err(cause) = crate::interruptible(|| false, || self.try_prune(state, history, health, closing)) {
             // The failure may have come before the removals or after them.
-            state.listing = Listing::default();
+            let least = std::mem::take(&mut state.listing).least;
+            state.listing.least = least;
             if !std::mem::replace(&mut state.warned_of_failure, true) {
                 history.warnings.push(Warning::NotPruned { cause });
             }
@@ -60,7 +65,9 @@ impl Pruner {
         {
             // Once a checkpoint has a score it stays, so one look is enough for the warning.
             let is_first = !std::mem::replace(&mut state.warned_of_best, true);
-            if (is_first || closing) && retention.best_in(history, listing)?.is_none() && is_first {
+            // Closing also brings the stored search up to date.
+            let is_unscored = (is_first || closing) && retention.best_in(history, listing)?.is_none();
+            if is_first && is_unscored {
                 history.warnings.push(Warning::NoBest { name: name.clone(), logged: history.scalar_names(None, 0)? });
             }
             batch.put_best_so_far(listing.best.as_ref());

@@ -94,7 +94,8 @@ impl Retention {
         listing.update(&history.store, self.every)?;
         let newest =
             std::iter::successors(listing.steps.last(), |(step, _)| listing.steps.range(..(*step, 0)).next_back());
-        let oldest_kept = newest.take(self.last.unwrap_or(1) as usize).last().map_or(0, |(step, _)| *step);
+        let oldest_kept =
+            newest.take(self.last.unwrap_or(1).max(listing.least) as usize).last().map_or(0, |(step, _)| *step);
         let mut steps: BTreeSet<u64> = listing.passing.range(..oldest_kept).copied().collect();
         if *self == Retention::default() || steps.is_empty() {
             return Ok(HashSet::new());
@@ -124,6 +125,8 @@ pub(super) struct Listing {
     /// The steps that `keep_every` does not keep.
     passing: BTreeSet<u64>,
     pub best: Option<Best>,
+    /// So many of the newest are kept, whatever the rules say.
+    pub least: u64,
 }
 
 impl Listing {
@@ -136,7 +139,7 @@ impl Listing {
             Ok((attempt, spans, view.checkpoint_keys_from(first)?))
         })?;
         if attempt != self.attempt {
-            *self = Listing { attempt, best: self.best.take(), ..Listing::default() };
+            *self = Listing { attempt, best: self.best.take(), least: self.least, ..Listing::default() };
         }
         for (attempt, step) in keys.into_iter().filter(|(attempt, step)| spans.contains(*attempt, *step)) {
             self.steps.insert((step, attempt));

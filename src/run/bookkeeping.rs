@@ -27,6 +27,11 @@ impl Run {
         self.core.history.stop_comparing();
     }
 
+    /// Has retention spare so many of the newest checkpoints, for as long as this handle is open.
+    pub fn keep_at_least(&self, count: u64) {
+        self.core.pruner.keep_at_least(count);
+    }
+
     /// Logs values that no list of scalars shows.
     pub fn log_own(&self, step: u64, values: &[(String, f64)]) -> Result<()> {
         self.core.history.log_own(step, values)
@@ -35,8 +40,8 @@ impl Run {
 
 #[doc(hidden)]
 impl Timeline<'_> {
-    /// The last value within `steps` that [`Run::log_own`] was given for a name.
-    pub fn last_own(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Option<f64>> {
-        self.core.history.last_own(self.attempt, self.rank, name, steps)
+    /// The values within `steps` that [`Run::log_own`] was given for a name.
+    pub fn own_values(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Vec<f64>> {
+        self.core.history.own_values(self.attempt, self.rank, name, steps)
     }
 }

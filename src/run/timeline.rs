@@ -96,7 +96,7 @@ impl Timeline<'_> {
     pub(super) fn choose(&self, checkpoints: &[CheckpointInfo], which: Which) -> Result<CheckpointInfo> {
         let (step, wanted) = match which {
             Which::Newest => (checkpoints.last().map(|checkpoint| checkpoint.step), "to load".into()),
-            Which::Step(step) => (Some(step), format!("at step {step}")),
+            Which::Step(step) => (Some(step), format!("at step {step}{}", nearest(checkpoints, step))),
             Which::Best => (
                 self.core.pruner.retention.best_of(&self.core.history, self.attempt, checkpoints)?,
                 "with a keep_best score".into(),
@@ -127,5 +127,15 @@ impl Timeline<'_> {
     /// A scalar's values with their wall times, for an export.
     pub(crate) fn timed_scalars(&self, name: &str) -> Result<Vec<Point>> {
         self.core.history.timed_series(self.attempt, self.rank, name)
+    }
+}
+
+/// Names the checkpoints on either side of a step, since a long list of them is shown without its middle.
+fn nearest(checkpoints: &[CheckpointInfo], step: u64) -> String {
+    let next = checkpoints.partition_point(|checkpoint| checkpoint.step < step);
+    match (next.checked_sub(1).map(|before| checkpoints[before].step), checkpoints.get(next).map(|it| it.step)) {
+        (Some(before), Some(after)) => format!(" (the nearest are {before} and {after})"),
+        (Some(only), None) | (None, Some(only)) => format!(" (the nearest is {only})"),
+        (None, None) => String::new(),
     }
 }

@@ -11,6 +11,9 @@ use crate::format::records::{Blob, Block, Change, ChunkRef, Hash, PackContent, P
 use crate::format::tables::{PACKS, Table};
 use crate::{Result, threads};
 
+/// A kind, a rank, an attempt and a number.
+type BlockKey = (String, u32, u32, u64);
+
 type SummaryChange = Box<dyn Fn(&mut Summary) + Send>;
 
 #[derive(Default)]
@@ -23,7 +26,7 @@ pub(crate) struct Batch {
     /// The place of each chunk that was written for this batch, or that it reuses.
     pub(super) placed: HashMap<Hash, ChunkRef>,
     /// Blocks, each with the size above which the writer puts it in a pack.
-    pub(super) blocks: Vec<((String, u32, u32, u64), Block, usize)>,
+    pub(super) blocks: Vec<(BlockKey, Block, usize)>,
     /// Chunks that the writer must store before the changes.
     pub(super) attached: Vec<(PackContent, Hash, Vec<u8>)>,
     pub(super) summary: Vec<SummaryChange>,

@@ -75,7 +75,7 @@ fn later_files_win_and_sub_folders_prefix_the_names() {
     exported(logs.join("eval/a/events.out.tfevents.1"), &[3.0]);
     fs::write(logs.join("train/._events.out.tfevents.1"), "what macOS leaves in archives").unwrap();
     import(&run, &logs).unwrap();
-    assert_eq!(listed(&run), "eval/a/loss: 1=3.0; train/loss: 1=NaN 2=-inf");
+    assert_eq!(listed(&run), "eval/a/loss: 1=3.0; train/loss: 1=NaN");
     assert_eq!(Format::of_source(run.path()), None);
 }
 

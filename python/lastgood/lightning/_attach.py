@@ -10,6 +10,7 @@ import torch.distributed
 from .. import _native
 from .._arguments import path_of, whole
 from .._errors import UsageError
+from .._guard import Guard, as_guard
 from .._run import Run
 from . import _pl
 from ._callback import RunCallback
@@ -26,6 +27,7 @@ def attach(
     commit_every: int = 100,
     gauges: Iterable[str] = (),
     resumable_data: bool = False,
+    guard: str | Guard | None = None,
     **options: Any,
 ) -> RunCallback:
     """Make `trainer.fit` commit to `run`, log to it, and resume from its newest checkpoint.
@@ -35,26 +37,27 @@ def attach(
         commit_every: commit after this many optimizer updates, and after each validation, epoch and last update.
         gauges: patterns, such as `"time/*"`, for the logged values that need not repeat after a resume.
         resumable_data: train on `lastgood.torch.resumable` of each `DataLoader`, so that any resume is exact.
+        guard: as for `run.loop`, on a value that `self.log` is given. It implies `resumable_data`.
         options: those of `lastgood.open`, such as `mirror` or `keep_last`, if `run` is a path.
     """
     if not isinstance(trainer, Trainer) and _pl.NAME != "pytorch_lightning" and _is_of_the_other_name(trainer):
         twin = importlib.import_module("lastgood._pytorch_lightning._attach").attach
         given = {"commit_every": commit_every, "gauges": gauges, "resumable_data": resumable_data, **options}
-        return cast(RunCallback, twin(trainer, run, **given))
+        return cast(RunCallback, twin(trainer, run, guard=guard, **given))
     _check_trainer(trainer)
     _check_run(trainer, run, options)
     every = whole(commit_every, "commit_every", 1)
     patterns = [gauges] if isinstance(gauges, str) or not isinstance(gauges, Iterable) else list(gauges)
     if not all(isinstance(pattern, str) for pattern in patterns):
         raise UsageError(f'gauges must be patterns such as "time/*", not {gauges!r}')
-    callback = RunCallback(run, options)
+    callback = RunCallback(run, options, as_guard(guard))
     callbacks: list[Callback] = vars(trainer)["callbacks"]
     callbacks[:] = [callback, *(other for other in callbacks if not _is_default_checkpointer(other))]
     if not trainer.fast_dev_run:  # type: ignore[attr-defined]
         plugin = RunCheckpointIO(callback, trainer.strategy.checkpoint_io)
         trainer.strategy.checkpoint_io = plugin
         trainer._checkpoint_connector = Connector(trainer, plugin)
-        trainer.fit_loop = loop = FitLoop(trainer, callback, plugin, every, bool(resumable_data))
+        trainer.fit_loop = loop = FitLoop(trainer, callback, plugin, every, bool(resumable_data or guard))
         trainer.loggers = [*trainer.loggers, RunLogger(callback, loop, patterns)]
     return callback
 

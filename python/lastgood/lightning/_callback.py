@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from .._errors import ClosedError, UsageError, warn
+from .._guard import Guard, Guarding
 from .._open import open
 from .._run import Run
 from ..torch import Loader
@@ -14,7 +15,9 @@ from ._pl import BatchSizeFinder, Callback, LearningRateFinder, LightningModule,
 class RunCallback(Callback):
     """The callback that `attach` returns. It holds the run, and says whether `fit` was asked to stop."""
 
-    def __init__(self, run: Run | str | os.PathLike[str], options: dict[str, Any]) -> None:
+    def __init__(self, run: Run | str | os.PathLike[str], options: dict[str, Any], guard: Guard | None) -> None:
+        self._guard = guard
+        self._guarding: Guarding | None = None
         self._path = os.fspath(run.path if isinstance(run, Run) else run)
         self._run = run if isinstance(run, Run) else None
         self._owned = self._run is None
@@ -40,6 +43,7 @@ class RunCallback(Callback):
         if self._owned:
             # Only now does the process group exist.
             self._run = open(self._path, **self._options)
+        self._guarding = self.run._guarding(self._guard) if stage == "fit" else None
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         """Close the run that `setup` opened."""

@@ -32,10 +32,11 @@ class RunCheckpointIO(CheckpointIO):
             checkpoint.pop(f"{owner}hparams_type", None)
             if (key := f"{owner}hyper_parameters") in checkpoint:
                 checkpoint[key] = decode_config(encode_config(checkpoint[key]))
-        for state in checkpoint.get("callbacks", {}).values():
-            # Older releases of torch put this function in SWA's scheduler's state, and a new scheduler has it too.
-            if isinstance(state, dict) and isinstance(state.get("scheduler_state"), dict):
-                state["scheduler_state"].pop("anneal_func", None)
+        callbacks = (it for it in checkpoint.get("callbacks", {}).values() if isinstance(it, dict))
+        for scheduler in (*checkpoint.get("lr_schedulers", ()), *(it.get("scheduler_state") for it in callbacks)):
+            # Older releases of torch put this function in the state of SWA's scheduler, and a new one has it too.
+            if isinstance(scheduler, dict) and callable(scheduler.get("anneal_func")):
+                del scheduler["anneal_func"]
         # "place" is the key under which stored runs have the state of the loops.
         state = {"model": checkpoint.pop("state_dict"), "lightning": checkpoint, "place": loop_state}
         self._pending = self._callback.run.commit_async(checkpoint["global_step"], state)
@@ -51,7 +52,9 @@ class RunCheckpointIO(CheckpointIO):
         state: dict[str, Any] = dict.fromkeys(("model", "lightning", "place"))
         # Lightning holds the checkpoint while the model moves to its device.
         with on_host(), advising("fit resumes only from what a Lightning trainer committed; give it a new run."):
-            self._callback.run.resume(state, _step(path))
+            guarding = self._callback._guarding
+            due = guarding.destination() if guarding else None
+            self._callback.run.resume(state, _step(path) if due is None else due)
         if state["place"] is None:
             self.resumed = None
             return None

@@ -4,6 +4,7 @@ No hook runs at either point. At `on_train_batch_end` the validation and some sc
 and at `on_train_batch_start` the next batch has been taken.
 """
 
+import contextlib
 from typing import Any
 from unittest.mock import patch
 
@@ -15,6 +16,10 @@ from ._checkpoints import RunCheckpointIO
 from ._data import PeekingFetcher, prepared
 from ._pl import SIGTERMException, Trainer, _DataFetcher, _FitLoop, _PrefetchDataFetcher, _TrainingEpochLoop, fit_loop
 from ._signals import Signals
+
+
+class _RolledBack(Exception):
+    """Leaves the loops, which then start again from the guard's checkpoint."""
 
 
 class FitLoop(_FitLoop):
@@ -36,12 +41,47 @@ class FitLoop(_FitLoop):
         self._accumulating = self._cut_short = self._callback._stopped = False
 
     def run(self) -> None:
-        self._start()
-        if self._plugin.resumed and _stock_callbacks.stopped_early(self.trainer):
-            self.trainer.should_stop = True
-        super().run()
+        if rerun := self._callback.run._progress.rerun:
+            optimizers = self.trainer.optimizers
+            rerun.watch({"model": self.trainer.lightning_module}, optimizers[-1] if len(optimizers) > 1 else None)
+            rerun.leave_commits_to_the_loop()
+        while True:
+            self._start()
+            if self._plugin.resumed and _stock_callbacks.stopped_early(self.trainer):
+                self.trainer.should_stop = True
+            with contextlib.suppress(_RolledBack):
+                super().run()
+                break
+            self._resume_again()
         if self._plugin.resumed:
             _stock_callbacks.finish(self.trainer)
+
+    def on_run_start(self) -> None:
+        super().on_run_start()
+        if guarding := self._callback._guarding:
+            guarding.resumed(self.epoch_loop.global_step)
+
+    def _resume_again(self) -> None:
+        trainer, connector = self.trainer, self.trainer._checkpoint_connector
+        self.epoch_loop._results.clear()
+        trainer._logger_connector.reset_metrics()
+        trainer.lightning_module.zero_grad()
+        self._combined_loader = None
+        connector._restore_modules_and_callbacks("lastgood:last")
+        connector.restore_training_state()
+        connector.resume_end()
+
+    def _guard(self, value: Any, stepped: bool) -> None:
+        if guarding := self._callback._guarding:
+            step = self.epoch_loop.global_step + (not stepped)
+            if value is not None:
+                guarding.take(step, float(value))
+            if stepped and self._on_any_rank(guarding.fault is not None):
+                self._plugin.wait()
+                guarding.decide(step)
+                raise _RolledBack
+            if stepped:
+                guarding.step_ended(last=False)
 
     def setup_data(self) -> None:
         source, before = self._data_source, self._combined_loader
@@ -67,6 +107,13 @@ class FitLoop(_FitLoop):
         return stock
 
     def on_advance_start(self) -> None:
+        if (
+            self._callback._guarding
+            and not self._plugin.resumed
+            and not self._callback.run._any(bool(self._callback.run.steps()))
+        ):
+            # So that there is something to go back to.
+            self._commit(mid_epoch=False, wait=True)
         self._continue_from_checkpoint(mid_epoch=False)
         super().on_advance_start()
 
@@ -76,6 +123,8 @@ class FitLoop(_FitLoop):
     def after_batch(self, *, stepped: bool, validated: bool) -> None:
         loop, self._accumulating = self.epoch_loop, not stepped
         self._callback.run._progress.reached(loop.global_step + (not stepped))
+        if guarding := self._callback._guarding:
+            self._guard(self.trainer.callback_metrics.get(guarding.name), stepped)
         if loop._num_ready_batches_reached():
             return
         # Committing here, not after the epoch's hooks, lets a higher `max_steps` go on in the same epoch.

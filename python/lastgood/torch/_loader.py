@@ -134,6 +134,8 @@ class Loader:
 
     def __next__(self) -> Any:
         """Return the next batch, from the next epoch if this one is used up."""
+        if self._ledger.before_batch:
+            self._ledger.before_batch()
         with _ClosedOnFailure(self):
             self._repeat_skips()
             batch, self._last = self._source.take(load=True)

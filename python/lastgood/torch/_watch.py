@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import socket
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
@@ -47,6 +48,9 @@ def watch(
         if (needed or value is not None) and not isinstance(value, kind):
             raise UsageError(f"watch needs a {kind.__name__} as its {name}, not a {type(value).__name__}")
     every = whole(every, "every", least=1)
+    if rerun := run._progress.rerun:
+        rerun.watch({"model": model}, optimizer)
+        return cast(Watcher, rerun.watcher)
     # A run has one watcher, so running a notebook's cell again replaces the old one.
     for old in list(run._progress.listeners):
         old.remove()
@@ -76,13 +80,15 @@ class Watcher:
         self._tracer: Tracer | None = None
         self._graph_recorded = False
         self._refused: set[str] = set()
+        self._eagerly: contextlib.ExitStack | None = None
         self._resumed()
+        after_update = torch.compiler.disable(self._after_update)  # type: ignore[no-untyped-call]
         # Global hooks leave the model as it is: it can still be copied, and keeps torch's fast paths.
         self._hooks: list[Any] = [
             register_module_forward_pre_hook(self._before_forward),
             register_module_forward_hook(self._after_forward, always_call=True),
-            register_optimizer_step_post_hook(self._after_update),
-            ScalerHook(self._after_update),
+            register_optimizer_step_post_hook(after_update),
+            ScalerHook(after_update),
         ]
         self._hook_gradients()
         run._progress.listeners.append(self)
@@ -98,12 +104,14 @@ class Watcher:
         if step != self._step:
             self._finish()
             self._step = step
+            self._step_changed()
 
     def remove(self) -> None:
         """Stop watching. Removing twice does nothing."""
         for hook in (*self._hooks, *self._gradient_hooks.values()):
             hook.remove()
         self._hooks, self._gradient_hooks, self._tracer, self._begun = [], {}, None, False
+        self._run_eagerly(False)
         if self in self._run._progress.listeners:
             self._run._progress.listeners.remove(self)
 
@@ -123,13 +131,26 @@ class Watcher:
         self._batch: object = None
         # A parameter that has had its gradient in this step, and its version at that time.
         self._last_gradient: tuple[torch.Tensor, int] | None = None
+        self._step_changed()
+
+    def _step_changed(self) -> None:
+        self._run_eagerly(self._is_watched())
+
+    def _run_eagerly(self, eagerly: bool) -> None:
+        """Set compiled code aside for a watched step. Hooks would break its graphs, and have it compiled again."""
+        if self._eagerly and not eagerly:
+            self._eagerly.close()
+            self._eagerly = None
+        elif eagerly and not self._eagerly and hasattr(torch.compiler, "set_stance"):
+            self._eagerly = contextlib.ExitStack()
+            self._eagerly.enter_context(torch.compiler.set_stance("force_eager"))
 
     def _committing(self, step: int) -> None:
         if step >= self._step:
             self.step = step + 1
 
     def _before_forward(self, module: torch.nn.Module, args: object) -> None:
-        if module not in self._names or self._is_ignored_pass():
+        if torch.compiler.is_compiling() or module not in self._names or self._is_ignored_pass():
             return
         self._entered = module
         # Ctrl-C leaves a pass without calling its hooks, so the model itself always starts a new one.
@@ -144,7 +165,7 @@ class Watcher:
                 self._begin()
 
     def _after_forward(self, module: torch.nn.Module, args: object, output: object) -> None:
-        if module not in self._names or self._is_ignored_pass():
+        if torch.compiler.is_compiling() or module not in self._names or self._is_ignored_pass():
             return
         if module is self._outermost:
             self._outermost = None
@@ -204,6 +225,7 @@ class Watcher:
         if watched:
             self._record_graph()
             self._record_weights(step)
+        self._step_changed()
 
     def _parameters(self) -> Iterator[tuple[str, torch.Tensor]]:
         return ((name, self._shards.get(name, parameter)) for name, parameter in self._model.named_parameters())

@@ -58,20 +58,20 @@ def commit(trainer: Any, run: Run, batches: Batches | None, saved: Saved) -> Non
     run.commit(saved.step, {**_live(trainer, batches), "trainer": saved.progress, "loop": saved.loop})
 
 
-def peek(run: Run) -> Saved | None:
+def peek(run: Run, step: int | None) -> Saved | None:
     """Return what a resume will find, unless that meets damage. The loop asks for it before there is an optimizer."""
     state: dict[str, Any] = {"trainer": None, "loop": None}
     with contextlib.suppress(DamageError), advising(_ADVICE):
         if run.steps():
-            run.load(into=state)
+            run.load(step, into=state)
     return state["loop"] and Saved(state["trainer"], state["loop"])
 
 
-def resume(trainer: Any, run: Run, batches: Batches | None) -> tuple[Saved, dict[str, Any]] | None:
+def resume(trainer: Any, run: Run, batches: Batches | None, step: int | None) -> tuple[Saved, dict[str, Any]] | None:
     """Return the checkpoint's values, and the generators, which the loop's start draws from once more."""
     state: dict[str, Any] = {**_live(trainer, batches), "trainer": None, "loop": None}
     with advising(_ADVICE):
-        run.resume(state)
+        run.resume(state, step)
     return state["loop"] and (Saved(state["trainer"], state["loop"]), generators.get_global())
 
 

@@ -14,6 +14,7 @@ import transformers
 from transformers.trainer_utils import has_length
 
 from .._errors import warn
+from .._guard import Guard
 from .._run import Run
 from .._state import advising
 from .._state.objects import generators
@@ -22,14 +23,16 @@ from . import _checkpoint, _logs, _settings, _takeover
 from ._batches import Batches
 
 
-class Misled(Exception):
-    """The loop was told another step than the resume has found, since the newest checkpoint is damaged."""
+class Restart(Exception):
+    """The loop must begin again: for a rollback, or since the checkpoint that it was led to is damaged."""
 
 
 class Job(transformers.TrainerCallback):  # type: ignore[misc]
     """The loop learns its place from `trainer_state.json`, so it is given a folder with only that."""
 
-    def __init__(self, trainer: Any, run: Run, folder: Path | None, resumable_data: bool) -> None:
+    def __init__(self, trainer: Any, run: Run, folder: Path | None, resumable_data: bool, guard: Guard | None) -> None:
+        self._guarding = run._guarding(guard)
+        self._step_loss: Any = 0.0
         self.trainer, self.run, self._folder, self._resumable_data = trainer, run, folder, resumable_data
         self.batches: Batches | None = None
         self.saved: _checkpoint.Saved | None = None
@@ -43,6 +46,7 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
     def leading(self) -> Iterator[str]:
         """Wrap the trainer's public methods, those of a subclass too. Give the loop's `resume_from_checkpoint`."""
         trainer, handler = self.trainer, self.trainer.callback_handler
+        self.trained, self._committed, self._step_loss = False, -1, 0.0
         with contextlib.ExitStack() as stack:
             self._signpost = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lastgood-")))
             wrappers: list[tuple[Any, str, Callable[..., Any]]] = [
@@ -64,9 +68,15 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
         if self._folder and self.saved:
             _takeover.carry_over(self.trainer, self._folder, self.run, self.batches, self.saved)
         expected, self._folder = self.saved, None
-        self.saved, self._generators = _checkpoint.resume(self.trainer, self.run, self.batches) or (None, None)
+        self.saved, self._generators = _checkpoint.resume(
+            self.trainer, self.run, self.batches, self._destination()
+        ) or (None, None)
         if (expected and expected.step) != (self.saved and self.saved.step):
-            raise Misled
+            raise Restart
+        if rerun := self.run._progress.rerun:
+            rerun.leave_commits_to_the_loop()
+        if self._guarding:
+            self._guarding.resumed(self.saved.step if self.saved else 0)
         self.run._progress.books.set_note("framework", "transformers")
 
     def restore_generators(self) -> None:
@@ -81,10 +91,17 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
                 self.saved.step,
             )
 
+    def on_epoch_begin(self, *_: Any, **__: Any) -> None:
+        if self._guarding and not self.saved and self._committed < 0 and not self.trained:
+            # So that there is something to go back to.
+            self.commit()
+
     def on_log(self, args: Any, state: Any, *_: Any, logs: dict[str, Any], **__: Any) -> None:
         # The summary of no steps would replace the last step's values.
         if self.trained or not self.saved:
             _logs.record(self.run, state.global_step, logs)
+        if (guarding := self._guarding) and guarding.name != "loss" and guarding.name in logs:
+            guarding.take(state.global_step, float(logs[guarding.name]))
 
     def on_train_end(self, args: Any, *_: Any, **__: Any) -> None:
         # `best_model_checkpoint` stays None, since the base class and its callbacks take it for a folder.
@@ -98,6 +115,12 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
         state, self._loss = self.trainer.state, loss
         again, self._step = state.global_step == self._step, state.global_step
         self.run._progress.reached(self._step)
+        if self._guarding and not again:
+            if self._guarding.name == "loss":
+                self._guarding.take(self._step, float(self._step_loss))
+            self._step_loss = 0.0
+            self._roll_back_if_bad()
+            self._guarding.step_ended(last=self._step >= state.max_steps)
         if (self._is_epochs_last(again) or self._step >= state.max_steps) and not again:
             # A resume starts at the next epoch, so the checkpoint waits for this one's closing evaluation.
             self._save_deferred, self.trainer.control.should_save = self.trainer.control.should_save, False
@@ -108,7 +131,9 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
             trainer.control.should_save = False
             return stock()
         stock()
-        self._stopped = not trainer.control.should_training_stop and self.run.stop_requested
+        # A rerun needs its checkpoint even if this is the last step, and nothing is to be saved.
+        may_stop = not trainer.control.should_training_stop or self.run._progress.rerun
+        self._stopped = bool(may_stop) and self.run.stop_requested
         finished = self._step >= state.max_steps or self._out_of_patience(None)
         due = self._stopped or self._save_deferred or (finished and trainer.args.save_strategy != "no")
         self._save_deferred = False
@@ -118,6 +143,8 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
         trainer.control.should_training_stop |= self._stopped
 
     def commit(self) -> None:
+        # A value that the step has only just logged may be bad.
+        self._roll_back_if_bad()
         _checkpoint.commit(
             self.trainer, self.run, self.batches, _checkpoint.capture(self.trainer, self.batches, self._loss)
         )
@@ -137,6 +164,14 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
                 ]
             )
 
+    def _destination(self) -> int | None:
+        return self._guarding.destination() if self._guarding else None
+
+    def _roll_back_if_bad(self) -> None:
+        if self._guarding and self.run._any(self._guarding.fault is not None):
+            self._guarding.decide(self._step)
+            raise Restart
+
     def _training_data(self, stock: Callable[[], Any]) -> Any:
         if not self._resumable_data:
             return stock()
@@ -153,7 +188,7 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
         if self._folder:
             self.saved = _takeover.read(trainer, self._folder, self.batches, self._steps_per_epoch)
         else:
-            self.saved = _checkpoint.peek(self.run)
+            self.saved = _checkpoint.peek(self.run, self._destination())
         if (saved := self.saved) is None:
             return values
         # The loop works out the epoch and the batch from this step, which is put right once it has.
@@ -172,6 +207,8 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
     def _training_step(self, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         loss, earlier = stock(*args, **kwargs), self._earlier_loss
         self.trained, self._earlier_loss = True, 0.0
+        if self._guarding:
+            self._step_loss = self._step_loss + loss.detach()
         if not earlier:
             return loss
         # The loop's sum is out of reach, so it gets its saved value with the first loss. `train_loss` must not.

@@ -13,9 +13,10 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from .._arguments import path_of
 from .._errors import UsageError, warn
+from .._guard import Guard, as_guard
 from .._run import Run
 from . import _settings, _support
-from ._job import Job, Misled
+from ._job import Job, Restart
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
@@ -29,6 +30,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         keep_local: as for `lastgood.open`.
         resumable_data: train on `lastgood.torch.resumable` of the usual loader. The order differs from the stock
             trainer's, and resumes are exact with random augmentation, masking, persistent workers and streams too.
+        guard: as for `run.loop`, and it implies `resumable_data`. `"loss"` is each step's own training loss.
     """
 
     control: transformers.TrainerControl
@@ -40,13 +42,15 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         mirror: str | os.PathLike[str] | None = None,
         keep_local: int | None = None,
         resumable_data: bool = False,
+        guard: str | Guard | None = None,
         **kwargs: Any,
     ) -> None:
         _support.check_version()
         for value in (*args, *kwargs.values()):
             if isinstance(value, transformers.TrainingArguments):
                 _support.check_arguments(value)
-        self._run_or_path, self._resumable_data = run, bool(resumable_data)
+        self._run_or_path, self._resumable_data = run, bool(resumable_data or guard)
+        self._guard = as_guard(guard)
         options = {"mirror": mirror, "keep_local": keep_local}
         self._run_options = {name: value for name, value in options.items() if value is not None}
         self._job: Job | None = None
@@ -72,7 +76,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             if asked is True and not run.steps() and self.is_world_process_zero():
                 warn([_nothing_to_resume(run, self.args.output_dir)])
             # A folder only starts a run, so that the same command also resumes it.
-            self._job = Job(self, run, None if run.steps() else folder, self._resumable_data)
+            self._job = Job(self, run, None if run.steps() else folder, self._resumable_data, self._guard)
             try:
                 return super().train(None, None, *args, **kw)
             finally:
@@ -90,7 +94,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def _inner_training_loop(self, *args: Any, **kwargs: Any) -> Any:
         while True:
-            with contextlib.suppress(Misled), self._current.leading() as folder:
+            with contextlib.suppress(Restart), self._current.leading() as folder:
                 return super()._inner_training_loop(*args, **{**kwargs, "resume_from_checkpoint": folder})
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:

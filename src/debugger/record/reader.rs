@@ -115,8 +115,11 @@ impl Recordings {
     /// What the trainer noted of a step's data: one value for each of its batches.
     pub fn batches(&self, step: u64, rank: u32) -> Result<Vec<Value>> {
         let (described, mut places) = (self.described_batches(step, rank)?, Vec::new());
-        let own =
-            |slot, field| self.history.last_own(self.attempt, rank, &format!("batch/{slot}/{field}"), step..=step);
+        let own = |slot, field| {
+            self.history
+                .own_values(self.attempt, rank, &format!("batch/{slot}/{field}"), step..=step)
+                .map(|mut values| values.pop())
+        };
         while let Some((epoch, position)) = own(places.len(), "epoch")?.zip(own(places.len(), "position")?) {
             places.push(Value::map([("epoch", epoch as i64), ("position", position as i64)]));
         }

@@ -64,7 +64,10 @@ fn follow(
 ) -> Result<Vec<((u32, String), Trace)>> {
     // A run with damaged history must still have a last good checkpoint, and go on removing old ones.
     let unless_damaged = |error: crate::Error| match error.kind() {
-        ErrorKind::Damage => Ok(history.warnings.push(Warning::SkippedScalars { cause: error })),
+        ErrorKind::Damage => {
+            history.warnings.push(Warning::SkippedScalars { cause: error });
+            Ok(())
+        }
         _ => Err(error),
     };
     // Backwards, each scalar's segments as far as one that surely has a finite value at a step of its own.

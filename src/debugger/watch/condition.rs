@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::spike::Spikes;
 use crate::{Error, Result};
 
 /// The nodes that a condition applies to.
@@ -12,6 +13,8 @@ pub(crate) enum Target {
     Weights,
     Gradients,
     Activations,
+    /// The scalars that are named, or else those with `loss` in their name.
+    Losses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +24,7 @@ pub(crate) enum Rule {
     Initial,
     Threshold,
     Unchanged,
+    Spike,
 }
 
 #[derive(Debug, PartialEq)]
@@ -41,7 +45,7 @@ const fn kind(name: &'static str, target: Target, rule: Rule, tests: &'static [&
 
 pub(crate) const RANGE: [&str; 2] = ["range_start_inclusive", "range_end_inclusive"];
 
-static KINDS: [Kind; 18] = {
+static KINDS: [Kind; 19] = {
     use Rule::*;
     use Target::*;
     const INITIAL: &[&str] = &["zero_percentage_ge", "max_gt", "min_lt"];
@@ -80,6 +84,11 @@ static KINDS: [Kind; 18] = {
         },
         Kind { settings: &RANGE, ..kind("tensor_range", Any, Threshold, RANGES) },
         Kind { settings: &RANGE, ..kind("activation_range", Activations, Threshold, RANGES) },
+        Kind {
+            settings: &["window"],
+            defaults: &[("spreads_gt", Spikes::SPREADS), ("window", Spikes::WINDOW)],
+            ..kind("scalar_spike", Losses, Spike, &["spreads_gt"])
+        },
     ]
 };
 
@@ -104,6 +113,7 @@ impl Condition {
             let name =
                 *found.ok_or_else(|| Error::unknown("parameter", format!("{name} of {}", kind.name), known()))?;
             let (valid, wanted) = match name {
+                "window" => ((2.0..=1e5).contains(&value), "from 2 to 100,000"),
                 _ if name.contains("percentage") => ((0.0..=100.0).contains(&value), "from 0 to 100"),
                 _ if name.starts_with("abs_") || name.ends_with("tol") => {
                     ((0.0..f64::INFINITY).contains(&value), "finite, and 0 or more")

@@ -115,6 +115,8 @@ fn test(
     let parameter = |name| condition.get(name).unwrap_or_default();
     match rule {
         _ if stats.count == 0 => return Ok(None),
+        // That takes a scalar's history.
+        Rule::Spike => return Ok(None),
         Rule::NonFinite => return Ok((!stats.is_finite()).then_some(Ok((stats.nan + infinite) as f64))),
         Rule::Flagged => return Ok(record.overflowed.then_some(Ok((stats.nan + infinite) as f64))),
         Rule::Initial if record.step != 0 => return Ok(None),

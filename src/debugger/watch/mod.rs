@@ -4,4 +4,5 @@ pub(super) mod condition;
 pub(super) mod hit;
 pub(super) mod judge;
 pub(super) mod scalars;
+pub(super) mod spike;
 pub(super) mod watchpoint;

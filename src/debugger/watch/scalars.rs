@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::condition::Rule;
 use super::judge::judge;
+use super::spike::Spikes;
 use super::watchpoint::Watchpoints;
 use crate::DType;
 use crate::debugger::{ErrorCode, Hit, TensorRecord};
@@ -15,41 +16,58 @@ const LASTING_STEPS: usize = 3;
 const LASTING_STEPS_FROM_START: usize = 20;
 
 impl Watchpoints {
-    /// Those that apply to scalars: the ones for overflow, and any that names its nodes.
+    /// Those that apply to scalars: the ones for overflow and spikes, and any that names its nodes.
     pub(crate) fn for_scalars(&self) -> Watchpoints {
         let mut some = self.clone();
-        some.set
-            .retain(|_, watchpoint| watchpoint.condition.kind.rule == Rule::NonFinite || !watchpoint.nodes.is_empty());
+        some.set.retain(|_, watchpoint| {
+            matches!(watchpoint.condition.kind.rule, Rule::NonFinite | Rule::Spike) || !watchpoint.nodes.is_empty()
+        });
         some
     }
 }
 
-/// A scalar, as a tensor of one element.
-pub(crate) struct ScalarRecord(pub TensorRecord);
+/// A scalar, as a tensor of one element, and its recent values for each watchpoint that looks for spikes.
+pub(crate) struct ScalarRecord(pub TensorRecord, HashMap<u64, Spikes>);
 
 impl ScalarRecord {
     pub fn new(name: String, rank: u32) -> Self {
-        ScalarRecord(TensorRecord {
-            step: 0,
-            rank,
-            name,
-            slot: 0,
-            op: "Scalar".into(),
-            dtype: DType::F64,
-            shape: Vec::new(),
-            stats: Stats::default(),
-            hash: 0,
-            overflowed: false,
-            values: None,
-            measured: Vec::new(),
-        })
+        ScalarRecord(
+            TensorRecord {
+                step: 0,
+                rank,
+                name,
+                slot: 0,
+                op: "Scalar".into(),
+                dtype: DType::F64,
+                shape: Vec::new(),
+                stats: Stats::default(),
+                hash: 0,
+                overflowed: false,
+                values: None,
+                measured: Vec::new(),
+            },
+            HashMap::new(),
+        )
     }
 
     /// Takes a value, and returns the hits on it.
     pub fn judge(&mut self, watchpoints: &Watchpoints, step: u64, value: f64) -> Vec<Hit> {
         (self.0.step, self.0.stats) = (step, Stats::of_number(value));
         // The statistics of one number answer every test that can apply to a scalar.
-        judge(watchpoints, &self.0, None, |_| Ok(Err(ErrorCode::NOT_RECORDED)), drop).unwrap_or_default()
+        let mut hits =
+            judge(watchpoints, &self.0, None, |_| Ok(Err(ErrorCode::NOT_RECORDED)), drop).unwrap_or_default();
+        for (&id, watchpoint) in
+            watchpoints.set.iter().filter(|(_, it)| it.condition.kind.rule == Rule::Spike && it.selects(&self.0))
+        {
+            let setting = |name| watchpoint.condition.get(name).unwrap_or_default();
+            let spikes =
+                self.1.entry(id).or_insert_with(|| Spikes::new(setting("window") as usize, setting("spreads_gt")));
+            if let leap @ Some(_) = spikes.take(value) {
+                let (rank, name, error_code) = (self.0.rank, self.0.name.clone(), ErrorCode::default());
+                hits.push(Hit { step, rank, name, slot: 0, watchpoint: id, value: leap, error_code });
+            }
+        }
+        hits
     }
 }
 

@@ -92,6 +92,11 @@ impl Watchpoint {
         .collect()
     }
 
+    /// The recommended ones, and one for a spike in a loss. A live trainer leaves spikes to its guard.
+    pub fn recommended_for_replay() -> Vec<Watchpoint> {
+        Self::recommended().into_iter().chain(Condition::new("scalar_spike", &[]).map(Watchpoint::new)).collect()
+    }
+
     /// Whether it applies to this tensor.
     pub fn selects(&self, record: &TensorRecord) -> bool {
         let targeted = match self.condition.kind.target {
@@ -99,6 +104,9 @@ impl Watchpoint {
             Target::Weights => is_weight(record),
             Target::Gradients => is_gradient(record),
             Target::Activations => !is_gradient(record) && is_activation(record),
+            Target::Losses => {
+                record.op == "Scalar" && (!self.nodes.is_empty() || record.name.to_lowercase().contains("loss"))
+            }
         };
         targeted && (self.nodes.is_empty() || self.nodes.iter().any(|node| matches(node, record)))
     }

@@ -18,6 +18,8 @@ const FRESH: Duration = Duration::from_secs(120);
 /// A profile with one of these needs a sign-in or a role, which the `aws` command knows how to get.
 const INDIRECT: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
 
+type Fetched = (Instant, Arc<AwsCredential>);
+
 #[derive(Clone)]
 pub(super) struct Profile {
     name: String,
@@ -25,7 +27,7 @@ pub(super) struct Profile {
     pub is_chosen: bool,
     /// The config file, and the credentials file.
     files: [PathBuf; 2],
-    keys: Arc<Mutex<Option<(Instant, Arc<AwsCredential>)>>>,
+    keys: Arc<Mutex<Option<Fetched>>>,
 }
 
 impl std::fmt::Debug for Profile {

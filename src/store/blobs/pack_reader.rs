@@ -89,7 +89,10 @@ impl<'a> PackReader<'a> {
         let is_here = self.open.iter().any(|(id, _)| *id == pack);
         match if cached && read(self, Replica::Cached).is_ok() { Ok(()) } else { read(self, Replica::Mirrored(remote)) }
         {
-            Ok(()) if is_here => Ok(remote.warnings.push(Warning::Refetched { path: self.dir.pack(pack) })),
+            Ok(()) if is_here => {
+                remote.warnings.push(Warning::Refetched { path: self.dir.pack(pack) });
+                Ok(())
+            }
             Err(error) if is_here && !matches!(error, Error::Interrupted) => own,
             outcome => outcome,
         }

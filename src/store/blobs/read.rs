@@ -84,7 +84,8 @@ impl BlobStore {
                     Err(Error::Removed { .. }) => {}
                     other => other?,
                 }
-                Ok(progress(len as u64))
+                progress(len as u64);
+                Ok(())
             })?;
         Ok(found.into_iter().flat_map(|(_, damaged)| damaged).collect())
     }

@@ -14,6 +14,7 @@ mod migrate;
 mod place;
 mod repair;
 mod replay;
+mod rerun;
 mod scalars;
 mod show;
 mod tensor;
@@ -37,6 +38,7 @@ pub enum Command {
     Scalars(scalars::Args),
     Events(events::Args),
     Replay(replay::Args),
+    Rerun(rerun::Args),
     Debug(debug::Args),
     Tensor(tensor::Args),
     Diff(diff::Args),
@@ -76,6 +78,7 @@ impl Command {
             Command::Scalars(args) => scalars::run(args),
             Command::Events(args) => events::run(args),
             Command::Replay(args) => replay::run(args),
+            Command::Rerun(args) => rerun::run(args),
             Command::Debug(args) => debug::run(args),
             Command::Tensor(args) => tensor::run(args),
             Command::Diff(args) => diff::run(args),

@@ -7,6 +7,7 @@ pub mod plot;
 pub mod progress;
 pub mod record;
 pub mod replay;
+pub mod rollbacks;
 pub mod table;
 pub mod tensor;
 pub mod text;

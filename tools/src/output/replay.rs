@@ -68,3 +68,13 @@ pub fn fork_command(run: &Path, step: u64, attempt: Option<u32>) -> Option<Strin
     let attempt = attempt.map_or_else(String::new, |id| format!(" --attempt {id}"));
     Some(format!("lastgood fork {} {new} --step {step}{attempt}", text::quote_path(run)))
 }
+
+/// The command that recomputes the first bad step. The user completes it, since a run never supplies a command.
+pub fn rerun_command(run: &Path, replay: &Replay) -> Option<String> {
+    let step = replay.first_bad_step.filter(|step| *step > 0)?;
+    let chosen = match first_evidence(replay) {
+        Some(hit) if hit.lasting => "--trace".into(),
+        _ => format!("--step {step} --trace"),
+    };
+    Some(format!("lastgood rerun {} {chosen} -- python train.py ...", text::quote_path(run)))
+}

@@ -144,7 +144,7 @@ fn a_refused_export_changes_no_file() {
         ("a.npz --scalar loss", "is for scalars"),
         ("a.npz --dataset train", "LIBSVM"),
         ("a.csv --key model", "are for tensors"),
-        ("a.pt", "run.export in Python"),
+        ("a.pt", "needs Python"),
         ("a.safetensor", ".safetensors"),
     ] {
         assert_has(&lastgood(dir.path(), &format!("export run out/{line}"), 2).1, &[cause]);
@@ -193,7 +193,7 @@ fn bad_files_are_refused_by_cause_and_leave_no_run() {
         ("a.safetensors.index.json", index("other", "whole.safetensors"), "does not have"),
         ("a.npz", flipped, "array \"count\""),
         ("a.npz", whole.clone(), "not a whole .npz"),
-        ("a.ckpt", Vec::new(), "run.import_file in Python"),
+        ("a.ckpt", Vec::new(), "needs Python"),
     ] {
         fs::write(dir.path().join("out").join(name), bytes).unwrap();
         assert_has(&lastgood(dir.path(), &format!("import new out/{name}"), 2).1, &[cause]);

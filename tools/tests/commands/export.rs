@@ -18,5 +18,6 @@ fn writes_back_what_was_imported() {
     assert_eq!(report(dir.path(), "import run out.txt", 0)["fingerprint"], exported["fingerprint"]);
     assert_has(&lastgood(dir.path(), "export run x.txt", 2).1, &["--dataset", "out, rank"]);
     assert_has(&lastgood(dir.path(), "export run run --dataset out", 2).1, &["not a regular file"]);
-    assert_has(&lastgood(dir.path(), "export run gone/x.txt --dataset out", 2).1, &["gone does not exist"]);
+    lastgood(dir.path(), "export run new/x.txt --dataset out", 0);
+    assert!(dir.path().join("new/x.txt").is_file());
 }

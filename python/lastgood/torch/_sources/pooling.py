@@ -41,7 +41,7 @@ class Pool:
         `upcoming` gives up to so many of this rank's next batches, each with its `batch` and its `samples`.
         """
         rank, ranks = order.rank, order.world_size
-        if not self._ranks.any(len(own := upcoming(2)) < 2, "the Loader's next batch"):
+        if not self._ranks.any([len(own := upcoming(2)) < 2], "the Loader's next batch")[0]:
             return Share(own[0].batch, 1)
         counts = self.exchange(len(own := upcoming(2 * ranks)))
         if sum(counts) < (ranks if order.drop_last else 2 * ranks):

@@ -2,11 +2,12 @@ import type { Line, Mark } from "./line";
 import { heightAt, hitLink } from "./line";
 import type { Picture } from "./picture";
 
-export const KINDS = ["checkpoint", "resume", "fork", "crash", "hit"] as const;
+export const KINDS = ["checkpoint", "resume", "rollback", "fork", "crash", "hit"] as const;
 
 const SHAPES = {
   checkpoint: "M-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0",
   resume: "M-3.5-5 5.5 0-3.5 5z",
+  rollback: "M3.5-5-5.5 0 3.5 5z",
   fork: "M0-6 6 0 0 6-6 0z",
   crash: "M0-2.5 3.5-6 6-3.5 2.5 0 6 3.5 3.5 6 0 2.5-3.5 6-6 3.5-2.5 0-6-3.5-3.5-6z",
   hit: "M0-7 7 5.5H-7zM0-2.5v3.5M0 2.5v1.5",

@@ -5,7 +5,7 @@ import { number } from "../format";
 import type { Run } from "../run";
 
 export type Mark = {
-  kind: "checkpoint" | "resume" | "fork" | "hit" | "crash";
+  kind: "checkpoint" | "resume" | "rollback" | "fork" | "hit" | "crash";
   step: number;
   label: string;
   name?: string | null;

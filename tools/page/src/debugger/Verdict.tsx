@@ -2,7 +2,7 @@
 
 import { href } from "../address";
 import { plural } from "../format";
-import { WayBack } from "./parts";
+import { Rerun, WayBack } from "./parts";
 import type { Hit, Replay } from "./types";
 import { label, linkTo, measured, type View, visible } from "./view";
 
@@ -88,6 +88,7 @@ export function Verdict({ view, replay }: { view: View; replay: Replay }) {
       {(badStep !== null || replay.last_good !== null) && (
         <WayBack step={replay.last_good} command={replay.fork_command} />
       )}
+      {replay.rerun_command && <Rerun command={replay.rerun_command} />}
     </section>
   );
 }

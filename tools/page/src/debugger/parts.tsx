@@ -72,6 +72,15 @@ export function Field(props: {
 }
 
 /** The checkpoint to go back to, and how. */
+export function Rerun({ command }: { command: string }) {
+  return (
+    <div class="dbg-back">
+      <p class="muted">To find the operator and the line, recompute that step:</p>
+      <Command text={command} />
+    </div>
+  );
+}
+
 export function WayBack({ step, command }: { step?: number | null; command?: string | null }) {
   if (step === null || step === undefined) {
     return <p class="dbg-back muted">There is no good checkpoint before it; start a new run.</p>;

@@ -41,6 +41,7 @@ export interface Replay {
   first_bad_step: number | null;
   last_good: number | null;
   fork_command: string | null;
+  rerun_command: string | null;
   batches: unknown[] | null;
   live_hits: Hit[];
   abandoned: { attempt: number; step: number; name: string } | null;

@@ -26,6 +26,7 @@ impl Report<'_> {
             "first_bad_step": self.replay.first_bad_step,
             "last_good": self.replay.last_good,
             "fork_command": self.fork_command(),
+            "rerun_command": self.rerun_command(),
             "watchpoints": debugger::watchpoints_json(&self.replay.watchpoints),
             "unmatched_watchpoints": self.replay.unmatched_watchpoints,
             "records": self.replay.records,

@@ -24,7 +24,7 @@ pub struct Args {
     /// CONDITION[:PARAMETER=VALUE,..][@NODE,..]; without any, it looks for NaNs and infinities
     #[arg(long, value_name = "CONDITION")]
     watch: Vec<Watchpoint>,
-    /// Watch for the usual faults: dead or stuck weights, overflow and saturated activations
+    /// Watch for the usual faults: dead or stuck weights, overflow, saturated activations and spikes in a loss
     #[arg(long)]
     recommended: bool,
     /// Read the timeline as it stood when attempt N ended

@@ -6,7 +6,7 @@ use lastgood::{Run, Value};
 
 use super::Args;
 use crate::choice;
-use crate::output::replay::{abandoned, first_evidence, fork_command};
+use crate::output::replay::{abandoned, first_evidence, fork_command, rerun_command};
 use crate::output::text;
 
 pub struct Report<'a> {
@@ -26,7 +26,7 @@ impl<'a> Report<'a> {
     pub fn read(run: &Run, args: &'a Args) -> Result<Self> {
         let mut watchpoints = args.watch.clone();
         if args.recommended {
-            watchpoints.extend(Watchpoint::recommended());
+            watchpoints.extend(Watchpoint::recommended_for_replay());
         }
         let timeline = choice::timeline(run, args.attempt)?;
         let (replay, attempts) = (timeline.replay(&watchpoints)?, run.attempts()?);
@@ -64,6 +64,10 @@ impl<'a> Report<'a> {
     pub fn fork_command(&self) -> Option<String> {
         let step = self.replay.last_good.filter(|_| self.replay.first_bad_step.is_some())?;
         fork_command(&self.args.run, step, self.attempt)
+    }
+
+    pub fn rerun_command(&self) -> Option<String> {
+        rerun_command(&self.args.run, &self.replay).filter(|_| self.attempt.is_none())
     }
 
     pub fn replay_command(&self, attempt: u32) -> String {

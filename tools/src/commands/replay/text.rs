@@ -39,6 +39,12 @@ impl Report<'_> {
             paragraphs.push(format!("{tests} could not be evaluated at every step ({causes}); --all says which."));
         }
         paragraphs.push(lines(self.advice()));
+        paragraphs.extend(self.rerun_command().map(|command| {
+            lines([
+                "To find the operator and the line, recompute that step with your own command:".into(),
+                format!("  {command}"),
+            ])
+        }));
         if let Some((id, hit)) = &self.abandoned {
             paragraphs.push(lines([
                 format!("Attempt {id}, which a resume cut off, has a hit: {}.", self.place(hit)),

@@ -4,7 +4,7 @@ use lastgood::Value;
 
 use super::Overview;
 use crate::output::table::Table;
-use crate::output::{dataset_bytes, debugger, text};
+use crate::output::{dataset_bytes, debugger, rollbacks, text};
 
 impl Overview {
     pub fn to_text(&self, all: bool) -> String {
@@ -13,6 +13,7 @@ impl Overview {
             ("Config".into(), self.config_table()),
             (format!("Attempts ({})", self.attempts.len()), fit(self.attempt_table())),
             (format!("Checkpoints ({})", self.checkpoints.len()), fit(self.checkpoint_table())),
+            (format!("Rollbacks ({})", self.rollbacks.len()), fit(self.rollback_table())),
             ("Watchpoints".into(), debugger::watchpoint_table(&self.watchpoints)),
             ("Sessions".into(), self.session_table()),
             ("Counters".into(), self.counter_table()),
@@ -53,6 +54,14 @@ impl Overview {
             &[],
             facts.into_iter().chain(disk).chain(mirror).chain(lineage).map(|(label, fact)| [label.into(), fact]),
         )
+    }
+
+    fn rollback_table(&self) -> Table {
+        let rows = self.rollbacks.iter().map(|it| {
+            let reason = it["reason"].as_str().unwrap_or_default();
+            [it["step"].to_string(), it["to_step"].to_string(), reason.into(), rollbacks::outcome(it)]
+        });
+        Table::new(&[">STEP", ">BACK TO", "FAULT", "CAUSE"], rows)
     }
 
     fn config_table(&self) -> Table {

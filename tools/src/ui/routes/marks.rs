@@ -1,4 +1,4 @@
-//! What happened along a curve: checkpoints, resumes, the fork, hits and crashes.
+//! What happened along a curve: checkpoints, resumes, rollbacks, the fork, hits and crashes.
 
 use anyhow::Result;
 use lastgood::Status;
@@ -8,6 +8,7 @@ use super::replay::{live_hits, replay};
 use crate::output::debugger::node;
 use crate::output::json::{Json, json};
 use crate::output::replay::found;
+use crate::output::rollbacks;
 use crate::ui::params::Params;
 use crate::ui::target::Target;
 
@@ -34,6 +35,11 @@ pub fn get(target: &Target, _: &Params) -> Result<Json> {
             }
             None => mark("resume", step, format!("Resumed as attempt {}", attempt.id), attempt.id),
         });
+    }
+
+    for rollback in rollbacks::read(target.run()?)? {
+        let label = format!("Rolled back to step {}: {}", rollback["to_step"], rollbacks::outcome(&rollback));
+        marks.extend(rollback["step"].as_u64().map(|step| mark("rollback", step, label, summary.attempt)));
     }
 
     let watchpoints = timeline.recordings().watchpoints()?;

@@ -49,6 +49,7 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
         "first_bad_step": replay.first_bad_step,
         "last_good": replay.last_good,
         "fork_command": fork(replay.last_good.filter(|_| replay.first_bad_step.is_some())),
+        "rerun_command": crate::output::replay::rerun_command(&target.identity.path, &replay).filter(|_| attempt.is_none()),
         "batches": batches.iter().flatten().map(json::value).collect::<Json>(),
         "live_hits": live.collect::<Json>(),
         "abandoned": earlier_hit(target, &replay, &watchpoints)?,
