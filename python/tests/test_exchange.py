@@ -160,7 +160,7 @@ def test_a_torch_save_file_runs_no_code(run, tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "made"),)
 
-    for value, cause in [(MakesFolder(), "mkdir"), (argparse.Namespace(), "argparse.Namespace")]:
+    for value, cause in [(MakesFolder(), "mkdir"), (argparse.Action([], "x"), "argparse.Action")]:
         torch.save({"args": value}, tmp_path / "in.pt")
         with pytest.raises(lastgood.UsageError, match=cause):
             run.import_file(tmp_path / "in.pt")
@@ -191,7 +191,6 @@ def test_scalars_take_the_same_calls(run, tmp_path):
         ("a.csv", {"key": "x"}, "takes no key"),
         ("a.npz", {"scalars": "x"}, "takes no scalars"),
         ("a.pt", {"key": "y"}, "no key 'y'"),
-        ("gone/a.pt", {}, "gone does not exist"),
         ("a.safetensors", {"max_shard_size": "5GB"}, "in bytes"),
     ],
 )

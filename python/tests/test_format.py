@@ -65,6 +65,11 @@ def plain_values():
     }
 
 
+def later_values():
+    """The kinds that format 1's release refused."""
+    return {"sparse": torch.tensor([0.0, 1.5]).to_sparse()}
+
+
 def generators(seed):
     return [
         random.Random(seed),
@@ -104,7 +109,7 @@ def update(state):
 
 def write(target):
     assert not target.exists(), "a fixture is never rewritten"
-    state = {**live_objects(1), "values": plain_values()}
+    state = {**live_objects(1), "values": plain_values() | later_values()}
     with tempfile.TemporaryDirectory() as scratch:
         with lastgood.open(f"{scratch}/run", config=CONFIG) as run:
             for step in 1, 2:
@@ -122,7 +127,13 @@ def write(target):
 
 @pytest.fixture(params=sorted(FIXTURES.glob("format-*/python")), ids=lambda path: path.parent.name)
 def path(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "run")
+    return shutil.copytree(request.param, tmp_path / request.param.parent.name)
+
+
+def assert_values(values, path):
+    if path.name != "format-1":
+        assert values.pop("sparse").to_dense().tolist() == [0.0, 1.5]
+    assert bits(values) == bits(plain_values())
 
 
 def test_the_first_fixture_is_there():
@@ -135,7 +146,7 @@ def test_a_reader_finds_every_value(path):
         state = run.load()
         assert run.config == CONFIG
         assert [series.tolist() for series in run.scalars("loss")] == [[1, 2], [1.0, 0.5]]
-    assert bits(state["values"]) == bits(plain_values())
+    assert_values(state["values"], path)
     assert state["values"]["torch"][0] is state["values"]["torch"][1]
     assert state["model"]["head.weight"] is state["model"]["embedding.weight"]
     assert state["model"]._metadata["norm"] == {"version": 2}
@@ -150,7 +161,7 @@ def test_training_resumes_and_goes_on(path):
         assert run.resume(state) == 2
         assert draws([random, torch.default_generator, np.random]) == DRAWS[:3]
         assert draws(state["generators"]) == DRAWS
-        assert bits(state["values"]) == bits(plain_values())
+        assert_values(state["values"], path)
         assert (type(state["own mapping"]), state["own mapping"]) == (UserDict, {"seed": 1})
 
         assert model.head.weight is model.embedding.weight
@@ -176,9 +187,8 @@ def test_the_fixture_has_every_tag():
     firsts = (pair[0].value for pair in pairs if len(pair) == 2 and isinstance(pair[0], ast.Constant))
     spelled = {first for first in firsts if isinstance(first, str)}
     named_by_class = {"tuple", "set", "frozenset", "OrderedDict", "Counter", "lastgood.generators"}
-    assert (
-        tags(("map", encode.capture({**live_objects(1), "values": plain_values()}).values)) == spelled | named_by_class
-    )
+    state = {**live_objects(1), "values": plain_values() | later_values()}
+    assert tags(("map", encode.capture(state).values)) == spelled | named_by_class
 
 
 if __name__ == "__main__":

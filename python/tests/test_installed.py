@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 pytest.importorskip("maturin")
+# Cargo may be building something else, and then the wheel waits for its lock.
+pytestmark = pytest.mark.timeout(1200)
 
 ROOT = Path(__file__).parents[2]
 JOB = """

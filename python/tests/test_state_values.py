@@ -148,7 +148,7 @@ def test_unsupported_values_are_refused_by_path(run):
     cycle.append(cycle)
     for _ in range(1000):
         deep = [deep]
-    tensors = torch.ones(1, device="meta"), torch.ones(1).to_sparse(), torch.nn.UninitializedParameter()
+    tensors = torch.ones(1, device="meta"), torch.ones(1).to_mkldnn(), torch.nn.UninitializedParameter()
     for value in (object(), cycle, deep, np.array([None]), defaultdict(lambda: 1), *tensors):
         with pytest.raises(lastgood.UnsupportedValueError, match=r"state\['a'\]\[1\]"):
             run.commit(1, {"a": [0, value]})

@@ -18,7 +18,7 @@ import lastgood
 PINNED = Path(__file__).with_name("surface.txt")
 FRAMEWORKS = "lightning", "torch", "transformers", "xgboost"
 MODULES = "lastgood", *(f"lastgood.{name}" for name in FRAMEWORKS)
-CONSTRUCTED = {"DataIter", "Loader", "Seq2SeqTrainer", "StorageReader", "StorageWriter", "Trainer"}
+CONSTRUCTED = {"DataIter", "Guard", "Loader", "Seq2SeqTrainer", "StorageReader", "StorageWriter", "Trainer"}
 PROTOCOLS = {"__enter__", "__exit__", "__iter__", "__len__", "__next__"}
 
 
@@ -34,7 +34,8 @@ def is_ours(item):
 def members(kind):
     found = {name: member for base in reversed(kind.__mro__) if is_ours(base) for name, member in vars(base).items()}
     named = {name: member for name, member in found.items() if not name.startswith("_") or name in PROTOCOLS}
-    return {name: member for name, member in sorted(named.items()) if name not in getattr(kind, "_fields", ())}
+    fields = getattr(kind, "_fields", ()) or getattr(kind, "__dataclass_fields__", ())
+    return {name: member for name, member in sorted(named.items()) if name not in fields}
 
 
 def signature(function):
@@ -50,9 +51,11 @@ def describe(name, item):
     bases = [base for base in item.__bases__ if base is not object and not (is_ours(base) and "._" in base.__module__)]
     yield f"class {name}({', '.join(base.__name__ for base in bases)})"
     if dataclasses.is_dataclass(item):
-        assert item.__dataclass_params__.frozen and all(field.kw_only for field in dataclasses.fields(item))
+        # Only a class whose signature is pinned may take a field by its position.
+        assert item.__dataclass_params__.frozen
+        assert item.__name__ in CONSTRUCTED or all(field.kw_only for field in dataclasses.fields(item))
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(item))
-    elif item.__name__ in CONSTRUCTED or issubclass(item, tuple):
+    if item.__name__ in CONSTRUCTED or issubclass(item, tuple):
         yield f"{name}{signature(item if issubclass(item, tuple) else item.__init__)}"
     for key, member in members(item).items():
         if isinstance(member, property):

@@ -5,11 +5,10 @@ import os
 from collections.abc import Iterable
 from typing import Any, cast
 
-import torch.distributed
-
 from .. import _native
 from .._arguments import path_of, whole
 from .._errors import UsageError
+from .._frameworks import loaded_torch
 from .._guard import Guard, as_guard
 from .._run import Run
 from . import _pl
@@ -87,7 +86,7 @@ def _check_run(trainer: Trainer, run: object, options: dict[str, Any]) -> None:
         _native.url(path_of(run, "a run's path"))
     if isinstance(run, Run) and options:
         raise UsageError(f"the run is open already; pass {', '.join(options)} to lastgood.open, or pass a path here")
-    if isinstance(run, Run) and trainer.world_size > 1 and not torch.distributed.is_initialized():
+    if isinstance(run, Run) and trainer.world_size > 1 and not loaded_torch().distributed.is_initialized():
         raise UsageError("Lightning starts its processes inside fit, so pass the run's path instead of an open run")
 
 

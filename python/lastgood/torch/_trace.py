@@ -19,6 +19,7 @@ from .._state.arrays import dtensor
 
 _OURS = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]))
 _INSTALLED = (*{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, "<")
+_LOADER = str(Path(__file__).with_name("_loader.py"))
 _MOST_ROWS = 1000
 Place = tuple[str | None, str | None, int | None]
 
@@ -70,9 +71,9 @@ class Trace(TorchDispatchMode):
 
     def first_bad_op(self) -> dict[str, Any] | None:
         # A scaler expects its gradients to overflow now and then, and skips the update.
-        handled = ("backward", "scaling") if self._scaled else ()
+        handled = ("backward", "scaling", "received") if self._scaled else ()
         faults = [origin for origin in self._reached if origin.facts["phase"] not in handled]
-        return min(faults, key=lambda origin: origin.number).facts if faults else None
+        return min(faults, key=lambda it: (it.facts["phase"] == "received", it.number)).facts if faults else None
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, node, leaves = op.overloadpacket.__name__, torch._C._current_autograd_node(), tree_leaves((args, kwargs))
@@ -82,14 +83,18 @@ class Trace(TorchDispatchMode):
         if name == "ones_like" and node is None and inputs and inputs[0].numel() == 1:
             # This is how a backward pass begins.
             self.reaches(inputs[0])
-        changes = op._schema.is_mutable
+        is_collective = "c10d" in op.namespace and name != "wait_tensor"
+        changes = op._schema.is_mutable or is_collective
         # What an operator overwrites cannot be looked at afterwards.
         before = [_statistics(it) for it in inputs] if changes else None
         result = op(*args, **kwargs or {})
         if "empty" in name or op.is_view or name in ("resize_", "set_"):
             return result
         outputs = _floats(tree_leaves(result)) or (_floats(tree_leaves(args[:1])) if changes else [])
-        if bad := [it for it in outputs if _is_bad(it)]:
+        # A collective's result may still be on its way, so it counts as bad until it is looked at.
+        bad = outputs if is_collective else [it for it in outputs if _is_bad(it)]
+        # Which samples a batch has is known only once the loader has given it.
+        if bad and not _is_called_from(_LOADER):
             statistics = before or [_statistics(it) for it in inputs]
             is_asked_for = any(isinstance(it, float) and abs(it) == float("inf") for it in leaves)
             origin = self._origin(op, place, node, (inputs, statistics, bad), is_asked_for)
@@ -100,12 +105,13 @@ class Trace(TorchDispatchMode):
         inputs, statistics, bad = tensors
         sources = [(it, stats) for it, stats in zip(inputs, statistics, strict=True) if stats["non_finite"]]
         known = [origin for it, _ in sources if (origin := self._origins.get(_key(it)))]
-        has_nan = any(bool(it.isnan().any()) for it in bad)
+        is_received = "c10d" in op.namespace and not sources
+        has_nan = is_received or any(bool(it.isnan().any()) for it in bad)
         if faults := [origin for origin in known if not origin.is_mask]:
             return min(faults, key=lambda origin: origin.number)
         if known and not has_nan:
             return known[0]
-        phase = "backward" if node else "update" if self._updating else "scaling" if _in_scaler() else "forward"
+        phase = "received" if is_received else self._phase(node)
         found = [it for it, stats in sources if _key(it) not in self._origins]
         weights = {_key(it) for it in _floats(self._model.parameters())} if found else set()
         if any(_key(it) in weights for it in found):
@@ -118,10 +124,15 @@ class Trace(TorchDispatchMode):
         facts |= {
             "code": linecache.getline(file or "", line or 0).strip(),
             "inputs": statistics[:8],
-            **self._rows_of(bad[0]),
+            **({"rows": None, "samples": None} if is_received else self._rows_of(bad[0])),
         }
         is_mask = not has_nan and phase != "weights" and (is_asked_for or bool(found))
         return _Origin(self._count, is_mask, facts)
+
+    def _phase(self, node: Any) -> str:
+        if node is not None:
+            return "backward"
+        return "update" if self._updating else "scaling" if _is_called_from("grad_scaler.py") else "forward"
 
     def _rows_of(self, tensor: torch.Tensor) -> dict[str, Any]:
         """Say which rows of the batch are bad, if the tensor's first axis is the batch's, or that and a sequence's."""
@@ -192,8 +203,8 @@ def _statistics(tensor: torch.Tensor) -> dict[str, Any]:
         }
 
 
-def _in_scaler() -> bool:
+def _is_called_from(file: str) -> bool:
     frame = sys._getframe()
-    while frame.f_back and not frame.f_code.co_filename.endswith("grad_scaler.py"):
+    while frame.f_back and not frame.f_code.co_filename.endswith(file):
         frame = frame.f_back
     return frame.f_back is not None

@@ -37,6 +37,14 @@ def check_arguments(args: Any) -> None:
             raise UsageError(refusal)
 
 
+def check_model(model: Any) -> None:
+    if offloaded := next((name for name, weight in model.named_parameters() if weight.is_meta), None):
+        raise UsageError(
+            f"the model's {offloaded} is offloaded or on the meta device, so a checkpoint could not hold it; "
+            "load the model without a device_map that offloads to the CPU or the disk"
+        )
+
+
 def check_trainer(trainer: Any) -> None:
     """Check what a launcher or the model can switch on without any argument."""
     for name, active in (
@@ -48,11 +56,7 @@ def check_trainer(trainer: Any) -> None:
     ):
         if active:
             raise UsageError(_SHARDED.format(name))
-    if offloaded := next((name for name, weight in trainer.model.named_parameters() if weight.is_meta), None):
-        raise UsageError(
-            f"the model's {offloaded} is offloaded or on the meta device, so a checkpoint could not hold it; "
-            "load the model without a device_map that offloads to the CPU or the disk"
-        )
+    check_model(trainer.model)
     if getattr(trainer.model, "is_quantized", False):
         raise UsageError("lastgood's Trainer cannot restore a quantized model; use transformers.Trainer for it")
     if trainer.args.push_to_hub and trainer.args.hub_strategy != "end":

@@ -13,6 +13,7 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from .._arguments import path_of
 from .._errors import UsageError, warn
+from .._frameworks import is_torch
 from .._guard import Guard, as_guard
 from .._run import Run
 from . import _settings, _support
@@ -49,6 +50,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         for value in (*args, *kwargs.values()):
             if isinstance(value, transformers.TrainingArguments):
                 _support.check_arguments(value)
+            elif is_torch(value, "nn.Module"):
+                _support.check_model(value)
         self._run_or_path, self._resumable_data = run, bool(resumable_data or guard)
         self._guard = as_guard(guard)
         options = {"mirror": mirror, "keep_local": keep_local}

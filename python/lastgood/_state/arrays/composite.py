@@ -11,6 +11,7 @@ from ..decode import Decoder
 from ..encode import Encoder, composite_node
 from ..nodes import Node, Path, tag_of
 from ..plan import Plan
+from . import dtensor
 
 _ROWS, _COLUMNS = ("crow_indices", "col_indices", "values"), ("ccol_indices", "row_indices", "values")
 _SPARSE = {
@@ -29,7 +30,7 @@ class CompositeTensors(Adapter):
     in_place = takes_arrays = True
 
     def matches(self, value: Any) -> bool:
-        if not is_torch(value) or value.is_nested or value.is_meta:
+        if not is_torch(value) or value.is_nested or value.is_meta or dtensor.is_sharded(value):
             return False
         return hasattr(value, "__tensor_flatten__") or dtypes.torch_name(value.layout) in _SPARSE
 

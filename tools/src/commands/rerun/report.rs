@@ -154,6 +154,7 @@ fn describe(op: &Json, step: u64) -> Vec<String> {
     let mut lines = vec![match phase.as_str() {
         "weights" => format!("The weights were bad before step {step}, where {name} read them; rerun an earlier step."),
         "data" => format!("The data was bad already, and {name} read it first."),
+        "received" => format!("A bad value came from another rank, through {name}."),
         "update" => format!("First bad operator: {name}, in the optimizer's update"),
         _ => format!("First bad operator: {name}, in the {phase} pass"),
     }];
