@@ -73,6 +73,14 @@ class Debugging:
         """Delete a watchpoint, or all of them."""
         self._debugger.unwatch(None if id is None else whole(id, "a watchpoint's id"))
 
+    def dismiss(self, watchpoint: int | Hit | None = None) -> None:
+        """Dismiss the hits so far of a watchpoint, given by its id or by one of them; or else those of all.
+
+        They are no longer listed, and no longer hold the last good checkpoint back. Later hits count again.
+        """
+        id = watchpoint.watchpoint if isinstance(watchpoint, Hit) else watchpoint
+        self._debugger.dismiss(None if id is None else whole(id, "a watchpoint's id"))
+
     def watchpoints(self) -> dict[int, str]:
         """Return the watchpoints by id, written as `replay` takes them."""
         return dict(self._debugger.watchpoints())

@@ -147,7 +147,7 @@ class Guarding:
         if not kept:
             raise GuardError(f"{reason} at step {step}, and there is no checkpoint before it; {advice}")
         fault: dict[str, Any] = {"step": step, "first": step, "tries": 0, "cause": "transient", "reason": reason}
-        fault |= {"skipped": [], "marks": []}
+        fault |= {"skipped": [], "marks": [], "attempt": self._run.attempts()[-1].id}
         if noted and noted[-1]["first"] <= step <= noted[-1]["step"]:
             noted, fault = noted[:-1], noted[-1]
             # The step's own batches first. Then ever more on both sides, since an update shows only afterwards.

@@ -131,6 +131,10 @@ impl Debugger {
         blocking(py, || id.map_or_else(|| self.0.unwatch_all(), |id| self.0.unwatch(id)))
     }
 
+    fn dismiss(&self, py: Python<'_>, id: Option<u64>) -> PyResult<()> {
+        blocking(py, || self.0.dismiss(id))
+    }
+
     fn watchpoints(&self, py: Python<'_>) -> PyResult<Vec<(u64, String)>> {
         let watchpoints = blocking(py, || self.0.timeline().recordings().watchpoints())?;
         Ok(watchpoints.into_iter().map(|(id, watchpoint)| (id, watchpoint.to_string())).collect())

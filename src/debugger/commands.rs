@@ -76,6 +76,8 @@ pub enum Command {
     Recheck,
     /// Moves a replay to this step.
     Reset(u64),
+    /// Has a live trainer dismiss the hits so far of one watchpoint, or of all: see [`Run::dismiss`](crate::Run::dismiss).
+    Dismiss(Option<u64>),
 }
 
 /// A watchpoint's id, and what it becomes.
@@ -86,7 +88,7 @@ impl Command {
     pub(super) fn check(&self, metadata: &Metadata) -> Result<()> {
         let (phase, refuse) = (metadata.phase, |reason: String| Err(Error::Invalid(reason)));
         match self {
-            Command::Terminate | Command::Detach => Ok(()),
+            Command::Terminate | Command::Detach | Command::Dismiss(_) => Ok(()),
             Command::Pause if phase == Phase::Running => Ok(()),
             Command::Pause => refuse(format!("cannot pause: the state is {phase}, not running")),
             _ if phase != Phase::Waiting => {

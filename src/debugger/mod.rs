@@ -9,7 +9,7 @@ mod replay;
 mod watch;
 
 pub use crate::catalog::{Position, StreamKind};
-pub use crate::history::{Attempt, Difference, Series};
+pub use crate::history::{Attempt, Difference, ScalarSummary, Series};
 pub use commands::{Command, Metadata, Phase};
 pub use events::body::{Body, Device, Event, Graph, GraphNode};
 pub use events::stream::Stream;

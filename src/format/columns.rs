@@ -100,7 +100,8 @@ impl Columns {
 
 fn segment(name: &str, gauge: bool, part: usize, start: usize) -> Segment {
     let (name, part, start) = (name.to_owned(), part as u32, start as u32);
-    Segment { name, gauge, min_step: u64::MAX, max_step: 0, part, start, count: 0, infinities: 0, nans: 0 }
+    let outline = Some([f64::NAN; 3]);
+    Segment { name, gauge, min_step: u64::MAX, max_step: 0, part, start, count: 0, infinities: 0, nans: 0, outline }
 }
 
 impl Segment {
@@ -112,6 +113,8 @@ impl Segment {
     }
 
     fn note(&mut self, point: &Point) {
+        let rising = self.outline.filter(|_| self.count == 0 || point.step > self.max_step);
+        self.outline = rising.map(|[low, high, _]| [low.min(point.value), high.max(point.value), point.value]);
         (self.min_step, self.max_step) = (self.min_step.min(point.step), self.max_step.max(point.step));
         self.count += 1;
         self.infinities += u32::from(point.value.is_infinite());

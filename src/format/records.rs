@@ -451,6 +451,8 @@ stored! {
         pub count: u32,
         pub infinities: u32,
         pub nans: u32,
+        /// If its steps rise throughout: its lowest and highest value other than NaN, and its last.
+        pub outline: Option<[f64; 3]>,
     }
 
     /// Consecutive values of one scalar, as format 1 stored them.
@@ -508,6 +510,7 @@ stored! {
         Hit { name: String, slot: u32, watchpoint: u64, value: Option<f64>, error: u8 },
         Recheck,
         Device { server: String, device_id: u32, backend: String, graphs: Vec<String>, steps: u64, unordered: bool },
+        Dismissal(Option<u64>),
     }
 
     /// An order to the trainer; also the content of a file in `inbox/`.
@@ -522,6 +525,7 @@ stored! {
         Unwatch(Option<u64>),
         Recheck,
         Reset(u64),
+        Dismiss(Option<u64>),
     }
 
     /// The debugger's state.

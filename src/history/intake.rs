@@ -94,6 +94,11 @@ impl History {
         self.log.lock().trained
     }
 
+    /// From here on, what is added leaves the run's status as it is.
+    pub fn stop_counting_as_training(&self) {
+        self.log.lock().is_upkeep = true;
+    }
+
     /// Whether the last attempt ended in a crash, or is this handle's own training.
     pub fn was_interrupted(&self) -> bool {
         self.log.lock().was_interrupted()
@@ -265,8 +270,9 @@ impl History {
         }
         // Watchpoints and graphs are often set before the resume. At step 0, no resume can cut them off.
         log.fresh &= step == 0;
-        log.trained = true;
-        log.step = log.step.max(Some(step));
+        if !log.is_upkeep {
+            (log.trained, log.step) = (true, log.step.max(Some(step)));
+        }
         log.waiting_bytes += bytes;
         if log.waiting_bytes > DUE_BYTES && !log.failing {
             let _ = self.due.0.try_send(());

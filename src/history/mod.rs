@@ -14,6 +14,7 @@ mod streams;
 pub use attempts::Attempt;
 pub use repeat::Difference;
 pub use scalars::read::Series;
+pub use scalars::summary::ScalarSummary;
 
 pub(crate) use crate::format::columns::Point;
 pub(crate) use flusher::Flusher;

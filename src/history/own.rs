@@ -8,7 +8,11 @@ use std::ops::RangeInclusive;
 use super::{History, Series};
 use crate::{Error, Result};
 
-pub(super) const PREFIX: &str = "\0lastgood/";
+const PREFIX: &str = "\0lastgood/";
+
+pub(super) fn is_own(name: &str) -> bool {
+    name.starts_with(PREFIX)
+}
 
 impl History {
     pub fn log_own(&self, step: u64, values: &[(String, f64)]) -> Result<()> {

@@ -18,6 +18,8 @@ pub(super) struct Log {
     pub fresh: bool,
     /// Whether this handle has trained, and so answers for the run's status.
     pub trained: bool,
+    /// Whether this handle only looks after the run.
+    pub is_upkeep: bool,
     /// Whether this handle has logged a scalar after step 0.
     pub logged: bool,
     /// Where the last trainer crashed, until an attempt has noted it.
@@ -55,6 +57,7 @@ impl Log {
             record_changed: false,
             fresh: false,
             trained: false,
+            is_upkeep: false,
             logged: false,
             crashed_at: summary.unfinished.then_some(summary.step),
             expected: Expected::default(),

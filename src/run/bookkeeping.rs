@@ -1,4 +1,4 @@
-//! What the Python package keeps in a run for its own features. None of it is part of the stable API.
+//! What the Python package and the viewer need for their own features. None of it is part of the stable API.
 
 use std::ops::RangeInclusive;
 
@@ -43,5 +43,10 @@ impl Timeline<'_> {
     /// The values within `steps` that [`Run::log_own`] was given for a name.
     pub fn own_values(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Vec<f64>> {
         self.core.history.own_values(self.attempt, self.rank, name, steps)
+    }
+
+    /// The lowest step that may have been logged since `mark` was given out, and the next mark. The first is 0.
+    pub fn logged_since(&self, mark: u64) -> Result<(u64, u64)> {
+        self.core.history.logged_since(self.rank, mark)
     }
 }

@@ -1,6 +1,8 @@
 //! Recording, watchpoints, replay and the debugger, as a run offers them.
 
-use super::{Run, Timeline};
+use std::path::Path;
+
+use super::{Run, Status, Summary, Timeline};
 use crate::catalog::{CheckpointInfo, Row, StreamKind};
 use crate::debugger::{
     Body, Command, Debugger, Device, Graph, Health, Recording, Recordings, Replay, Watchpoint, replay,
@@ -50,6 +52,36 @@ impl Run {
         self.core.trainer.change_watchpoints(&Command::Unwatch(None)).map(drop)
     }
 
+    /// Dismisses the hits so far of one watchpoint, even a deleted one, or of all.
+    ///
+    /// They are no longer listed, and no longer hold the last good checkpoint back. Later hits count again.
+    pub fn dismiss(&self, watchpoint: Option<u64>) -> Result<()> {
+        if let Some(id) = watchpoint.filter(|_| self.core.store.db.rank() == 0) {
+            self.timeline().recordings().check_known(id)?;
+        }
+        self.core.trainer.dismiss(watchpoint)
+    }
+
+    /// Gives the run at `path` a [`Command::Dismiss`] or a [`Command::Unwatch`] from outside, and leaves its status.
+    ///
+    /// If a trainer is writing the run, that takes the command.
+    pub fn amend(path: impl AsRef<Path>, command: Command) -> Result<()> {
+        if !matches!(command, Command::Dismiss(_) | Command::Unwatch(_)) {
+            return Err(Error::Invalid("a run is amended only by a dismissal, or by deleting watchpoints".into()));
+        }
+        let (path, reader) = (path.as_ref(), Run::open_readonly(&path)?);
+        if let Command::Dismiss(Some(id)) = command {
+            reader.timeline().recordings().check_known(id)?;
+        }
+        if let Status::Live { .. } = Summary::read(path)?.status {
+            return reader.live_debugger().send(command).map(drop);
+        }
+        Run::maintain(path, |run| match command {
+            Command::Dismiss(id) => run.core.trainer.dismiss(id),
+            other => run.core.trainer.change_watchpoints(&other).map(drop),
+        })
+    }
+
     /// Whether a debugger, a hit or [`Run::request_stop`] has asked the loop to stop.
     pub fn stop_requested(&self) -> bool {
         self.core.trainer.stop_requested()
@@ -97,9 +129,18 @@ impl Timeline<'_> {
 
     /// The step that [`Timeline::last_good`] stays before, if the run has gone wrong.
     pub fn first_bad_step(&self) -> Result<Option<u64>> {
+        Ok(self.faults()?.into_iter().flatten().min())
+    }
+
+    /// The step from which some logged or recorded name has stayed NaN or infinite.
+    pub fn non_finite_from(&self) -> Result<Option<u64>> {
+        Ok(self.faults()?[0])
+    }
+
+    fn faults(&self) -> Result<[Option<u64>; 2]> {
         match self.attempt {
-            None => self.core.health.first_bad_step(&self.recordings()),
-            Some(_) => Health::default().first_bad_step(&self.recordings()),
+            None => self.core.health.faults(&self.recordings()),
+            Some(_) => Health::default().faults(&self.recordings()),
         }
     }
 

@@ -50,15 +50,22 @@ impl Run {
     /// checkpoint's step.
     pub fn gc(path: impl AsRef<Path>, gc: &Gc) -> Result<GcPlan> {
         gc.retention.check()?;
-        let (run, claim) =
-            if gc.dry_run { (Run::open_readonly(path)?, None) } else { Run::open_existing(path.as_ref())? };
-        let own_mirror = run.core.own_mirror().filter(|_| claim.is_none() && !gc.dry_run);
-        let plan = gc.run(&run.core.history)?;
+        let collect = |run: &Run| gc.run(&run.core.history);
+        if gc.dry_run { collect(&Run::open_readonly(path)?) } else { Run::maintain(path.as_ref(), collect) }
+    }
+
+    /// Changes a run that is not live, and its mirror. Its status stays as it is.
+    pub(super) fn maintain<T>(path: &Path, change: impl FnOnce(&Run) -> Result<T>) -> Result<T> {
+        let (run, claim) = Run::open_existing(path)?;
+        let own_mirror = run.core.own_mirror().filter(|_| claim.is_none());
+        run.core.history.stop_counting_as_training();
+        let outcome = change(&run)?;
+        run.flush()?;
         if let Some(claim) = claim {
             run.core.uploader(claim, Settings::default()).complete(&|_, _| ())?;
         }
         run.close()?;
-        own_mirror.map(|url| Run::push(run.path(), url, |_, _| ())).transpose().map(|_| plan)
+        own_mirror.map(|url| Run::push(run.path(), url, |_, _| ())).transpose().map(|_| outcome)
     }
 
     /// Reads every byte that the run at `path` refers to, and changes nothing. A live run will do.

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::{Checkpoint, Core, Run, Which};
 use crate::catalog::CheckpointInfo;
-use crate::history::{Attempt, Point, Series};
+use crate::history::{Attempt, Point, ScalarSummary, Series};
 use crate::wait::check_interrupt;
 use crate::{Error, Result};
 
@@ -112,6 +112,11 @@ impl Timeline<'_> {
     /// The names of its scalars, sorted.
     pub fn scalar_names(&self) -> Result<Vec<String>> {
         self.core.history.scalar_names(self.attempt, self.rank)
+    }
+
+    /// The last, lowest and highest value of each scalar, by name. It reads hardly any of the values.
+    pub fn scalar_summaries(&self) -> Result<Vec<ScalarSummary>> {
+        self.core.history.summaries(self.attempt, self.rank)
     }
 
     /// A scalar's values. It is an error if the run has never logged that name.

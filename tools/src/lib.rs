@@ -9,6 +9,7 @@ mod detach;
 mod location;
 mod output;
 mod search;
+mod standing;
 mod ui;
 
 use std::ffi::OsString;

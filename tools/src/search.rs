@@ -4,24 +4,30 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use lastgood::{Error, ErrorKind, Summary, mirror};
+use anyhow::{Context, Result, anyhow};
+use lastgood::{Error, Summary, mirror};
 
-use crate::output::json::{self, Json, json};
+use crate::standing::Standing;
 
 pub type Found = (PathBuf, lastgood::Result<Summary>);
 
 /// Walks the folders in name order. It does not descend into runs, or visit a folder twice, since symlinks can loop.
 ///
-/// It enters only local folders whose real path `admit` accepts, and calls `warn` for those that it cannot list.
+/// It enters only local folders whose real path `admit` accepts, and calls `warn` for those that it leaves out.
 pub fn find(root: &Path, admit: impl Fn(&Path) -> bool, warn: impl Fn(anyhow::Error)) -> Result<Vec<Found>> {
     if let Some(url) = mirror::url(root)? {
         return find_in_bucket(url, warn);
     }
     let (mut runs, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![root.to_owned()]);
     while let Some(path) = pending.pop() {
-        if path.canonicalize().is_ok_and(|real| !admit(&real) || !seen.insert(real)) {
-            continue;
+        if let Ok(real) = path.canonicalize() {
+            if !admit(&real) {
+                let name = path.strip_prefix(root).unwrap_or(&path).display();
+                warn(anyhow!("{name} is left out, since a link leads from it out of the folder; serve one that holds both"));
+                continue;
+            } else if !seen.insert(real) {
+                continue;
+            }
         }
         match Summary::read(&path) {
             Err(error @ Error::NotFound { .. }) if path == root => return Err(error.into()),
@@ -38,20 +44,39 @@ pub fn find(root: &Path, admit: impl Fn(&Path) -> bool, warn: impl Fn(anyhow::Er
     Ok(runs)
 }
 
-/// Each request takes long, so many are made at once.
+/// Every run under `root`, with what a list says of it.
+pub fn standings(root: &Path, warn: impl Fn(anyhow::Error)) -> Result<Vec<(PathBuf, lastgood::Result<Standing>)>> {
+    let read = |(path, summary): Found| {
+        let standing = summary.and_then(|summary| Standing::read(&path, summary));
+        (path, standing)
+    };
+    let mut runs = side_by_side(find(root, |_| true, warn)?, read);
+    runs.retain(|(_, standing)| !matches!(standing, Err(Error::NotFound { .. })));
+    Ok(runs)
+}
+
+/// Maps on many threads, since most of the time goes on waiting for a disk or a bucket.
+pub fn side_by_side<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
+    const THREADS: usize = 16;
+    let (count, queue) = (items.len(), parking_lot::Mutex::new(items.into_iter().enumerate()));
+    let share = || Vec::from_iter(std::iter::from_fn(|| queue.lock().next()).map(|(place, item)| (place, work(item))));
+    let mut done: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..count.min(THREADS)).map(|_| scope.spawn(share)).collect();
+        threads.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    });
+    done.sort_by_key(|(place, _)| *place);
+    done.into_iter().map(|(_, answer)| answer).collect()
+}
+
 fn find_in_bucket(root: PathBuf, warn: impl Fn(anyhow::Error)) -> Result<Vec<Found>> {
-    const AT_ONCE: usize = 32;
     let look = |url: &PathBuf| match Summary::read(url) {
         Err(Error::NotFound { .. }) => Err(mirror::folders(url)),
         summary => Ok(summary),
     };
     let (mut runs, mut pending) = (Vec::new(), vec![root.clone()]);
     while !pending.is_empty() {
-        let urls = pending.split_off(pending.len().saturating_sub(AT_ONCE));
-        let answers: Vec<_> = std::thread::scope(|scope| {
-            let threads: Vec<_> = urls.iter().map(|url| scope.spawn(move || look(url))).collect();
-            threads.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-        });
+        let urls = std::mem::take(&mut pending);
+        let answers = side_by_side(urls.iter().collect(), look);
         for (url, answer) in urls.into_iter().zip(answers) {
             match answer {
                 Ok(Err(error @ Error::Mirror { .. })) | Err(Err(error)) if url == root => return Err(error.into()),
@@ -76,16 +101,4 @@ fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
 fn is_unfinished_fork(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.') && name.ends_with(".forking")
-}
-
-/// The status of a run whose summary cannot be read.
-pub fn fault(error: &Error) -> &'static str {
-    if error.kind() == ErrorKind::Damage { "damaged" } else { "unreadable" }
-}
-
-pub fn found_json((path, summary): &Found) -> Json {
-    match summary {
-        Ok(summary) => json::summary(path, summary),
-        Err(error) => json!({ "path": path.to_string_lossy(), "status": fault(error), "error": error.to_string() }),
-    }
 }

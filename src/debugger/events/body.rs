@@ -58,6 +58,12 @@ pub enum Body {
     Recheck,
     /// In the device stream. A rank's last one counts.
     Device(Device),
+    /// In the hit stream: the hits before it no longer count. It has step 0, so that no resume cuts it off.
+    #[non_exhaustive]
+    Dismissal {
+        /// The watchpoint whose hits are meant, or `None` for all.
+        watchpoint: Option<u64>,
+    },
 }
 
 impl From<Value> for Body {

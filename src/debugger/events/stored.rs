@@ -35,6 +35,7 @@ impl Body {
                 stored::Body::Hit { name, slot, watchpoint, value, error: error_code.0 }
             }
             Body::Recheck => stored::Body::Recheck,
+            Body::Dismissal { watchpoint } => stored::Body::Dismissal(watchpoint),
             Body::Device(Device { server, device_id, backend, graphs, step_count: steps, unordered }) => {
                 stored::Body::Device { server, device_id, backend, graphs, steps, unordered }
             }
@@ -66,6 +67,7 @@ impl Body {
                 Body::Hit(Hit { step, rank, name, slot, watchpoint, value, error_code: ErrorCode(error) })
             }
             stored::Body::Recheck => Body::Recheck,
+            stored::Body::Dismissal(watchpoint) => Body::Dismissal { watchpoint },
             stored::Body::Device { server, device_id, backend, graphs, steps, unordered } => {
                 Body::Device(Device { server, device_id, backend, graphs, step_count: steps, unordered })
             }
@@ -86,6 +88,7 @@ impl Command {
             Command::Unwatch(id) => stored::Command::Unwatch(id),
             Command::Recheck => stored::Command::Recheck,
             Command::Reset(step) => stored::Command::Reset(step),
+            Command::Dismiss(id) => stored::Command::Dismiss(id),
         }
     }
 
@@ -101,6 +104,7 @@ impl Command {
             stored::Command::Unwatch(id) => Command::Unwatch(id),
             stored::Command::Recheck => Command::Recheck,
             stored::Command::Reset(step) => Command::Reset(step),
+            stored::Command::Dismiss(id) => Command::Dismiss(id),
         })
     }
 }

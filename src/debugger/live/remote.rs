@@ -39,10 +39,12 @@ pub(crate) fn send(recordings: &Recordings, command: Command) -> Result<Option<u
         // These two are allowed in every state, and with no trainer they have nothing left to do.
         return if matches!(command, Command::Terminate | Command::Detach) { Ok(None) } else { Err(gone()) };
     };
-    let started = Instant::now();
+    let (started, dismisses) = (Instant::now(), matches!(command, Command::Dismiss(_)));
+    // Format 1's release would drop that command unread, and never answer.
+    let is_too_old = dismisses && recordings.history.store.db.opened_format() == 1;
     loop {
         match metadata(recordings)?.phase {
-            Phase::Mismatch => {
+            phase if phase == Phase::Mismatch || is_too_old => {
                 return Err(no_trainer("the trainer runs another version of lastgood; use that version here"));
             }
             Phase::Pending | Phase::ReceiveGraph
@@ -50,7 +52,7 @@ pub(crate) fn send(recordings: &Recordings, command: Command) -> Result<Option<u
             {
                 WriterLock::holder(dir).ok_or_else(gone)?;
             }
-            Phase::Pending if command != Command::Terminate => {
+            Phase::Pending if command != Command::Terminate && !dismisses => {
                 return Err(no_trainer(
                     "the trainer records no tensors, so it cannot be steered; record or watch some",
                 ));

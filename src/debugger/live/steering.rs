@@ -78,6 +78,7 @@ impl Trainer {
                 phase = if phase == Phase::Waiting { Phase::Running } else { phase };
             }
             Command::Recheck => self.recheck(live)?,
+            Command::Dismiss(id) => self.dismiss(*id)?,
             Command::Reset(_) => return Err(Error::Invalid("only a replay can be reset, not a live trainer".into())),
             Command::Watch(_) | Command::Update(..) | Command::Unwatch(_) => {
                 id = self.change(live, &command)?;
@@ -105,6 +106,17 @@ impl Trainer {
             self.alarms.lock().update(&live.watchpoints, id);
         }
         Ok(set)
+    }
+
+    /// Every rank may call it, and rank 0 does it for all.
+    pub fn dismiss(&self, watchpoint: Option<u64>) -> Result<()> {
+        self.recordings.history.store.db.check_trains()?;
+        if self.follower_rank().is_some() {
+            return Ok(());
+        }
+        self.recordings.history.pass_relayed()?;
+        let hits = self.stream(StreamKind::WatchpointHit);
+        hits.ranks()?.into_iter().try_for_each(|rank| hits.rank(rank).note(0, Body::Dismissal { watchpoint }))
     }
 
     fn recheck(&self, live: &mut Live) -> Result<()> {

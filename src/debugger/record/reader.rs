@@ -18,6 +18,15 @@ pub struct Recordings {
     pub(crate) attempt: Option<u32>,
 }
 
+/// The place of the last dismissal, by rank and watchpoint.
+struct Dismissals(HashMap<(u32, Option<u64>), Position>);
+
+impl Dismissals {
+    fn cover(&self, hit: &Hit, position: Position) -> bool {
+        [None, Some(hit.watchpoint)].iter().any(|id| self.0.get(&(hit.rank, *id)).is_some_and(|last| position < *last))
+    }
+}
+
 impl Recordings {
     pub(crate) fn new(history: Arc<History>, attempt: Option<u32>) -> Self {
         Recordings { history, attempt }
@@ -136,14 +145,14 @@ impl Recordings {
             .collect()
     }
 
-    /// The hits that the live trainer recorded within `steps`, by step, rank and execution order.
+    /// The hits that the live trainer recorded within `steps`, by step, rank and execution order, less the dismissed.
     pub fn hits(&self, steps: RangeInclusive<u64>) -> Result<Vec<Hit>> {
-        let mut by_step = BTreeMap::<_, Vec<Hit>>::new();
+        let (mut by_step, dismissed) = (BTreeMap::<_, Vec<Hit>>::new(), self.dismissals()?);
         for event in self.scans(StreamKind::WatchpointHit, steps)?.into_iter().flatten() {
             let event = event?;
             let hits = by_step.entry((event.step, event.rank)).or_default();
             match event.body {
-                Body::Hit(hit) => hits.push(hit),
+                Body::Hit(hit) if !dismissed.cover(&hit, event.position) => hits.push(hit),
                 Body::Recheck => hits.clear(),
                 _ => {}
             }
@@ -156,11 +165,12 @@ impl Recordings {
 
     /// The step of the first live hit that is evidence of a fault.
     pub(crate) fn first_hit_step(&self) -> Result<Option<u64>> {
-        let mut first: Option<u64> = None;
+        let (mut first, dismissed) = (None::<u64>, self.dismissals()?);
         for event in self.scans(StreamKind::WatchpointHit, 0..=u64::MAX)?.into_iter().flatten() {
-            let Event { step, body: Body::Hit(hit), .. } = event? else { continue };
+            let Event { step, position, body: Body::Hit(hit), .. } = event? else { continue };
             // A recheck may have withdrawn it.
             if hit.is_evidence()
+                && !dismissed.cover(&hit, position)
                 && first.is_none_or(|first| step < first)
                 && self.hits(step..=step)?.iter().any(Hit::is_evidence)
             {
@@ -168,6 +178,16 @@ impl Recordings {
             }
         }
         Ok(first)
+    }
+
+    fn dismissals(&self) -> Result<Dismissals> {
+        let mut last = HashMap::new();
+        for event in self.scans(StreamKind::WatchpointHit, 0..=0)?.into_iter().flatten() {
+            if let Event { rank, position, body: Body::Dismissal { watchpoint }, .. } = event? {
+                last.insert((rank, watchpoint), position);
+            }
+        }
+        Ok(Dismissals(last))
     }
 
     /// Each rank's graphs; of several with one name, the last.
@@ -198,6 +218,12 @@ impl Recordings {
     /// The run's watchpoints, by id.
     pub fn watchpoints(&self) -> Result<BTreeMap<u64, Watchpoint>> {
         Ok(Watchpoints::read(&self.stream(StreamKind::Watchpoint))?.set)
+    }
+
+    /// Fails unless a watchpoint has ever had this id.
+    pub(crate) fn check_known(&self, id: u64) -> Result<()> {
+        let ids = 1..=Watchpoints::read(&self.stream(StreamKind::Watchpoint))?.last_id;
+        if ids.contains(&id) { Ok(()) } else { Err(Error::unknown("watchpoint", id, ids)) }
     }
 
     pub(crate) fn stream(&self, kind: StreamKind) -> Stream {

@@ -34,6 +34,11 @@ impl Streak {
         }
     }
 
+    /// Whether it has only ever been infinite.
+    pub fn is_mask(&self) -> bool {
+        self.span.is_some() && !self.counts
+    }
+
     /// Whether it has been non-finite in the same way ever since `step`.
     pub fn covers(&self, step: u64) -> bool {
         self.span.is_some_and(|(first, _)| first <= step)
@@ -55,23 +60,28 @@ struct Seen {
     read: HashMap<(StreamKind, u32), Position>,
     tensors: HashMap<(u32, u32, String), Streak>,
     scalars: ScalarHealth,
-    /// For each rank, the step of its first hit.
-    first_hits: HashMap<u32, u64>,
+    /// For each rank and watchpoint, the step of its first hit.
+    first_hits: HashMap<(u32, u64), u64>,
 }
 
 impl Health {
     /// The first step with a live hit, or from which some name has stayed non-finite.
     pub fn first_bad_step(&self, recordings: &Recordings) -> Result<Option<u64>> {
+        Ok(self.faults(recordings)?.into_iter().flatten().min())
+    }
+
+    /// The step from which some name has stayed non-finite, and the first with a live hit.
+    pub fn faults(&self, recordings: &Recordings) -> Result<[Option<u64>; 2]> {
         // Not under the lock, since a signal handler may run in the middle and ask the same.
         let mut seen = std::mem::take(&mut *self.0.lock());
-        let step = seen.first_bad_step(recordings);
+        let steps = seen.faults(recordings);
         *self.0.lock() = seen;
-        step
+        steps
     }
 }
 
 impl Seen {
-    fn first_bad_step(&mut self, recordings: &Recordings) -> Result<Option<u64>> {
+    fn faults(&mut self, recordings: &Recordings) -> Result<[Option<u64>; 2]> {
         let spans = recordings.spans()?;
         let attempt = spans.0.last().map(|(attempt, _)| *attempt);
         if attempt != self.attempt {
@@ -84,7 +94,7 @@ impl Seen {
         }
         let of_scalars = self.scalars.first_bad_step(recordings)?;
         let of_tensors = self.tensors.values().filter_map(Streak::since);
-        Ok(of_tensors.chain(of_scalars).chain(self.first_hits.values().copied()).min())
+        Ok([of_tensors.chain(of_scalars).min(), self.first_hits.values().copied().min()])
     }
 
     /// Takes a stream's new events, other than those in its quiet stretches.
@@ -118,10 +128,13 @@ impl Seen {
             Body::Tensors(records) => records.iter().for_each(|record| self.note(record)),
             // A scalar's hit can come some steps late.
             Body::Hit(hit) if hit.is_evidence() => {
-                let first = self.first_hits.entry(rank).or_insert(hit.step);
+                let first = self.first_hits.entry((rank, hit.watchpoint)).or_insert(hit.step);
                 *first = hit.step.min(*first);
             }
-            Body::Recheck if self.first_hits.get(&rank) == Some(&event.step) => _ = self.first_hits.remove(&rank),
+            Body::Recheck => self.first_hits.retain(|(own, _), step| (*own, *step) != (rank, event.step)),
+            Body::Dismissal { watchpoint } => {
+                self.first_hits.retain(|(own, id), _| *own != rank || watchpoint.is_some_and(|it| it != *id));
+            }
             _ => {}
         }
     }

@@ -33,6 +33,10 @@ pub struct FoldedHit {
     /// Whether it was non-finite from the first hit to the end. An overflow that passed is folded
     /// apart from one that lasts.
     pub lasting: bool,
+    /// Whether it had only ever been infinite at the first hit, as a mask is.
+    pub mask: bool,
+    /// The first step at which it showed a fault: it was no mask, no overflow that passed, and lacked no data.
+    pub fault_step: Option<u64>,
 }
 
 /// What a replay found.
@@ -151,8 +155,9 @@ impl Folder {
         }
         for first in hits {
             self.count += 1;
-            let hit =
-                FoldedHit { last_step: first.step, first, stats: record.stats, scalar, step_count: 1, lasting: false };
+            let (last_step, stats, mask) = (first.step, record.stats, trace.streak.is_mask());
+            let fault_step = (first.is_evidence() && stats.is_finite()).then_some(last_step);
+            let hit = FoldedHit { first, stats, scalar, last_step, step_count: 1, lasting: false, mask, fault_step };
             fold(if record.stats.is_finite() { &mut trace.closed } else { &mut trace.open }, (self.count, hit));
         }
     }
@@ -162,7 +167,11 @@ impl Folder {
         let mut hits = Vec::new();
         for Trace { streak, open, closed } in self.traces.into_values() {
             let lasting = streak.since().is_some();
-            hits.extend(open.into_iter().map(|(number, hit)| (number, FoldedHit { lasting, ..hit })).chain(closed));
+            let open = open.into_iter().map(|(number, hit)| {
+                let fault_step = (lasting && hit.first.is_evidence()).then_some(hit.first.step);
+                (number, FoldedHit { lasting, fault_step, ..hit })
+            });
+            hits.extend(open.chain(closed));
         }
         hits.sort_by_key(|(number, hit)| (hit.first.step, *number));
         (hits.into_iter().map(|(_, hit)| hit).collect(), broken)
@@ -174,7 +183,7 @@ fn fold(folded: &mut Vec<(u64, FoldedHit)>, (number, new): (u64, FoldedHit)) {
     match folded.iter_mut().find(|(_, old)| key(old) == key(&new)) {
         Some((_, old)) => {
             old.step_count += new.step_count - u64::from(new.first.step == old.last_step);
-            old.last_step = new.last_step;
+            (old.last_step, old.fault_step) = (new.last_step, old.fault_step.or(new.fault_step));
         }
         None => folded.push((number, new)),
     }

@@ -53,6 +53,7 @@ impl Stepper {
             }
             Command::Terminate => self.metadata.phase = Phase::Pending,
             Command::Pause | Command::Detach => {}
+            Command::Dismiss(_) => return Err(Error::Invalid("a replay stores no hits, so it dismisses none".into())),
             Command::Recheck => _ = self.judge(None, self.within)?,
             Command::Reset(step) => {
                 let last = self.steps.last().copied().unwrap_or(0);

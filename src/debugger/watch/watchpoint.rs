@@ -179,7 +179,7 @@ impl fmt::Display for Watchpoint {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Watchpoints {
     pub set: BTreeMap<u64, Watchpoint>,
-    last_id: u64,
+    pub last_id: u64,
 }
 
 impl Watchpoints {

@@ -180,8 +180,10 @@ fn format_2(lines: &mut Lines) {
         Parts::Inline(vec![vec![1]]), Parts::Bundled(bundle.clone()),
         Segment {
             name: text("n"), gauge: true, min_step: 1, max_step: 2, part: 3, start: 4, count: 5, infinities: 6, nans: 7,
+            outline: Some([8.0, 9.0, 10.0]),
         },
         chunk, bundle,
+        Body::Dismissal(Some(1)), Command::Dismiss(Some(2)),
     );
 }
 

@@ -120,7 +120,7 @@ impl History {
             for row in rows.into_iter().rev().filter(|row| wanted(spans, row.key.1, row.min_step)) {
                 let block = self.open_block(row)?;
                 for segment in block.segments.iter().filter(|it| wanted(spans, block.attempt(), it.min_step)) {
-                    if !names.contains(&segment.name) && !segment.name.starts_with(crate::history::own::PREFIX) {
+                    if !names.contains(&segment.name) && !crate::history::own::is_own(&segment.name) {
                         names.insert(segment.name.clone());
                     }
                 }
@@ -163,7 +163,7 @@ impl History {
         })
     }
 
-    fn with_blocks<T>(
+    pub(super) fn with_blocks<T>(
         &self,
         attempt: Option<u32>,
         rank: u32,
@@ -178,7 +178,7 @@ impl History {
         })
     }
 
-    fn open_block(&self, row: ScalarRow) -> Result<Arc<OpenBlock>> {
+    pub(super) fn open_block(&self, row: ScalarRow) -> Result<Arc<OpenBlock>> {
         if let ScalarBody::Format1(..) = row.body {
             return OpenBlock::new(&self.store, row).map(Arc::new);
         }

@@ -27,13 +27,26 @@ export function href(view: string, params: Params = {}): string {
   return `#/${view}${query(params)}`;
 }
 
+/** Whether the page chose the runs in the address, and goes on doing so. A link does not carry this. */
+export function isAutomatic(): boolean {
+  return history.state?.automatic === true;
+}
+
+/** The runs in the address. A lone empty name stands for none. */
+export function runsOf(params: URLSearchParams): string[] {
+  return params.getAll("run").filter(Boolean);
+}
+
+type Options = { replace?: boolean; automatic?: boolean };
+
 /** Merges `params` into the current view. With `replace`, the history gains no entry. */
-export function change(params: Params, options: { replace?: boolean } = {}): void {
+export function change(params: Params, options: Options = {}): void {
   const current = parse(location.hash);
   const next = `#/${current.view}${query(params, current.params)}`;
-  if (next === location.hash) return;
-  if (options.replace) history.replaceState(null, "", next);
-  else history.pushState(null, "", next);
+  const state = { automatic: options.automatic ?? (isAutomatic() && !("run" in params)) };
+  if (next === location.hash && state.automatic === isAutomatic()) return;
+  if (options.replace) history.replaceState(state, "", next);
+  else history.pushState(state, "", next);
   dispatchEvent(new HashChangeEvent("hashchange"));
 }
 

@@ -9,12 +9,14 @@ function url(route: string, params: Params = {}): string {
   return `api/${route.replace(/^\/?(api\/)?/, "")}${query(params)}`;
 }
 
+const NO_ANSWER = "The server does not answer. Is “lastgood ui” still running?";
+
 async function request<T>(address: string, init: RequestInit): Promise<T> {
   let response: Response;
   try {
     response = await fetch(address, init);
   } catch {
-    throw new Error("The server does not answer. Is “lastgood ui” still running?");
+    throw new Error(NO_ANSWER);
   }
   const body = await response.json().catch(() => undefined);
   if (response.ok && body !== undefined) return body;
@@ -45,11 +47,13 @@ export type Polled<T> = {
  * Fetches a route, and again `everyMs` after each answer while the tab is visible.
  * While other parameters load, `data` is the previous answer and `loading` is true, so that a
  * view does not flicker. A failed refresh keeps `data`; a failure for new parameters drops it.
+ * A refresh that takes longer than `patienceMs` counts as failed until its answer comes.
  */
 export function usePolled<T>(
   route: string | null,
   params: Params,
   everyMs: number | null,
+  patienceMs?: number,
 ): Polled<T> {
   const address = route === null ? null : url(route, params);
   const [state, setState] = useState<{ address?: string; data?: T; error?: string }>({});
@@ -63,15 +67,21 @@ export function usePolled<T>(
     const later = () => {
       if (everyMs !== null) timer = setTimeout(() => (document.hidden ? later() : load()), everyMs);
     };
+    const fail = (error: string) => {
+      if (!signal.aborted)
+        setState((old) => (old.address === address ? { ...old, error } : { address, error }));
+    };
+    let isRefresh = false;
     const load = async () => {
+      if (patienceMs && isRefresh) timer = setTimeout(() => fail(NO_ANSWER), patienceMs);
       try {
         const data = await request<T>(address, { signal });
         if (!signal.aborted) setState({ address, data });
       } catch (failure) {
-        if (signal.aborted) return;
-        const error = (failure as Error).message;
-        setState((old) => (old.address === address ? { ...old, error } : { address, error }));
+        fail((failure as Error).message);
       }
+      clearTimeout(timer);
+      isRefresh = true;
       if (!signal.aborted) later();
     };
     load();

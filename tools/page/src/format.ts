@@ -9,7 +9,18 @@ export function number(value: Float | null | undefined): string {
   const size = Math.abs(x);
   if (Number.isInteger(x) && size < 1e9) return String(x);
   if (size >= 1e6 || size < 1e-3) return x.toExponential(2).replace(/\.?0*e\+?/, "e");
-  return size >= 1e4 ? x.toFixed(0) : String(Number(x.toPrecision(4)));
+  if (size >= 1e3) return x.toFixed(0);
+  // An accuracy of 0.99995 must not read as 1.
+  const rounded = [4, 5, 6, 7, 8, 9].map((digits) => Number(x.toPrecision(digits)));
+  return String(rounded.find((it) => !Number.isInteger(it)) ?? Math.round(x));
+}
+
+/** All the digits that tell a value from its neighbours: as a float32, if it is one. */
+export function exact(value: Float | null | undefined): string {
+  if (typeof value !== "number") return number(value);
+  if (Number.isSafeInteger(value)) return String(value);
+  const short = [6, 7, 8, 9].map((digits) => Number(value.toPrecision(digits)));
+  return String(short.find((it) => Math.fround(it) === value) ?? value);
 }
 
 export function bytes(count: number): string {
@@ -21,4 +32,10 @@ export function bytes(count: number): string {
 /** "1 run", "2 runs". */
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** A path as one word of a shell command, whatever it holds. */
+export function quoted(path: string): string {
+  const word = path.startsWith("-") ? `./${path}` : path;
+  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

@@ -7,7 +7,10 @@ export const STATUSES = ["live", "finished", "crashed", "damaged", "unreadable"]
 export type Run = {
   name: string;
   path: string;
-  status: (typeof STATUSES)[number];
+  /** A live run's is "unknown" while the server does not answer. */
+  status: (typeof STATUSES)[number] | "unknown";
+  paused?: boolean;
+  non_finite_from?: number | null;
   error?: string | null;
   step?: number | null;
   checkpoint?: number | null;
@@ -15,7 +18,7 @@ export type Run = {
   updated?: string | null;
 };
 
-export type Listing = { folder: string; allow_control: boolean; runs: Run[] };
+export type Listing = { folder: string; allow_control: boolean; runs: Run[]; left_out: string[] };
 export type Counter = {
   name: string;
   used_bytes: number;
@@ -46,13 +49,25 @@ export type Checkpoint = {
 
 type Mirror = { url: string; checkpoint: number | null; lag: string; failure: string | null };
 
+export type Attempt = {
+  id: number;
+  started: string | null;
+  resumed_from: number | null;
+  forked_from: string | null;
+  after_crash_at: number | null;
+  repeated: number;
+  difference: { step: number; name: string; before: Float; now: Float } | null;
+};
+
 export type Details = {
   disk_bytes: number;
   mirror: Mirror | null;
-  config: unknown;
+  /** The config's leaves by dotted path, as text. */
+  settings: [key: string, text: string][];
+  attempts: Attempt[];
   parent: { name: string | null; path: string; step: number } | null;
   ranks: number[];
-  scalars: { name: string; step: number; value: Float }[];
+  scalars: { name: string; step: number; value: Float; min: Float; max: Float }[];
   checkpoints: Checkpoint[];
   last_good: number | null;
   counters: Counter[];
@@ -60,9 +75,17 @@ export type Details = {
   datasets: Dataset[];
 };
 
+/** A damaged run may still open, and then shows what is whole. */
 export function isReadable(run: Run): boolean {
-  return run.status !== "damaged" && run.status !== "unreadable";
+  return typeof run.step === "number";
 }
+
+/** What runs can be filtered by. */
+export const STANDINGS = new Map<string, (run: Run) => boolean>([
+  ...STATUSES.map((name): [string, (run: Run) => boolean] => [name, (run) => run.status === name]),
+  ["paused", (run) => run.status === "live" && run.paused === true],
+  ["NaN", (run) => typeof run.non_finite_from === "number"],
+]);
 
 /** Changes whenever the run does, so that a run at rest is fetched only once. */
 export function version(run: Run): string {
@@ -80,7 +103,9 @@ export function byName(a: string, b: string): number {
 /** The readable runs, newest first. Live ones tie, or they would trade places with each write. */
 export function mostRecent(runs: Run[]): Run[] {
   const time = (run: Run) =>
-    run.status === "live" ? Number.MAX_SAFE_INTEGER : Date.parse(run.updated ?? "") || 0;
+    run.status === "live" || run.status === "unknown"
+      ? Number.MAX_SAFE_INTEGER
+      : Date.parse(run.updated ?? "") || 0;
   return runs.filter(isReadable).sort((a, b) => time(b) - time(a) || byName(a.name, b.name));
 }
 

@@ -1,5 +1,6 @@
 //! One module for each command, with its arguments and its handler.
 
+mod amend;
 mod completions;
 mod debug;
 mod diff;
@@ -40,6 +41,8 @@ pub enum Command {
     Replay(replay::Args),
     Rerun(rerun::Args),
     Debug(debug::Args),
+    Dismiss(amend::Dismiss),
+    Unwatch(amend::Unwatch),
     Tensor(tensor::Args),
     Diff(diff::Args),
     Fork(fork::Args),
@@ -80,6 +83,8 @@ impl Command {
             Command::Replay(args) => replay::run(args),
             Command::Rerun(args) => rerun::run(args),
             Command::Debug(args) => debug::run(args),
+            Command::Dismiss(args) => amend::dismiss(args),
+            Command::Unwatch(args) => amend::unwatch(args),
             Command::Tensor(args) => tensor::run(args),
             Command::Diff(args) => diff::run(args),
             Command::Fork(args) => fork::run(args),

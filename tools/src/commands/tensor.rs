@@ -12,7 +12,7 @@ use crate::choice;
 use crate::output::json::{self, Json, json};
 use crate::output::record::{record_before, record_json, record_table, stored_json};
 use crate::output::table::Table;
-use crate::output::tensor::{ViewArgs, view, view_stored};
+use crate::output::tensor::{Checkpointed, ViewArgs, checkpointed, view, view_stored};
 use crate::output::{self, Answer, text};
 
 /// List a step's tensors, or show one's statistics, histogram, values or change
@@ -104,6 +104,10 @@ fn one(timeline: Timeline<'_>, name: &str, args: &Args) -> Result<Answer> {
     let record = records.iter().rev().min_by_key(|record| (record.rank, record.slot));
     let checkpoint = if record.is_none() { args.stored(timeline)? } else { None };
     if let Some(record) = record {
+        let needs_values = args.view.slice.is_some() || args.view.histogram || args.view.compare;
+        if needs_values && let Some(Checkpointed { tensor, previous }) = checkpointed(timeline, record)? {
+            return view_stored(name, record.step, record.rank, &tensor, previous, &args.view);
+        }
         let recordings = timeline.recordings();
         let previous = if args.view.compare { record_before(&recordings, record)? } else { None };
         return view(&recordings, record, previous.as_ref(), &args.view);

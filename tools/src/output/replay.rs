@@ -14,6 +14,9 @@ use crate::location;
 /// How many earlier attempts are searched when the current timeline has no hits. Each costs a replay.
 const EARLIER_ATTEMPTS: usize = 5;
 
+pub const LACKED_DATA: &str = "It could not be evaluated, which says nothing against the tensor.";
+pub const PASSED: &str = "It passed, as the overflows of a gradient scaler do.";
+
 pub fn first_evidence(replay: &Replay) -> Option<&FoldedHit> {
     replay.hits.iter().find(|hit| hit.first.is_evidence())
 }
@@ -28,6 +31,16 @@ pub fn found(FoldedHit { first, stats, scalar, .. }: &FoldedHit) -> String {
         () if kinds.is_empty() || first.error_code.bits() != 0 => debugger::measured(first),
         () if *scalar => kinds.concat(),
         () => format!("{} of {}", kinds.join(" and "), text::count(stats.count as usize, "value")),
+    }
+}
+
+/// Why a hit is no fault, if it is none.
+pub fn excuse(hit: &FoldedHit) -> Option<&'static str> {
+    match hit.fault_step {
+        Some(_) => None,
+        None if !hit.first.is_evidence() => Some(LACKED_DATA),
+        None if hit.mask => Some("It was infinite from the start, as a mask is."),
+        None => Some(PASSED),
     }
 }
 
@@ -70,9 +83,9 @@ pub fn fork_command(run: &Path, step: u64, attempt: Option<u32>) -> Option<Strin
 }
 
 /// The command that recomputes the first bad step. The user completes it, since a run never supplies a command.
-pub fn rerun_command(run: &Path, replay: &Replay) -> Option<String> {
-    let step = replay.first_bad_step.filter(|step| *step > 0)?;
+pub fn rerun_command(run: &Path, replay: &Replay, step: u64) -> Option<String> {
     let chosen = match first_evidence(replay) {
+        _ if step == 0 => return None,
         Some(hit) if hit.lasting => "--trace".into(),
         _ => format!("--step {step} --trace"),
     };

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use lastgood::debugger::{Recordings, TensorRecord};
 use lastgood::tensor::{Bin, Numbers, Slice, Stats};
-use lastgood::{DType, Tensor, TensorView};
+use lastgood::{DType, Tensor, TensorView, Timeline};
 
 use super::json::{self, Json, json};
 use super::record::{record_json, stats_json, stored_json};
@@ -57,6 +57,35 @@ pub fn view(
     let previous = previous.filter(|_| options.compare).map(|it| values(it).map(|values| (it.step, values)));
     viewed.add_values(&tensor, &tensor.to_bytes()?, previous.transpose()?, options)?;
     Ok(viewed)
+}
+
+/// Finds a recorded tensor whose values were not kept in the checkpoint of its step.
+pub fn checkpointed(timeline: Timeline<'_>, record: &TensorRecord) -> Result<Option<Checkpointed>> {
+    let (timeline, checkpoints) = (timeline.rank(record.rank), timeline.checkpoints()?);
+    let mut steps = checkpoints.iter().rev().filter(|it| it.step <= record.step && record.rank < it.world_size);
+    if timeline.recordings().values(record)?.is_some() || steps.next().is_none_or(|it| it.step != record.step) {
+        return Ok(None);
+    }
+    let checkpoint = timeline.load(record.step)?;
+    let has_name = |name: &str| name.strip_suffix(&record.name).is_some_and(|it| it.is_empty() || it.ends_with(['/', '.']));
+    let fits = |tensor: &Tensor| (tensor.dtype(), tensor.shape()) == (record.dtype, &record.shape[..]);
+    for (name, tensor) in checkpoint.tensors().filter(|(name, tensor)| has_name(name) && fits(tensor)) {
+        let (own, _) = TensorView::from_bytes(tensor.dtype(), tensor.shape(), &tensor.to_bytes()?)?.summarise();
+        // A GPU's checksum and means differ from ours, so the rest must tell a model from its average.
+        let marks = |it: &Stats| (it.min.to_bits(), it.max.to_bits(), it.zero, it.negative, it.nan);
+        if marks(&own) == marks(&record.stats) {
+            let before = steps.next().map(|it| timeline.load(it.step)).transpose()?;
+            let previous = before.and_then(|it| Some((it.step(), it.tensor(name).ok()?.clone())));
+            return Ok(Some(Checkpointed { tensor: tensor.clone(), previous }));
+        }
+    }
+    Ok(None)
+}
+
+pub struct Checkpointed {
+    pub tensor: Tensor,
+    /// The same of the checkpoint before, with its step.
+    pub previous: Option<(u64, Tensor)>,
 }
 
 /// Shows a checkpoint's tensor.

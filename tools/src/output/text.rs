@@ -70,6 +70,11 @@ pub fn status(status: Status) -> String {
     }
 }
 
+/// A status, and the step from which the run has stayed NaN or infinite.
+pub fn with_nan(status: String, from: Option<u64>) -> String {
+    from.map(|step| format!("{status}, NaN from {step}")).unwrap_or(status)
+}
+
 /// A list with its middle left out, if it is long.
 pub fn abridged(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();

@@ -6,8 +6,10 @@ mod failure;
 mod folder;
 mod grid;
 mod guard;
+mod listing;
 mod page;
 mod params;
+mod replays;
 mod routes;
 mod server;
 mod steering;
@@ -19,7 +21,9 @@ use anyhow::Result;
 
 use self::cache::Cache;
 use self::folder::Folder;
+use self::listing::Listing;
 use self::page::Page;
+use self::replays::Replays;
 use self::steering::Steering;
 use self::target::Readers;
 
@@ -27,8 +31,10 @@ use self::target::Readers;
 pub struct Viewer {
     page: Page,
     folder: Folder,
+    listing: Listing,
     readers: Readers,
     cache: Cache,
+    replays: Replays,
     steering: Steering,
 }
 
@@ -37,8 +43,10 @@ impl Viewer {
         Ok(Viewer {
             page: Page::embedded()?,
             folder: Folder::new(folder)?,
+            listing: Listing::default(),
             readers: Readers::default(),
             cache: Cache::default(),
+            replays: Replays::default(),
             steering: Steering::new(allow_control),
         })
     }

@@ -20,6 +20,11 @@ impl Params {
         self.0.iter().filter(move |(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.as_str())
     }
 
+    /// Whether it is there at all, even if empty.
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(key, _)| key == name)
+    }
+
     pub fn text(&self, name: &str) -> Option<&str> {
         self.all(name).next()
     }
@@ -32,14 +37,16 @@ impl Params {
         self.text(name).is_some_and(|text| !matches!(text, "0" | "false"))
     }
 
-    pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
-        let parse = |text: &str| text.parse().map_err(|error| anyhow!("{name} cannot be {text:?}: {error}"));
+    /// A number.
+    pub fn get<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let kind = if "0.5".parse::<T>().is_ok() { "a number, such as 0.5" } else { "a whole number, 0 or more" };
+        let parse = |text: &str| text.trim().parse().map_err(|_| anyhow!("{name} must be {kind}, not {text:?}"));
         self.text(name).map(parse).transpose()
     }
 
     pub fn within<T>(&self, name: &str, range: RangeInclusive<T>, default: T) -> Result<T>
     where
-        T: FromStr<Err: Display> + PartialOrd + Display,
+        T: FromStr + PartialOrd + Display,
     {
         let value = self.get(name)?.unwrap_or(default);
         ensure!(range.contains(&value), "{name} must be from {} to {}, not {value}", range.start(), range.end());

@@ -1,5 +1,6 @@
 //! The run that a request is about. It is opened only if the cache cannot answer.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZero;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -19,6 +20,9 @@ const OPEN_RUNS: NonZero<usize> = NonZero::new(24).unwrap();
 /// A summary's time is in milliseconds, so a write that is this fresh may be followed by one that looks the same.
 const SETTLING: Duration = Duration::from_millis(20);
 
+/// Of a run's packs, so many are looked at for a change. All runs are, once a second.
+const WATCHED_PACKS: usize = 256;
+
 /// Tells a run from one that later takes its place.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Identity {
@@ -26,6 +30,22 @@ pub struct Identity {
     id: u64,
     /// That of its `FORMAT` file, which tells a folder from a copy of it.
     inode: Option<u64>,
+    /// Changes if something other than a trainer changes the files, as damage and a repair do.
+    files: u64,
+}
+
+impl Identity {
+    pub fn new(path: PathBuf, summary: &Summary) -> Self {
+        let mut files = DefaultHasher::new();
+        if !matches!(summary.status, Status::Live { .. }) {
+            let packs = path.join("packs").read_dir().into_iter().flatten().flatten().take(WATCHED_PACKS);
+            for file in [path.join("journal"), path.join("packs")].into_iter().chain(packs.map(|it| it.path())) {
+                file.metadata().ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec())).hash(&mut files);
+            }
+        }
+        let inode = path.join("FORMAT").metadata().ok().map(|file| file.ino());
+        Identity { path, id: summary.id, inode, files: files.finish() }
+    }
 }
 
 /// Changes whenever the run does.
@@ -33,6 +53,12 @@ pub struct Identity {
 pub struct Stamp {
     pub summary: Summary,
     settled: bool,
+}
+
+impl Stamp {
+    pub fn new(summary: Summary) -> Self {
+        Stamp { summary, settled: !summary.updated.elapsed().is_ok_and(|age| age < SETTLING) }
+    }
 }
 
 pub struct Target<'a> {
@@ -47,9 +73,8 @@ impl<'a> Target<'a> {
     pub fn new(viewer: &'a Viewer, name: &str, attempt: Option<u32>) -> Result<Self> {
         let path = viewer.folder.resolve(name)?;
         let summary = Summary::read(&path)?;
-        let inode = path.join("FORMAT").metadata().ok().map(|file| file.ino());
-        let stamp = Stamp { summary, settled: !summary.updated.elapsed().is_ok_and(|age| age < SETTLING) };
-        Ok(Target { viewer, identity: Identity { path, id: summary.id, inode }, stamp, attempt, run: OnceLock::new() })
+        let (identity, stamp) = (Identity::new(path, &summary), Stamp::new(summary));
+        Ok(Target { viewer, identity, stamp, attempt, run: OnceLock::new() })
     }
 
     pub fn is_live(&self) -> bool {

@@ -68,6 +68,7 @@ export function Controls({ settings, ranks }: { settings: Settings; ranks: numbe
         <>
           <span class="muted apart">
             Steps {zoom[0]} to {zoom[1]}
+            {settings.follow && ", following the newest"}
           </span>
           <button type="button" onClick={() => zoomTo(null)}>
             Reset zoom

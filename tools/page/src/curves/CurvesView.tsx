@@ -1,8 +1,10 @@
 import "./curves.css";
-import { change, useAddress } from "../address";
+import { useLayoutEffect } from "preact/hooks";
+import { change, isAutomatic, runsOf, useAddress } from "../address";
 import { Empty, Failure } from "../components";
 import { matcher, toggled } from "../filter";
 import { plural } from "../format";
+import { useKeptPlace } from "../place";
 import { byName, isReadable, mostRecent, type Run } from "../run";
 import { Controls } from "./Controls";
 import { Groups } from "./Groups";
@@ -18,21 +20,29 @@ const MOST_CHARTS = 500;
 
 export function CurvesView({ runs }: { runs: Run[] }) {
   const { params } = useAddress();
-  const settings = settingsOf(params);
-  const chosen = params.has("run")
-    ? params.getAll("run")
-    : mostRecent(runs)
-        .slice(0, RECENT_RUNS)
-        .map(({ name }) => name);
+  const settings = settingsOf(params, runs);
+  const automatic = isAutomatic() || !params.has("run");
+  const recent = mostRecent(runs).slice(0, RECENT_RUNS);
+  const chosen = automatic ? recent.map(({ name }) => name).sort(byName) : runsOf(params);
+  // A link must open with these runs, even once there are newer ones.
+  useLayoutEffect(() => {
+    if (automatic) change({ run: chosen }, { replace: true, automatic });
+  });
   const present = runs.filter(({ name }) => chosen.includes(name));
   const gone = chosen.filter((name) => !present.some((run) => run.name === name));
   const readable = present.filter(isReadable);
-  const { shown, ranks, failures, loading } = useShown(readable.slice(0, MOST_RUNS), settings);
-  const broken = present
-    .filter((run) => !isReadable(run))
-    .map((run) => `${run.name}: ${run.error}`);
+  const { shown, ranks, failures, loading } = useShown(
+    readable.slice(0, MOST_RUNS),
+    chosen,
+    settings,
+  );
+  const broken = (automatic ? runs : present)
+    .filter((run) => run.error)
+    .slice(0, MOST_RUNS)
+    .map((run) => `${run.name} is ${run.status}: ${run.error}`);
   const all = [...new Set(shown.flatMap(({ scalars }) => [...scalars]))].sort(byName);
   const names = all.filter(matcher(params.get("scalars") ?? ""));
+  useKeptPlace(!loading && names.length > 0);
 
   return (
     <div class="curves">
@@ -40,6 +50,7 @@ export function CurvesView({ runs }: { runs: Run[] }) {
         runs={runs}
         colours={new Map(shown.map(({ run, colour }) => [run.name, colour]))}
         chosen={chosen}
+        automatic={automatic}
         unmarked={settings.unmarked}
       />
       <div>
@@ -65,7 +76,7 @@ export function CurvesView({ runs }: { runs: Run[] }) {
         {names.length > MOST_CHARTS && (
           <p class="muted">Filter to see {plural(names.length - MOST_CHARTS, "more scalar")}.</p>
         )}
-        {names.length === 0 && (
+        {names.length === 0 && (all.length > 0 || broken.length + failures.length === 0) && (
           <Nothing loading={loading} runs={shown.length} scalars={all.length} />
         )}
       </div>
@@ -85,9 +96,10 @@ function FirstHits({ shown }: { shown: Shown[] }) {
       {hits.map(({ it, mark }) => (
         <li key={it.run.name}>
           <Glyph kind="hit" />
-          <strong class="clipped">{it.run.name}</strong>
+          <strong class="whole">{it.run.name}</strong>
           <span class="clipped" title={mark.label}>
             {mark.label}
+            {mark.rank ? ` on rank ${mark.rank}` : ""}
           </span>
           <a href={hitLink(it, mark)}>Debug step {mark.step}</a>
         </li>

@@ -1,34 +1,22 @@
-import type { Float } from "../api";
-import { number } from "../format";
-import { type Line, nearest } from "./line";
+import { exact, number } from "../format";
+import { type Cursor, debugLink, read } from "./cursor";
+import type { Line } from "./line";
 import { Glyph } from "./Marks";
 import type { Picture } from "./picture";
 
-/** Where the user points: a step, and a height from 0 to 1. */
-export type Cursor = { step: number; height: number };
-
 const MOST_MARKS = 5;
 
-/** Each line's point nearest to the cursor. `best` is the nearest of them. */
-export function read(lines: Line[], { scale, range }: Picture, cursor: Cursor) {
-  const points = lines.map((line) => {
-    const index = nearest(line.curve.steps, cursor.step);
-    const step = line.curve.steps[index] as number;
-    const value = line.curve.values[index] as Float;
-    const smoothed = line.curve.smoothed?.[index];
-    const [x, y] = [(step - range[0]) / (range[1] - range[0]), scale.place(smoothed ?? value)];
-    const distance = Math.hypot(
-      (2 * (step - cursor.step)) / (range[1] - range[0]),
-      (y ?? 1) - cursor.height,
-    );
-    return { line, step, value, smoothed, x, y, distance };
-  });
-  return { points, best: [...points].sort((a, b) => a.distance - b.distance)[0] };
-}
+type Props = {
+  lines: Line[];
+  picture: Picture;
+  cursor: Cursor;
+  area: DOMRect;
+  rank: number | null;
+  /** Whether a finger has placed it. It then stays, and has a link in place of the click. */
+  touched: boolean;
+};
 
-type Props = { lines: Line[]; picture: Picture; cursor: Cursor; area: DOMRect };
-
-export function Readout({ lines, picture, cursor, area }: Props) {
+export function Readout({ lines, picture, cursor, area, rank, touched }: Props) {
   const { points, best } = read(lines, picture, cursor);
   const span = picture.range[1] - picture.range[0];
   const x = ((cursor.step - picture.range[0]) / span) * area.width;
@@ -51,18 +39,22 @@ export function Readout({ lines, picture, cursor, area }: Props) {
     <>
       <span class="crosshair" style={{ left: `${x}px` }} />
       {points.map(
-        ({ line, x, y }) =>
+        ({ line, attempt, x, y }) =>
           y !== null &&
           Math.min(x, y) >= 0 &&
           Math.max(x, y) <= 1 && (
             <span
-              key={line.run.name}
+              key={`${attempt} ${line.run.name}`}
               class="mark swatch"
               style={{ left: `${100 * x}%`, bottom: `${100 * y}%`, color: line.colour }}
             />
           ),
       )}
-      <div class="readout" role="status" style={place}>
+      <div
+        class={touched ? "readout touched" : "readout"}
+        role="status"
+        style={touched ? {} : place}
+      >
         <table>
           <thead>
             <tr>
@@ -74,12 +66,16 @@ export function Readout({ lines, picture, cursor, area }: Props) {
           </thead>
           <tbody>
             {points.map((point) => (
-              <tr key={point.line.run.name} class={point === best ? "best" : undefined}>
-                <td class="clipped">
+              <tr
+                key={`${point.attempt} ${point.line.run.name}`}
+                class={point === best ? "best" : undefined}
+              >
+                <td class="whole">
                   <span class="swatch" style={{ color: point.line.colour }} /> {point.line.run.name}
+                  {point.attempt !== undefined && `, abandoned attempt ${point.attempt}`}
                 </td>
                 {smoothing && <td class="number">{number(point.smoothed)}</td>}
-                <td class="number">{number(point.value)}</td>
+                <td class="number">{exact(point.value)}</td>
                 <td class="number">{point.step}</td>
               </tr>
             ))}
@@ -93,7 +89,13 @@ export function Readout({ lines, picture, cursor, area }: Props) {
             <span class="muted">{mark.step}</span> {mark.label}
           </p>
         ))}
-        <p class="muted">Click to debug step {best?.step}. Drag to zoom.</p>
+        <p class="muted">
+          {touched && best ? (
+            <a href={debugLink(best, rank)}>Debug step {best.step}</a>
+          ) : (
+            `Click to debug step ${best?.step}. Drag to zoom.`
+          )}
+        </p>
       </div>
     </>
   );

@@ -1,7 +1,7 @@
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { change } from "../address";
 import { Card, Failure } from "../components";
-import { number } from "../format";
+import { exact, number } from "../format";
 import { usePerRun } from "../run";
 import { Chart } from "./Chart";
 import { type Curve, lastPoint, type Shown } from "./line";
@@ -14,6 +14,7 @@ type Props = { name: string; shown: Shown[]; settings: Settings };
 export function ScalarCard({ name, shown, settings }: Props) {
   const { zoom, smoothing, abandoned, rank, log } = settings;
   const { ref, near, width, height } = useViewport();
+  const [around, setAround] = useState<number | null>(null);
   const having = shown.filter(({ scalars }) => scalars.has(name));
   const answers = usePerRun<Curve>("curve", near ? having.map(({ run }) => run) : [], {
     name,
@@ -21,6 +22,7 @@ export function ScalarCard({ name, shown, settings }: Props) {
     to: zoom?.[1],
     // Keys and clicks act on this answer until the next zoom's arrives, so it must span the curve.
     whole: 1,
+    around,
     // Rounded, so that resizing the window does not fetch at every pixel.
     width: Math.ceil(width / 200) * 200,
     smoothing: smoothing || null,
@@ -31,7 +33,8 @@ export function ScalarCard({ name, shown, settings }: Props) {
     () =>
       having.flatMap((it) => {
         const curve = answers.get(it.run.name)?.data;
-        return curve?.steps.length ? [{ ...it, curve }] : [];
+        const marks = it.marks.filter((mark) => (mark.rank ?? rank ?? 0) === (rank ?? 0));
+        return curve?.steps.length ? [{ ...it, marks, curve }] : [];
       }),
     [shown, answers],
   );
@@ -56,7 +59,7 @@ export function ScalarCard({ name, shown, settings }: Props) {
       <Card title={name} actions={widen}>
         <div class="frame" ref={ref}>
           {near && lines.length > 0 && (
-            <Chart {...{ name, lines, zoom, log, rank, width, height }} />
+            <Chart {...{ name, lines, zoom, log, rank, width, height }} wantDetail={setAround} />
           )}
           {lines.length === 0 && failure && <Failure message={failure} />}
         </div>
@@ -72,7 +75,7 @@ export function ScalarCard({ name, shown, settings }: Props) {
               last && (
                 <span
                   key={run.name}
-                  title={`${run.name} at step ${last.step}`}
+                  title={`${run.name}: ${exact(last.value)} at step ${last.step}`}
                   class={typeof last.value === "string" ? "danger" : undefined}
                 >
                   <span class="swatch" style={{ color: colour }} /> {number(last.value)}

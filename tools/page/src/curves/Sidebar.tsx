@@ -8,9 +8,15 @@ import { Glyph, KINDS } from "./Marks";
 
 const MOST_LISTED = 200;
 
-type Props = { runs: Run[]; colours: Map<string, string>; chosen: string[]; unmarked: string[] };
+type Props = {
+  runs: Run[];
+  colours: Map<string, string>;
+  chosen: string[];
+  automatic: boolean;
+  unmarked: string[];
+};
 
-export function Sidebar({ runs, colours, chosen, unmarked }: Props) {
+export function Sidebar({ runs, colours, chosen, automatic, unmarked }: Props) {
   const { params } = useAddress();
   const fits = matcher(params.get("runs") ?? "");
   const matching = runs.filter((run) => fits(run.name));
@@ -19,7 +25,7 @@ export function Sidebar({ runs, colours, chosen, unmarked }: Props) {
   const [first] = useState(chosen);
   if (listed.length > 30)
     listed.sort((a, b) => Number(first.includes(b.name)) - Number(first.includes(a.name)));
-  const choose = (run: string[]) => change({ run }, { replace: true });
+  const choose = (run: string[]) => change({ run: run.length > 0 ? run : "" }, { replace: true });
   const all = matching
     .filter(isReadable)
     .slice(0, MOST_LISTED)
@@ -28,14 +34,12 @@ export function Sidebar({ runs, colours, chosen, unmarked }: Props) {
     <aside class="card run-sidebar" aria-label="Runs and legend">
       <header>
         <h2>
-          {params.has("run")
-            ? `${chosen.length} of ${plural(runs.length, "run")}`
-            : "Most recent runs"}
+          {automatic ? "Most recent runs" : `${chosen.length} of ${plural(runs.length, "run")}`}
         </h2>
         <button type="button" onClick={() => choose(all)}>
           All
         </button>
-        <button type="button" disabled={!params.has("run")} onClick={() => choose([])}>
+        <button type="button" disabled={automatic} onClick={() => change({ run: null })}>
           Reset
         </button>
       </header>
@@ -53,8 +57,8 @@ export function Sidebar({ runs, colours, chosen, unmarked }: Props) {
                   choose(toggled(chosen, [run.name], event.currentTarget.checked))
                 }
               />
-              <span class="clipped">{run.name}</span>
-              {run.status !== "finished" && <Status run={run} />}
+              <span class="whole">{run.name}</span>
+              <Status run={run} quiet />
             </label>
           </li>
         ))}
@@ -88,7 +92,8 @@ export function Sidebar({ runs, colours, chosen, unmarked }: Props) {
       </fieldset>
       <p id="chart-keys" class="muted">
         On a chart: <kbd>+</kbd> <kbd>-</kbd> zoom, <kbd>←</kbd> <kbd>→</kbd> pan, <kbd>0</kbd>{" "}
-        reset, <kbd>,</kbd> <kbd>.</kbd> read values, <kbd>Enter</kbd> debug.
+        reset, <kbd>,</kbd> <kbd>.</kbd> read values, <kbd>&lt;</kbd> <kbd>&gt;</kbd> in strides,{" "}
+        <kbd>Enter</kbd> debug.
       </p>
     </aside>
   );

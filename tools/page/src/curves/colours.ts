@@ -12,23 +12,23 @@ const PALETTE = [
   "#7f8ea3",
 ];
 
-const given = new Map<string, number>();
-
 function hash(name: string): number {
   return [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) >>> 0, 0);
 }
 
 /**
- * A colour for each run. It follows from the name, and moves on only to avoid another run on
- * screen. Adding or removing a run never changes the colours of the others.
+ * A colour for each run. It follows from the name, and moves on only to avoid a run that was
+ * chosen earlier. So a link has the same colours, and adding a run changes none.
  */
 export function colours(names: string[]): Map<string, string> {
-  for (const name of given.keys()) if (!names.includes(name)) given.delete(name);
+  const given = new Map<string, string>();
   for (const name of names) {
-    if (given.has(name)) continue;
     const taken = new Set(given.values());
-    const candidates = PALETTE.map((_, offset) => (hash(name) + offset) % PALETTE.length);
-    given.set(name, candidates.find((index) => !taken.has(index)) ?? hash(name) % PALETTE.length);
+    const choices = PALETTE.map((_, offset) => PALETTE[(hash(name) + offset) % PALETTE.length]);
+    given.set(
+      name,
+      (choices.find((colour) => !taken.has(colour as string)) ?? choices[0]) as string,
+    );
   }
-  return new Map([...given].map(([name, index]) => [name, PALETTE[index] as string]));
+  return given;
 }

@@ -16,7 +16,12 @@ export type Mark = {
 };
 
 export type Points = { steps: number[]; values: Float[] };
-export type Curve = Points & { smoothed: Float[] | null; abandoned?: Points[] };
+export type Curve = Points & {
+  smoothed: Float[] | null;
+  abandoned?: (Points & { attempt: number })[];
+  /** The steps within which the server has left out no point. */
+  detailed: Range | null;
+};
 
 /** A run on screen. */
 export type Shown = { run: Run; colour: string; marks: Mark[]; scalars: Set<string> };

@@ -8,6 +8,8 @@ export type Stroke = { stroke: string; width: number; dash?: number[] };
 export type Picture = {
   range: Range;
   scale: Scale;
+  /** What the picture does not show, in words. */
+  omission: string | null;
   strokes: Stroke[];
   data: uPlot.AlignedData;
   /** The room for the value axis's labels, in pixels. */
@@ -20,7 +22,8 @@ export function picture(lines: Line[], zoom: Range | null, log: boolean): Pictur
     ...lines.flatMap(({ curve, colour }) =>
       (curve.abandoned ?? []).map((points) => ({
         ...points,
-        look: { stroke: `${colour}66`, width: 1, dash: [4, 3] },
+        // Wider than the line, since after an exact resume it lies under that.
+        look: { stroke: `${colour}55`, width: 6, dash: [6, 4] },
       })),
     ),
     ...lines.flatMap(({ curve, colour }) =>
@@ -34,18 +37,23 @@ export function picture(lines: Line[], zoom: Range | null, log: boolean): Pictur
   ].filter(({ steps }) => steps.length > 0);
 
   const range = zoom ?? extent(layers);
-  const y = scale(
-    layers.flatMap((layer) => visible(layer, range)),
-    log,
-  );
+  const values = layers.flatMap((layer) => visible(layer, range));
+  const y = scale(values, log);
   const tables = layers.map(({ steps, values }): uPlot.AlignedData => [steps, values.map(y.place)]);
   return {
     range,
     scale: y,
+    omission: omission(values, range, log),
     gutter: 12 + 7 * Math.max(6, ...y.ticks.map(({ label }) => label.length)),
     strokes: layers.map(({ look }) => look),
     data: tables.length > 0 ? uPlot.join(tables) : [[]],
   };
+}
+
+function omission(values: Float[], [from, to]: Range, log: boolean): string | null {
+  if (values.length === 0) return `There are no values in steps ${from} to ${to}.`;
+  const drops = log && values.some((value) => typeof value === "number" && value <= 0);
+  return drops ? "The log scale leaves out the values of 0 or less." : null;
 }
 
 function extent(layers: Points[]): Range {

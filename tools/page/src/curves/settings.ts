@@ -1,12 +1,14 @@
 import { numeric } from "../address";
+import type { Run } from "../run";
 import { zoomOf } from "./zoom";
 
 export const MOST_SMOOTHING = 0.999;
 
 /** What the address says of the charts. */
-export function settingsOf(params: URLSearchParams) {
+export function settingsOf(params: URLSearchParams, runs: Run[]) {
   return {
-    zoom: zoomOf(params),
+    zoom: zoomOf(params, runs),
+    follow: params.get("follow"),
     smoothing: Math.min(Math.max(numeric(params, "smoothing") ?? 0.6, 0), MOST_SMOOTHING),
     log: params.get("log") === "1",
     abandoned: params.get("abandoned") === "1",

@@ -5,12 +5,12 @@ import type { Mark, Shown } from "./line";
 import type { Settings } from "./settings";
 
 /** What the charts need of the runs on screen. `shown` is new only when something in it is. */
-export function useShown(runs: Run[], { rank, unmarked }: Settings) {
+export function useShown(runs: Run[], chosen: string[], { rank, unmarked }: Settings) {
   const details = usePerRun<Details>("run", runs, { rank });
   const marks = usePerRun<{ marks: Mark[] }>("marks", runs);
-  const key = JSON.stringify([runs.map((run) => [run.name, version(run)]), unmarked]);
+  const key = JSON.stringify([runs.map((run) => [run.name, version(run)]), chosen, unmarked]);
   const shown = useMemo(() => {
-    const palette = colours(runs.map(({ name }) => name));
+    const palette = colours(chosen);
     return runs.map((run): Shown => {
       const children = runs.flatMap(({ name }): Mark[] => {
         const parent = details.get(name)?.data?.parent;

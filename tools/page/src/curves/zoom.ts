@@ -1,21 +1,29 @@
 // The range of steps, which all charts share.
 import { change, numeric } from "../address";
-import type { Range } from "./line";
+import type { Run } from "../run";
+import type { Line, Range } from "./line";
 
-export function zoomOf(params: URLSearchParams): Range | null {
+/** A zoom on the newest steps of a run moves on with it. */
+export function zoomOf(params: URLSearchParams, runs: Run[]): Range | null {
   const [from, to] = [numeric(params, "from"), numeric(params, "to")];
   if (from === null || to === null) return null;
   const [start, end] = [
     Math.max(Math.floor(from), 0),
     Math.min(Math.ceil(to), Number.MAX_SAFE_INTEGER),
   ];
-  return start < end ? [start, end] : null;
+  const newest = runs.find(({ name }) => name === params.get("follow"))?.step ?? 0;
+  const shift = Math.max(newest - end, 0);
+  return start < end ? [start + shift, end + shift] : null;
 }
 
-export function zoomTo(range: Range | null, replace = false): void {
+/** It follows the first of the live `lines` whose last point is in the range, or all but. */
+export function zoomTo(range: Range | null, lines: Line[] = [], replace = false): void {
   const from = range && Math.max(Math.round(range[0]), 0);
   const to = range && Math.max(Math.round(range[1]), (from ?? 0) + 1);
-  change({ from, to }, { replace });
+  const reaches = (last = 0) =>
+    range && last >= range[0] && last <= range[1] + (range[1] - range[0]) / 10;
+  const live = lines.find(({ run, curve }) => run.status === "live" && reaches(curve.steps.at(-1)));
+  change({ from, to, follow: live?.run.name }, { replace });
 }
 
 /** The range after a key: null for all steps, undefined if the key means nothing here. */

@@ -49,12 +49,8 @@ export function Controls(props: {
   );
   const stuck =
     state && (!state.can_control || state.state === "pending" || state.state === "mismatch");
-  const note =
-    mode === "replay"
-      ? "A replay changes nothing in the run."
-      : stuck
-        ? steering.refusal("step")
-        : null;
+  const why = stuck || state?.at_end ? steering.refusal("step") : null;
+  const note = why ?? (mode === "replay" ? "A replay changes nothing in the run." : null);
   const trouble = message ?? steering.error;
 
   return (
@@ -79,16 +75,12 @@ export function Controls(props: {
           { node: view.name },
           node?.recorded ? null : "Select a recorded node first.",
         )}
-        {mode === "live"
-          ? button("continue", "Continue", "Let the trainer go on unattended")
-          : button(
-              "reset",
-              view.step ? `Go to step ${view.step}` : "Restart",
-              "Move the replay there",
-              {
-                step: view.step ?? 0,
-              },
-            )}
+        {mode === "live" && button("continue", "Continue", "Let the trainer go on unattended")}
+        {mode === "live" && button("terminate", "Stop", "Ask the trainer to commit and end")}
+        {mode === "replay" &&
+          Boolean(view.step) &&
+          button("reset", `Go to step ${view.step}`, "Move the replay there", { step: view.step })}
+        {mode === "replay" && button("reset", "Restart", "Move the replay to its start")}
         {button("recheck", "Recheck", "Judge this step again with the watchpoints as they are now")}
       </div>
       <output

@@ -1,8 +1,10 @@
+import { useEffect } from "preact/hooks";
 import { change, useAddress } from "../address";
 import { usePolled } from "../api";
 import { Command } from "../components/Command";
 import { Empty } from "../components/Empty";
 import { Failure } from "../components/Failure";
+import type { Run } from "../run";
 import { Controls } from "./Controls";
 import { GraphTree } from "./GraphTree";
 import { Hits } from "./Hits";
@@ -15,8 +17,8 @@ import { kindOf, type View, whole } from "./view";
 import { Watchpoints } from "./Watchpoints";
 import "./debugger.css";
 
-export function DebuggerView({ run }: { run: string }) {
-  const info = usePolled<RunInfo>("/api/run", { run }, 5000);
+export function DebuggerView({ run }: { run: Run }) {
+  const info = usePolled<RunInfo>("/api/run", { run: run.name }, 5000);
   const { params } = useAddress();
   if (!info.data)
     return info.error ? <Failure message={info.error} /> : <p class="muted">Opening the run…</p>;
@@ -24,14 +26,16 @@ export function DebuggerView({ run }: { run: string }) {
   // The key keeps one timeline's answers from showing under another's name.
   return (
     <div class="dbg">
-      <Timeline key={`${attempt} ${run}`} run={run} attempt={attempt} info={info.data} />
+      <Timeline key={attempt} run={run} attempt={attempt} info={info.data} />
     </div>
   );
 }
 
-function Timeline({ run, attempt, info }: { run: string; attempt: number | null; info: RunInfo }) {
+function Timeline(props: { run: Run; attempt: number | null; info: RunInfo }) {
+  const { attempt, info } = props;
+  const { name: run, path, status } = props.run;
   const { params } = useAddress();
-  const live = info.status === "live" && attempt === null;
+  const live = status === "live" && attempt === null;
   const replay = usePolled<Replay>("/api/replay", { run, attempt }, live ? 3000 : null);
   const graph = usePolled<{ nodes: GraphNode[] }>(
     "/api/graph",
@@ -48,6 +52,7 @@ function Timeline({ run, attempt, info }: { run: string; attempt: number | null;
   const first = recorded.find((it) => kindOf(it) === "outputs") ?? recorded[0];
   const view: View = {
     run,
+    path,
     params,
     attempt,
     live,
@@ -56,7 +61,18 @@ function Timeline({ run, attempt, info }: { run: string; attempt: number | null;
     step: whole(params.get("step")) ?? start?.step ?? null,
     rank: whole(params.get("rank")) ?? start?.rank ?? 0,
   };
-  const steering = useDebugger(view, recorded.length > 0);
+  const steering = useDebugger(view);
+  const { state, commands } = steering;
+  const watch = state?.watchpoints.map(({ text }) => text) ?? [];
+  const judged = usePolled<Replay>(
+    watch.length > 0 ? "/api/replay" : null,
+    { run, attempt, watch },
+    live ? 5000 : null,
+  );
+  // A command may have dismissed hits.
+  useEffect(() => {
+    if (commands > 0) for (const it of [replay, judged]) it.reload();
+  }, [commands]);
   const pickers = <Pickers view={view} info={info} />;
 
   const error = (!replay.data && replay.error) || (!graph.data && graph.error);
@@ -70,13 +86,30 @@ function Timeline({ run, attempt, info }: { run: string; attempt: number | null;
   }
   if (!replay.data || !graph.data)
     return <p class="muted">Searching the run for its first bad tensor…</p>;
+  // The watchpoints of this page's replay count, as those of `lastgood replay --watch` do.
+  const own = steering.mode === "replay" && params.has("watch") ? judged.data : undefined;
+  const isEarlier = (own?.first_bad_step ?? Infinity) < (replay.data.first_bad_step ?? Infinity);
+  const verdict = <Verdict view={view} replay={own && isEarlier ? own : replay.data} />;
+  const watching = (
+    <>
+      <Watchpoints view={view} steering={steering} unmatched={judged.data?.unmatched ?? []} />
+      <Hits view={view} replay={replay.data} judged={judged} steering={steering} />
+    </>
+  );
   if (recorded.length === 0) {
+    const { hits, live_hits, abandoned } = replay.data;
+    const watches = live_hits.length + (state?.stored_watchpoints.length ?? 0) > 0;
     return (
       <>
-        {(replay.data.hits.length > 0 || replay.data.abandoned) && (
-          <Verdict view={view} replay={replay.data} />
+        {(hits.length + live_hits.length > 0 || abandoned) && verdict}
+        {live ? (
+          <Controls view={view} steering={steering}>
+            {pickers}
+          </Controls>
+        ) : (
+          <div class="dbg-row">{pickers}</div>
         )}
-        <div class="dbg-row">{pickers}</div>
+        {watches && watching}
         <Empty title="This run has recorded no tensors">
           <p>
             Watch the model, and this page shows each layer at each step, and the first tensor that
@@ -93,7 +126,7 @@ function Timeline({ run, attempt, info }: { run: string; attempt: number | null;
   const node = nodes.find((it) => it.name === view.name);
   return (
     <>
-      <Verdict view={view} replay={replay.data} />
+      {verdict}
       <Controls view={view} steering={steering} node={node}>
         {pickers}
       </Controls>
@@ -104,9 +137,12 @@ function Timeline({ run, attempt, info }: { run: string; attempt: number | null;
           node={node}
           at={steering.state?.state === "waiting" ? steering.state.step : null}
         />
-        <TensorPanel view={view} node={node} />
-        <Watchpoints view={view} steering={steering} />
-        <Hits view={view} replay={replay.data} state={steering.state} />
+        <TensorPanel
+          view={view}
+          node={node}
+          moment={`${state?.state} ${state?.step} ${state?.node}`}
+        />
+        {watching}
       </div>
     </>
   );

@@ -1,44 +1,26 @@
 // The hits, each of which leads to its tensor and to the checkpoint before it.
 
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
 import { change } from "../address";
-import { usePolled } from "../api";
+import type { Polled } from "../api";
 import { Card } from "../components/Card";
+import { Command } from "../components/Command";
 import { Failure } from "../components/Failure";
-import { plural } from "../format";
-import { Choice, WayBack } from "./parts";
-import type { DebuggerState, Hit, Replay } from "./types";
-import { label, linkTo, measured, oneOf, type View } from "./view";
+import { plural, quoted } from "../format";
+import { Action, Choice, WayBack } from "./parts";
+import type { Hit, Replay } from "./types";
+import type { Steering } from "./useDebugger";
+import { label, linkTo, measured, oneOf, type View, visible } from "./view";
 
-export function Hits({
-  view,
-  replay,
-  state,
-}: {
-  view: View;
-  replay: Replay;
-  state?: DebuggerState;
-}) {
-  const watchpoints = state?.watchpoints ?? [];
-  const judged = usePolled<Replay>(
-    watchpoints.length > 0 ? "/api/replay" : null,
-    { run: view.run, attempt: view.attempt, watch: watchpoints.map((it) => it.text) },
-    view.live ? 5000 : null,
+type Props = { view: View; replay: Replay; judged: Polled<Replay>; steering: Steering };
+
+export function Hits({ view, replay, judged, steering }: Props) {
+  const [{ state }, history] = [steering, judged.data];
+  const [message, say] = useState<string | null>(null);
+  const unmatched = history?.unmatched.map(
+    (it) => `${visible(it)} matches nothing that was recorded.`,
   );
-  const history = watchpoints.length > 0 ? judged.data : undefined;
-
-  // The way back from a hit at this step lies before that watchpoint's first hit on the tensor.
-  const explained = (hit: Hit): Hit => {
-    const index = watchpoints.findIndex((it) => it.id === hit.watchpoint);
-    const first = history?.hits.find(
-      (it) =>
-        it.watchpoint === index + 1 &&
-        it.name === hit.name &&
-        it.slot === hit.slot &&
-        it.rank === hit.rank,
-    );
-    const condition = watchpoints[index]?.text.split(/[:@]/)[0];
-    return { ...hit, condition, last_good: first?.last_good, fork_command: first?.fork_command };
-  };
   const lists = {
     overflow: {
       title: "Overflow",
@@ -51,7 +33,7 @@ export function Hits({
       hits: history?.hits ?? [],
       more: history?.more_hits ?? 0,
       none: history
-        ? "No watchpoint is hit at any step."
+        ? unmatched?.join(" ") || "No watchpoint is hit at any step."
         : "Add a watchpoint, and every recorded step is judged by it.",
     },
     training: {
@@ -62,7 +44,7 @@ export function Hits({
     },
     step: {
       title: "This step",
-      hits: state?.hits.map(explained) ?? [],
+      hits: state?.hits ?? [],
       more: 0,
       none:
         state?.state === "waiting"
@@ -101,16 +83,32 @@ export function Hits({
               key={`${hit.watchpoint} ${hit.step} ${hit.rank} ${hit.slot} ${hit.source} ${hit.name}`}
               view={view}
               hit={hit}
-            />
+            >
+              {key === "training" && (
+                <Action
+                  name={`Dismiss the hits of watchpoint ${hit.watchpoint}`}
+                  hint="This watchpoint's hits so far then no longer hold the last good checkpoint back"
+                  refusal={steering.refusal("dismiss")}
+                  act={() => steering.send("dismiss", { id: hit.watchpoint })}
+                  say={say}
+                >
+                  Dismiss
+                </Action>
+              )}
+            </HitRow>
           ))}
         </ul>
+        {key === "training" && hits[0] && steering.refusal("dismiss") && (
+          <Command text={`lastgood dismiss ${quoted(view.path)} ${hits[0].watchpoint}`} />
+        )}
+        {message && <Failure message={message} />}
         {more > 0 && <p class="muted">And {plural(more, "later hit")}.</p>}
       </Card>
     </div>
   );
 }
 
-function HitRow({ view, hit }: { view: View; hit: Hit }) {
+function HitRow({ view, hit, children }: { view: View; hit: Hit; children: ComponentChildren }) {
   const chosen =
     hit.name === view.name &&
     hit.step === view.step &&
@@ -134,9 +132,13 @@ function HitRow({ view, hit }: { view: View; hit: Hit }) {
           {found}
         </span>
       </a>
-      {(chosen || hit.source === "scalar") && hit.last_good !== undefined && (
-        <WayBack step={hit.last_good} command={hit.fork_command} />
-      )}
+      {children}
+      {(chosen || hit.source === "scalar") &&
+        (hit.excuse ? (
+          <p class="dbg-back muted">{hit.excuse}</p>
+        ) : (
+          <WayBack step={hit.last_good} command={hit.fork_command} />
+        ))}
     </li>
   );
 }

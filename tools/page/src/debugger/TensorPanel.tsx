@@ -1,5 +1,6 @@
 // The selected tensor: its inputs, statistics, histogram, values and change.
 
+import { useEffect } from "preact/hooks";
 import { change } from "../address";
 import { type Float, usePolled } from "../api";
 import { Card } from "../components/Card";
@@ -22,16 +23,20 @@ const LINES: [keyof Stats, string][] = [
 ];
 const FAULTS = ["nan", "pos_inf", "neg_inf"];
 
-export function TensorPanel({ view, node }: { view: View; node?: GraphNode }) {
+/** `moment` changes whenever the trainer has moved, and so may have recorded more of this step. */
+type Props = { view: View; node?: GraphNode; moment: string };
+
+export function TensorPanel({ view, node, moment }: Props) {
   const { run, attempt, rank, name, slot, step } = view;
   const asked = { run, attempt, rank, name, slot, step };
-  const everyMs = view.live && step === null ? 2000 : null;
+  const everyMs = view.live ? 2000 : null;
   const isModule = node?.recorded === false && !isParameter(node.op);
-  const { data, error, loading } = usePolled<Tensor>(
+  const { data, error, loading, reload } = usePolled<Tensor>(
     name === null || isModule ? null : "/api/tensor",
     asked,
     everyMs,
   );
+  useEffect(() => (view.live ? reload() : undefined), [moment]);
   // While another step loads, the last answer stays, but never under another tensor's name.
   const tensor = isModule || data?.name !== name ? undefined : data;
 
@@ -80,7 +85,7 @@ export function TensorPanel({ view, node }: { view: View; node?: GraphNode }) {
           <p class="dbg-aside">
             <strong>Only the statistics were kept at this step.</strong> For a histogram, values and
             change, record with <code>values=True</code>, or set a watchpoint that the tensor trips
-            in training.
+            in training. A weight has its values at each step with a checkpoint.
           </p>
         )}
         {tensor?.has_values && <Contents key={`${slot} ${name}`} view={view} tensor={tensor} />}
@@ -141,6 +146,8 @@ function Contents({ view, tensor }: { view: View; tensor: Tensor }) {
       name,
       slot,
       step: tensor.step,
+      // A step under way can record a tensor again.
+      hash: tensor.hash,
       slice,
       compare: compare ? 1 : null,
       tolerance,

@@ -9,14 +9,18 @@ import { label, linkTo, measured, type View, visible } from "./view";
 /** The hit that made the run bad. An earlier overflow that passed is often just a gradient scaler's. */
 export function culprit({ first_bad_step: step, hits, live_hits }: Replay): Hit | undefined {
   if (step === null) return hits[0];
-  const there = [...hits, ...live_hits].filter((it) => it.step === step);
-  return there.find((it) => it.lasting) ?? there[0];
+  const there = [...hits, ...live_hits].filter(
+    (it) => !it.excuse && (it.fault_step ?? it.step) === step,
+  );
+  const hit = there.find((it) => it.lasting) ?? there[0];
+  return hit && { ...hit, step };
 }
 
 function finding(hit: Hit): string {
   if (hit.step_count === undefined) return `It hit a watchpoint in training: ${measured(hit)}.`;
   if (hit.lasting) return `${hit.found}. It lasts to the end.`;
-  return `${hit.found}. Seen at ${plural(hit.step_count, "step")}, last at step ${hit.last_step}.`;
+  const extent = `Seen at ${plural(hit.step_count, "step")}, last at step ${hit.last_step}.`;
+  return hit.excuse ? `${hit.found}. ${hit.excuse} ${extent}` : `${measured(hit)}. ${extent}`;
 }
 
 function batchText(batch: unknown): string {
@@ -24,7 +28,7 @@ function batchText(batch: unknown): string {
     return JSON.stringify(batch);
   const part = ([key, value]: [string, unknown]) =>
     Array.isArray(value)
-      ? `${key} ${value.slice(0, 8).map(batchText).join(" ")}${value.length > 8 ? ` … (${value.length})` : ""}`
+      ? `${key} ${value.map(batchText).join(" ")}`
       : `${key} ${batchText(value)}`;
   return Object.entries(batch).map(part).join(", ");
 }
@@ -72,7 +76,8 @@ export function Verdict({ view, replay }: { view: View; replay: Replay }) {
           <p>No recorded tensor or scalar holds a NaN or an infinity.</p>
         )}
         {batch && (
-          <p class="muted clipped" title={batch}>
+          // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+          <p class="dbg-batch muted" tabIndex={0}>
             Batch: {batch}
           </p>
         )}
@@ -86,9 +91,11 @@ export function Verdict({ view, replay }: { view: View; replay: Replay }) {
         )}
       </div>
       {(badStep !== null || replay.last_good !== null) && (
-        <WayBack step={replay.last_good} command={replay.fork_command} />
+        <div class="dbg-advice">
+          <WayBack step={replay.last_good} command={replay.fork_command} />
+          {replay.rerun_command && <Rerun command={replay.rerun_command} />}
+        </div>
       )}
-      {replay.rerun_command && <Rerun command={replay.rerun_command} />}
     </section>
   );
 }

@@ -3,6 +3,8 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { usePolled } from "../api";
 import { Card } from "../components/Card";
+import { Command } from "../components/Command";
+import { quoted } from "../format";
 import { Action } from "./parts";
 import type { Steering } from "./useDebugger";
 import { type View, visible } from "./view";
@@ -10,7 +12,9 @@ import { type View, visible } from "./view";
 /** A watchpoint sets one test; its other parameters are settings. */
 const isTest = (parameter: string) => /_(gt|lt|ge)$/.test(parameter);
 
-export function Watchpoints({ view, steering }: { view: View; steering: Steering }) {
+type Props = { view: View; steering: Steering; unmatched: string[] };
+
+export function Watchpoints({ view, steering, unmatched }: Props) {
   const { data } = usePolled<{ conditions: { name: string; parameters: string[] }[] }>(
     "/api/conditions",
     {},
@@ -22,6 +26,8 @@ export function Watchpoints({ view, steering }: { view: View; steering: Steering
   useLayoutEffect(() => say(null), [steering.mode, steering.state?.state]);
   const live = steering.mode === "live";
   const watchpoints = steering.state?.watchpoints ?? [];
+
+  const stored = live ? [] : (steering.state?.stored_watchpoints ?? []);
 
   const parameters = data?.conditions.find((it) => it.name === name)?.parameters ?? [];
   const tests = parameters.filter(isTest);
@@ -49,7 +55,10 @@ export function Watchpoints({ view, steering }: { view: View; steering: Steering
     <div class="dbg-watch">
       <Card title="Watchpoints">
         {watchpoints.length === 0 && (
-          <p class="muted">None is set. {!live && "One added here judges the recorded steps."}</p>
+          <p class="muted">
+            {stored.length > 0 ? "This replay has none." : "None is set."}{" "}
+            {!live && "One added here judges the recorded steps."}
+          </p>
         )}
         <ul>
           {watchpoints.map((it) => (
@@ -57,10 +66,13 @@ export function Watchpoints({ view, steering }: { view: View; steering: Steering
               <span class="dbg-name">
                 {visible(it.text)}
                 {live && <span class="muted"> → {it.on_hit}</span>}
+                {unmatched.includes(it.text) && (
+                  <span class="danger"> matches nothing that was recorded</span>
+                )}
               </span>
               <Action
                 name={`Remove ${visible(it.text)}`}
-                hint="Remove this watchpoint"
+                hint={live ? "Remove this watchpoint" : "Remove it from this replay"}
                 refusal={steering.refusal("unwatch")}
                 act={() => steering.send("unwatch", { id: it.id })}
                 say={say}
@@ -128,6 +140,32 @@ export function Watchpoints({ view, steering }: { view: View; steering: Steering
             Add watchpoint
           </button>
         </form>
+        {stored.length > 0 && (
+          <section aria-label="Stored watchpoints">
+            <p class="muted">Stored in the run, and so set in its next training:</p>
+            <ul>
+              {stored.map((it) => (
+                <li key={it.id}>
+                  <span class="dbg-name">
+                    {visible(it.text)} <span class="muted">→ {it.on_hit}</span>
+                  </span>
+                  <Action
+                    name={`Delete ${visible(it.text)} from the run`}
+                    hint="Delete it from the run"
+                    refusal={steering.refusal("delete")}
+                    act={() => steering.send("delete", { id: it.id })}
+                    say={say}
+                  >
+                    Delete
+                  </Action>
+                </li>
+              ))}
+            </ul>
+            {steering.refusal("delete") && (
+              <Command text={`lastgood unwatch ${quoted(view.path)} ${stored[0]?.id}`} />
+            )}
+          </section>
+        )}
         <p class="dbg-trouble" role="status">
           {message}
         </p>

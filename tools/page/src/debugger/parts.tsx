@@ -71,7 +71,6 @@ export function Field(props: {
   );
 }
 
-/** The checkpoint to go back to, and how. */
 export function Rerun({ command }: { command: string }) {
   return (
     <div class="dbg-back">
@@ -81,6 +80,7 @@ export function Rerun({ command }: { command: string }) {
   );
 }
 
+/** The checkpoint to go back to, and how. */
 export function WayBack({ step, command }: { step?: number | null; command?: string | null }) {
   if (step === null || step === undefined) {
     return <p class="dbg-back muted">There is no good checkpoint before it; start a new run.</p>;

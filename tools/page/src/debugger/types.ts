@@ -11,7 +11,6 @@ export interface Place {
 }
 
 export interface RunInfo {
-  status: string;
   attempts: { id: number }[];
   ranks: number[];
 }
@@ -26,6 +25,9 @@ export interface GraphNode {
 export interface Hit extends Place {
   watchpoint: number;
   found: string;
+  /** Why it is no fault, if it is none. */
+  excuse: string | null;
+  fault_step?: number | null;
   condition?: string | null;
   last_good?: number | null;
   fork_command?: string | null;
@@ -38,6 +40,8 @@ export interface Hit extends Place {
 export interface Replay {
   hits: Hit[];
   more_hits: number;
+  /** The watchpoints that apply to nothing that was recorded. */
+  unmatched: string[];
   first_bad_step: number | null;
   last_good: number | null;
   fork_command: string | null;
@@ -73,6 +77,7 @@ export interface Tensor {
   op?: string;
   dtype: string;
   shape: number[];
+  hash: string;
   has_values: boolean;
   stats: Stats;
   previous: { step: number; stats: Stats } | null;
@@ -84,6 +89,12 @@ export interface Tensor {
 
 export type Mode = "replay" | "live";
 
+export interface Watchpoint {
+  id: number;
+  text: string;
+  on_hit: string;
+}
+
 export interface DebuggerState {
   mode: Mode;
   state: "pending" | "receiving the graph" | "waiting" | "sending" | "running" | "mismatch";
@@ -91,6 +102,10 @@ export interface DebuggerState {
   node: string | null;
   recheck: boolean;
   can_control: boolean;
-  watchpoints: { id: number; text: string; on_hit: string }[];
+  /** Whether the server may change the run. */
+  can_amend: boolean;
+  at_end?: boolean;
+  watchpoints: Watchpoint[];
+  stored_watchpoints: Watchpoint[];
   hits: Hit[];
 }

@@ -1,10 +1,12 @@
 // What the debugger's panels share: the part of the address that they all read, and how they name and link tensors.
 
-import { href } from "../address";
+import { href, query } from "../address";
 import type { GraphNode, Hit } from "./types";
 
 export interface View {
   run: string;
+  /** The run's folder or URL. */
+  path: string;
   params: URLSearchParams;
   attempt: number | null;
   rank: number;
@@ -82,9 +84,5 @@ export function selecting(view: View, to: Target): Record<string, string | numbe
 /** A link to a tensor. A logged scalar has no tensor, so it leads to its curve. */
 export function linkTo(view: View, to: Target & { source?: string }): string {
   if (to.source === "scalar") return href("curves", { run: view.run });
-  return href("debugger", {
-    ...Object.fromEntries(view.params),
-    run: view.run,
-    ...selecting(view, to),
-  });
+  return href("debugger") + query({ run: view.run, ...selecting(view, to) }, view.params);
 }

@@ -1,10 +1,12 @@
+import { useRef } from "preact/hooks";
 import { change, href } from "../address";
 import { Status, Time } from "../components";
 import type { Answer } from "../each";
 import { toggled } from "../filter";
-import { bytes, number } from "../format";
+import { bytes, exact, number } from "../format";
+import { useKeptPlace } from "../place";
 import { type Details, isReadable, type Run } from "../run";
-import { type Columns, configText, flatten } from "./columns";
+import { type Columns, MEASURES, setting } from "./columns";
 
 type Props = {
   rows: Run[];
@@ -17,6 +19,11 @@ type Props = {
 export function RunTable({ rows, details, columns, sort, selected }: Props) {
   const select = (names: string[], on: boolean) =>
     change({ run: toggled(selected, names, on) }, { replace: true });
+  const frame = useRef<HTMLDivElement>(null);
+  useKeptPlace(
+    rows.every((run) => !isReadable(run) || details.has(run.name)),
+    frame,
+  );
   const all = rows.filter(isReadable).map((run) => run.name);
   const heading = (column: string, label: string, style = "") => (
     <Heading key={column} column={column} label={label} look={style} sort={sort} />
@@ -28,14 +35,14 @@ export function RunTable({ rows, details, columns, sort, selected }: Props) {
       </th>
     );
   return (
-    <div class="card run-table">
+    <div class="card run-table" ref={frame}>
       <table aria-label="Runs">
         <thead>
           {columns.scalars.length + columns.config.length > 0 && (
             <tr class="groups">
               <td colSpan={8} />
-              {group("Last values", columns.scalars)}
-              {group("Config differences", columns.config)}
+              {group(MEASURES[columns.measure], columns.scalars)}
+              {group(columns.differences ? "Config differences" : "Config", columns.config)}
             </tr>
           )}
           <tr>
@@ -69,7 +76,7 @@ export function RunTable({ rows, details, columns, sort, selected }: Props) {
                   onChange={(event) => select([run.name], event.currentTarget.checked)}
                 />
               </td>
-              <th scope="row" title={run.path}>
+              <th scope="row" class="whole" title={run.path}>
                 <a href={href(isReadable(run) ? "curves" : "resources", { run: run.name })}>
                   {run.name}
                 </a>
@@ -123,7 +130,6 @@ function Cells({ run, answer, columns }: { run: Run; answer?: Answer<Details>; c
       </td>
     );
   }
-  const config = flatten(details?.config ?? null);
   const parent = details?.parent;
   const mirror = details?.mirror;
   return (
@@ -145,7 +151,7 @@ function Cells({ run, answer, columns }: { run: Run; answer?: Answer<Details>; c
       <td class="muted">
         <Time value={run.updated} />
       </td>
-      <td title={parent ? `${parent.path} at step ${parent.step}` : undefined}>
+      <td class="whole" title={parent ? `${parent.path} at step ${parent.step}` : undefined}>
         {parent?.name ? (
           <a href={href("curves", { run: [parent.name, run.name] })}>{parent.name}</a>
         ) : (
@@ -154,21 +160,19 @@ function Cells({ run, answer, columns }: { run: Run; answer?: Answer<Details>; c
         {parent && <span class="muted"> at {parent.step}</span>}
       </td>
       {columns.scalars.map((name, index) => {
-        const last = details?.scalars.find((scalar) => scalar.name === name);
-        const tone = typeof last?.value === "string" ? "danger" : "";
+        const scalar = details?.scalars.find((scalar) => scalar.name === name);
+        const value = scalar?.[columns.measure];
+        const tone = typeof value === "string" ? "danger" : "";
+        const when = columns.measure === "value" ? ` at step ${scalar?.step}` : "";
         return (
-          <td
-            key={name}
-            class={`${numeric(index)} ${tone}`}
-            title={last && `${last.value} at step ${last.step}`}
-          >
-            {last && number(last.value)}
+          <td key={name} class={`${numeric(index)} ${tone}`} title={scalar && exact(value) + when}>
+            {scalar && number(value)}
           </td>
         );
       })}
       {columns.config.map((name, index) => (
-        <td key={name} class={numeric(index)} title={configText(config.get(name))}>
-          {configText(config.get(name))}
+        <td key={name} class={numeric(index)} title={setting(details, name)}>
+          {setting(details, name)}
         </td>
       ))}
     </>

@@ -1,10 +1,10 @@
 import "./runs.css";
-import { change, href, numeric, useAddress } from "../address";
+import { change, href, numeric, runsOf, useAddress } from "../address";
 import { Empty, Search } from "../components";
 import { matcher } from "../filter";
 import { plural } from "../format";
-import { type Details, isReadable, type Run, STATUSES, usePerRun } from "../run";
-import { columns } from "./columns";
+import { type Details, isReadable, type Run, STANDINGS, usePerRun } from "../run";
+import { columns, MEASURES, measureOf } from "./columns";
 import { RunTable } from "./RunTable";
 import { needsDetails, sorted } from "./sort";
 
@@ -14,22 +14,24 @@ export function RunsView({ runs }: { runs: Run[] }) {
   const { params } = useAddress();
   const status = params.get("status") ?? "";
   const sort = params.get("sort") ?? "name";
-  const selected = params.getAll("run");
+  const selected = runsOf(params);
+  const [column, measure] = [sort.replace(/^-/, ""), measureOf(params)];
   const fits = matcher(params.get("runs") ?? "");
-  const matching = runs.filter((run) => fits(run.name) && (!status || run.status === status));
+  const matching = runs.filter((run) => fits(run.name) && (STANDINGS.get(status)?.(run) ?? true));
 
   const pages = Math.max(1, Math.ceil(matching.length / PAGE));
   const page = Math.min(Math.max(Math.floor(numeric(params, "page") ?? 1), 1), pages);
   const onPage = (list: Run[]) => list.slice((page - 1) * PAGE, page * PAGE);
-  const needed = needsDetails(sort.replace(/^-/, ""))
+  const needed = needsDetails(column)
     ? matching
-    : onPage(sorted(matching, sort, new Map()));
+    : onPage(sorted(matching, sort, measure, new Map()));
   const details = usePerRun<Details>("run", needed);
   const unread = needed.filter((run) => isReadable(run) && !details.has(run.name)).length;
-  const rows = onPage(sorted(matching, sort, details));
+  const rows = onPage(sorted(matching, sort, measure, details));
   const shown = columns(
     rows.flatMap((run) => details.get(run.name)?.data ?? []),
-    params.get("columns") ?? "",
+    params,
+    column,
   );
 
   return (
@@ -42,9 +44,20 @@ export function RunsView({ runs }: { runs: Run[] }) {
           onChange={(event) => change({ status: event.currentTarget.value || null, page: null })}
         >
           <option value="">Any status</option>
-          {STATUSES.map((name) => (
+          {[...STANDINGS].map(([name, has]) => (
             <option key={name} value={name}>
-              {name} ({runs.filter((run) => run.status === name).length})
+              {name} ({runs.filter(has).length})
+            </option>
+          ))}
+        </select>
+        <select
+          aria-label="Values to show"
+          value={measure}
+          onChange={(event) => change({ values: event.currentTarget.value, page: null })}
+        >
+          {Object.entries(MEASURES).map(([key, title]) => (
+            <option key={key} value={key}>
+              {title}
             </option>
           ))}
         </select>

@@ -1,17 +1,17 @@
 import type { Answer } from "../each";
 import { byName, type Details, type Run, STATUSES } from "../run";
-import { configText, flatten } from "./columns";
+import { type Measure, setting } from "./columns";
 
 /** Whether sorting by this column needs more of each run than the listing has. */
 export function needsDetails(column: string): boolean {
   return column === "size" || column.includes(":");
 }
 
-function key(column: string, run: Run, details?: Details): number | string | null | undefined {
+function key(column: string, measure: Measure, run: Run, details?: Details) {
   const [kind, name = ""] = column.split(/:(.*)/s);
   switch (kind) {
     case "status":
-      return STATUSES.indexOf(run.status);
+      return (STATUSES as readonly string[]).indexOf(run.status);
     case "step":
       return run.step;
     case "checkpoint":
@@ -21,10 +21,10 @@ function key(column: string, run: Run, details?: Details): number | string | nul
     case "size":
       return details?.disk_bytes;
     case "scalar":
-      return Number(details?.scalars.find((scalar) => scalar.name === name)?.value);
+      return Number(details?.scalars.find((scalar) => scalar.name === name)?.[measure]);
     case "config": {
-      const value = flatten(details?.config ?? null).get(name);
-      return value === undefined || typeof value === "number" ? value : configText(value);
+      const text = setting(details, name);
+      return text?.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
     }
     default:
       return run.name;
@@ -32,11 +32,16 @@ function key(column: string, run: Run, details?: Details): number | string | nul
 }
 
 /** Sorts by a column, descending if `sort` starts with "-". Blanks and NaNs go last either way. */
-export function sorted(runs: Run[], sort: string, details: Map<string, Answer<Details>>): Run[] {
+export function sorted(
+  runs: Run[],
+  sort: string,
+  measure: Measure,
+  details: Map<string, Answer<Details>>,
+): Run[] {
   const sign = sort.startsWith("-") ? -1 : 1;
   const column = sort.replace(/^-/, "");
   const keyed = runs.map((run) => {
-    const value = key(column, run, details.get(run.name)?.data);
+    const value = key(column, measure, run, details.get(run.name)?.data);
     return { run, value, blank: value === null || value === undefined || Number.isNaN(value) };
   });
   keyed.sort((a, b) => {

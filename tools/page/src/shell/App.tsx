@@ -5,27 +5,38 @@ import { usePolled } from "../api";
 import { Command, Empty, Failure } from "../components";
 import { CurvesView } from "../curves/CurvesView";
 import { DebuggerView } from "../debugger/DebuggerView";
+import { quoted } from "../format";
+import { OverviewView } from "../overview/OverviewView";
 import { ResourcesView } from "../resources/ResourcesView";
 import { byName, isReadable, type Listing, mostRecent, type Run } from "../run";
 import { RunsView } from "../runs/RunsView";
-import { Header, TITLES } from "./Header";
+import { Header, ofManyRuns, TITLES } from "./Header";
 
 const LISTING_MS = 1000;
+const PATIENCE_MS = 5000;
 
 export function App() {
   const { view, params } = useAddress();
-  const { data, error } = usePolled<Listing>("runs", {}, LISTING_MS);
+  const { data, error } = usePolled<Listing>("runs", {}, LISTING_MS, PATIENCE_MS);
   const runs = useMemo(
-    () => [...(data?.runs ?? [])].sort((a, b) => byName(a.name, b.name)),
-    [data],
+    () =>
+      (data?.runs ?? [])
+        .map((run): Run => (error && run.status === "live" ? { ...run, status: "unknown" } : run))
+        .sort((a, b) => byName(a.name, b.name)),
+    [data, error],
   );
-  const named = params.get("run");
-  const ofOneRun = view === "debugger" || view === "resources";
-  const picked = ofOneRun ? (named ?? (mostRecent(runs)[0] ?? runs[0])?.name) : undefined;
+  const named = params.get("run") || null;
+  const picked = ofManyRuns(view) ? undefined : (named ?? (mostRecent(runs)[0] ?? runs[0])?.name);
+  // Links from format 1's release call a served run ".".
+  const served = named === "." && runs.find((run) => run.path === data?.folder)?.name;
+  useEffect(() => {
+    if (served) change({ run: served }, { replace: true });
+  }, [served]);
 
   useEffect(() => {
     // A link to this view must keep its run when a newer one appears.
-    if (picked !== undefined && named === null) change({ run: picked }, { replace: true });
+    if (picked !== undefined && named === null && TITLES.has(view))
+      change({ run: picked }, { replace: true, automatic: true });
     document.title = [picked, TITLES.get(view), "lastgood"].filter(Boolean).join(" · ");
   }, [view, picked, named]);
 
@@ -34,6 +45,12 @@ export function App() {
       <Header folder={data?.folder} runs={runs} picked={picked} />
       <main id="main" tabIndex={-1}>
         {error && <Failure message={data ? `${error} What you see may be out of date.` : error} />}
+        {(view === "runs" || runs.length === 0) &&
+          data?.left_out.map((reason) => (
+            <p key={reason} class="muted whole" role="note">
+              {reason}.
+            </p>
+          ))}
         {data && <View view={view} folder={data.folder} runs={runs} picked={picked} />}
         {!data && !error && <Empty title="Looking for runs…" />}
       </main>
@@ -73,12 +90,11 @@ function View({ view, folder, runs, picked }: ViewProps) {
       </Empty>
     );
   }
-  if (view === "debugger") return <DebuggerView key={run.name} run={run.name} />;
-  return <ResourcesView key={run.name} run={run} />;
-}
-
-/** A path as one word of a shell command, whatever it holds. */
-function quoted(path: string): string {
-  const word = path.startsWith("-") ? `./${path}` : path;
-  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  const OfOneRun = { overview: OverviewView, debugger: DebuggerView }[view] ?? ResourcesView;
+  return (
+    <>
+      {run.error && <Failure message={`This run is damaged: ${run.error}`} />}
+      <OfOneRun key={run.name} run={run} />
+    </>
+  );
 }

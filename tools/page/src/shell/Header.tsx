@@ -1,4 +1,4 @@
-import { type Address, href, query, useAddress } from "../address";
+import { type Address, href, isAutomatic, query, runsOf, useAddress } from "../address";
 import { Status } from "../components";
 import type { Run } from "../run";
 import { toggleTheme, useDark } from "./theme";
@@ -6,21 +6,36 @@ import { toggleTheme, useDark } from "./theme";
 export const TITLES = new Map([
   ["runs", "Runs"],
   ["curves", "Curves"],
+  ["overview", "Overview"],
   ["debugger", "Debugger"],
   ["resources", "Resources"],
 ]);
 
-/** How Runs and Curves were last left, and the selection that they share. */
+/** How Runs and Curves were last left, the selection that they share, and the run chosen last. */
 const left = new Map<string, URLSearchParams>();
-let selection: string[] | undefined;
+let selection: string[] = [];
+let latest: string | undefined;
 
-function ofManyRuns(view: string): boolean {
+export function ofManyRuns(view: string): boolean {
   return view === "runs" || view === "curves";
 }
 
+function remember({ view, params }: Address, picked?: string): void {
+  if (ofManyRuns(view)) {
+    const now = isAutomatic() ? [] : runsOf(params);
+    const added = now.findLast((name) => !selection.includes(name));
+    latest = added ?? now.find((name) => name === latest) ?? now.at(-1);
+    selection = now;
+    left.set(view, params);
+  } else if (picked !== undefined && !isAutomatic()) {
+    if (!selection.includes(picked)) selection = [picked];
+    latest = picked;
+  }
+}
+
 /** A tab keeps the runs in view. Runs and Curves also come back with their filters and zoom. */
-function tabLink(view: string, here: Address): string {
-  const run = (ofManyRuns(view) && selection) || here.params.getAll("run");
+function tabLink(view: string, here: Address, picked?: string): string {
+  const run = ofManyRuns(view) ? selection : (picked ?? latest);
   return href(view) + query({ run }, view === here.view ? here.params : left.get(view));
 }
 
@@ -28,10 +43,7 @@ type Props = { folder?: string; runs: Run[]; picked?: string };
 
 export function Header({ folder, runs, picked }: Props) {
   const { view, params } = useAddress();
-  if (ofManyRuns(view)) {
-    left.set(view, params);
-    selection = params.getAll("run");
-  }
+  remember({ view, params }, params.get("run") || undefined);
   const other = useDark() ? "light" : "dark";
   const run = runs.find((run) => run.name === picked);
   return (
@@ -47,7 +59,7 @@ export function Header({ folder, runs, picked }: Props) {
         {[...TITLES].map(([name, title]) => (
           <a
             key={name}
-            href={tabLink(name, { view, params })}
+            href={tabLink(name, { view, params }, picked)}
             aria-current={name === view ? "page" : undefined}
           >
             {title}
@@ -57,6 +69,7 @@ export function Header({ folder, runs, picked }: Props) {
       {picked !== undefined && runs.length > 0 && (
         <select
           aria-label="Run"
+          title={picked}
           value={picked}
           onChange={(event) => {
             location.hash = href(view, { run: event.currentTarget.value });

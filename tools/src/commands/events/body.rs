@@ -16,6 +16,8 @@ fn command_text(command: &Command) -> String {
         Command::Update(id, watchpoint) => format!("update {id} {watchpoint}"),
         Command::Unwatch(Some(id)) => format!("unwatch {id}"),
         Command::Unwatch(None) => "unwatch".into(),
+        Command::Dismiss(Some(id)) => format!("dismiss {id}"),
+        Command::Dismiss(None) => "dismiss".into(),
         Command::Reset(step) => format!("reset {step}"),
         one_word => format!("{one_word:?}").to_lowercase(),
     }
@@ -42,6 +44,8 @@ pub fn body_text(body: &Body) -> String {
         Body::Watchpoint { id, watchpoint: None, .. } => format!("watchpoint {id} is deleted"),
         Body::Hit(hit) => format!("watchpoint {} on {}: {}", hit.watchpoint, node(&hit.name, hit.slot), measured(hit)),
         Body::Recheck => "recheck: the step's earlier hits are withdrawn".into(),
+        Body::Dismissal { watchpoint: Some(id), .. } => format!("the earlier hits of watchpoint {id} are dismissed"),
+        Body::Dismissal { .. } => "all earlier hits are dismissed".into(),
         Body::Device(it) => format!("{} device {} on {}, {} steps", it.backend, it.device_id, it.server, it.step_count),
         other => format!("{other:?}"),
     }
@@ -65,6 +69,7 @@ pub fn body_json(body: &Body) -> (&'static str, Json) {
         Body::Watchpoint { id, watchpoint, .. } => ("watchpoint", watchpoint_json(*id, watchpoint.as_ref())),
         Body::Hit(hit) => ("hit", hit_json(hit)),
         Body::Recheck => ("recheck", json!({})),
+        Body::Dismissal { watchpoint, .. } => ("dismissal", json!({ "watchpoint": watchpoint })),
         Body::Device(it) => {
             let device = json!({
                 "server": it.server, "device_id": it.device_id, "backend": it.backend, "graphs": it.graphs,

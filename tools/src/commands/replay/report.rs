@@ -67,7 +67,7 @@ impl<'a> Report<'a> {
     }
 
     pub fn rerun_command(&self) -> Option<String> {
-        rerun_command(&self.args.run, &self.replay).filter(|_| self.attempt.is_none())
+        rerun_command(&self.args.run, &self.replay, self.replay.first_bad_step?).filter(|_| self.attempt.is_none())
     }
 
     pub fn replay_command(&self, attempt: u32) -> String {

@@ -63,7 +63,7 @@ impl Report<'_> {
         let mut facts = vec![
             format!("{title}: {}", self.place(hit)),
             format!("  {}: {}", self.replay.watchpoints[&hit.first.watchpoint], found(hit)),
-            format!("  {}", self.course(hit)?),
+            format!("  {}", Self::course(hit)),
         ];
         // A loss is computed outside the modules, and a step's scalars are listed after its tensors.
         let beside = |it: &&FoldedHit| it.scalar && (it.first.step, it.first.rank) == (hit.first.step, hit.first.rank);
@@ -83,19 +83,14 @@ impl Report<'_> {
     }
 
     /// Describes whether the problem lasted after its first hit.
-    fn course(&self, hit: &FoldedHit) -> Result<String> {
-        let FoldedHit { first, last_step, .. } = hit;
-        let extent = format!("hit at {}, last at step {last_step}", text::count(hit.step_count as usize, "step"));
-        if hit.lasting {
-            return Ok(format!("It lasts to the end: {extent}."));
-        } else if hit.stats.is_finite() {
-            return Ok(format!("It was {extent}."));
+    fn course(hit: &FoldedHit) -> String {
+        let extent = format!("hit at {}, last at step {}", text::count(hit.step_count as usize, "step"), hit.last_step);
+        match () {
+            () if hit.lasting => format!("It lasts to the end: {extent}."),
+            () if hit.stats.is_finite() => format!("It was {extent}."),
+            () if hit.mask => format!("It was infinite from the start, as a mask is: {extent}."),
+            () => format!("It passed: {extent}."),
         }
-        let newest = self.recordings.latest(first, u64::MAX)?;
-        Ok(match newest.is_some_and(|newest| newest.step == *last_step && !newest.stats.is_finite()) {
-            true => format!("It was infinite from the start, as a mask is: {extent}."),
-            false => format!("It passed: {extent}."),
-        })
     }
 
     fn table<'a>(&self, hits: impl Iterator<Item = &'a FoldedHit>) -> Table {

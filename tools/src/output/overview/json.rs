@@ -53,6 +53,7 @@ impl Overview {
         document["attempts"] = attempts.collect();
         document["checkpoints"] = checkpoints.collect();
         document["last_good"] = self.last_good.into();
+        document["non_finite_from"] = self.non_finite_from.into();
         document["rollbacks"] = self.rollbacks.clone().into();
         document["watchpoints"] = debugger::watchpoints_json(&self.watchpoints);
         document["sessions"] = sessions.collect();

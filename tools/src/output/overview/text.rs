@@ -28,7 +28,7 @@ impl Overview {
     fn facts(&self) -> Table {
         let facts = [
             ("Run", self.path.display().to_string()),
-            ("Status", text::status(self.summary.status)),
+            ("Status", text::with_nan(text::status(self.summary.status), self.non_finite_from)),
             ("Step", self.summary.step.to_string()),
             ("Checkpoint", text::or_dash(self.summary.checkpoint)),
             ("Last good", text::or_dash(self.last_good)),

@@ -12,28 +12,35 @@ use crate::ui::params::Params;
 use crate::ui::target::Target;
 
 const MAX_WIDTH: u64 = 10_000;
+/// So many points on either side of the step `around` are not thinned, so that keys can go through them.
+const AROUND: usize = 200;
 /// Of more abandoned attempts than this, the newest are shown.
 const MAX_ABANDONED: usize = 50;
 
 pub fn get(target: &Target, params: &Params) -> Result<Json> {
     let (name, rank, wanted) = (params.required("name")?, params.get("rank")?.unwrap_or(0), params.steps()?);
     let (width, weight) = (params.within("width", 1..=MAX_WIDTH, 1000)?, params.within("smoothing", 0.0..=0.999, 0.0)?);
+    let around: Option<u64> = params.get("around")?;
     let thin = |series: &Series| {
         let (inside, all) = (span(&series.steps, &wanted), 0..series.steps.len());
         let mut picked = pick(&series.steps, &series.values, inside.clone(), width);
         // `whole` adds the points of the unzoomed curve, so that the answer serves any other zoom too.
         if params.flag("whole") && inside != all {
-            picked.extend(pick(&series.steps, &series.values, all, width));
-            picked.sort_unstable();
-            picked.dedup();
+            picked.extend(pick(&series.steps, &series.values, all.clone(), width));
         }
+        if let Some(middle) = around.map(|step| series.steps.partition_point(|own| *own < step)) {
+            picked.extend(middle.saturating_sub(AROUND)..all.end.min(middle + AROUND));
+        }
+        picked.sort_unstable();
+        picked.dedup();
         let steps: Json = picked.iter().map(|&index| series.steps[index]).collect();
         let values: Json = picked.iter().map(|&index| json::float(series.values[index])).collect();
         (json!({ "steps": steps, "values": values }), picked)
     };
 
-    let series = series(target, name, rank)?;
-    let (mut document, picked) = thin(&series);
+    let series = &followed(target, name, rank)?.series;
+    let (mut document, picked) = thin(series);
+    document["detailed"] = detailed(series, &picked, around).into();
     let smoothed = (weight > 0.0).then(|| smooth(&series.values, &picked, weight));
     let mut abandoned = Vec::new();
     if params.flag("abandoned") {
@@ -52,19 +59,38 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
     Ok(document)
 }
 
-fn series(target: &Target, name: &str, rank: u32) -> Result<Arc<Series>> {
+/// The steps within which no point is left out, if the curve is not thinned or `around` is given.
+fn detailed(series: &Series, picked: &[usize], around: Option<u64>) -> Option<Json> {
+    let is_whole = picked.len() == series.steps.len();
+    let middle = series.steps.partition_point(|step| *step < around.unwrap_or(0));
+    let mut stretches = picked.chunk_by(|one, next| one + 1 == *next).filter(|_| is_whole || around.is_some());
+    let stretch = stretches.rfind(|stretch| stretch[0] <= middle)?;
+    Some(json!([series.steps[stretch[0]], series.steps[stretch[stretch.len() - 1]]]))
+}
+
+/// A scalar, and how much of the run's history it has taken in.
+#[derive(Clone, Default)]
+struct Followed {
+    series: Series,
+    mark: u64,
+}
+
+fn followed(target: &Target, name: &str, rank: u32) -> Result<Arc<Followed>> {
     target.cached(format!("series {rank} {name}"), |old| {
-        let mut series: Series = old.unwrap_or_default();
-        // The last step may have been logged again.
-        let (from, _) = (series.steps.pop().unwrap_or(0), series.values.pop());
-        let new = target.timeline()?.rank(rank).scalars_in(name, from..=u64::MAX)?;
-        if series.steps.is_empty() {
-            return Ok(new);
-        }
-        series.steps.extend(new.steps);
-        series.values.extend(new.values);
-        Ok(series)
+        let (Followed { mut series, mark }, timeline) = (old.unwrap_or_default(), target.timeline()?.rank(rank));
+        // A value can be logged late, for any earlier step.
+        let (from, mark) = timeline.logged_since(mark)?;
+        let (new, kept) = (timeline.scalars_in(name, from..=u64::MAX)?, series.steps.partition_point(|it| *it < from));
+        series.steps.splice(kept.., new.steps);
+        series.values.splice(kept.., new.values);
+        Ok(Followed { series, mark })
     })
+}
+
+impl Cached for Followed {
+    fn bytes(&self) -> usize {
+        self.series.bytes()
+    }
 }
 
 /// The attempts that a resume cut off, each with its last step that is still on the timeline.

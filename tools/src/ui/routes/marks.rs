@@ -1,5 +1,7 @@
 //! What happened along a curve: checkpoints, resumes, rollbacks, the fork, hits and crashes.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use lastgood::Status;
 use lastgood::debugger::Hit;
@@ -21,9 +23,10 @@ pub fn get(target: &Target, _: &Params) -> Result<Json> {
     let mut marks: Vec<_> =
         checkpoints.map(|it| mark("checkpoint", it.step, "Checkpoint".into(), it.attempt)).collect();
 
-    let last_steps = timeline.last_steps()?;
-    for attempt in target.run()?.attempts()? {
-        if let Some(step) = attempt.after_crash_at.filter(|_| last_steps.contains_key(&attempt.id)) {
+    let (last_steps, attempts) = (timeline.last_steps()?, target.run()?.attempts()?);
+    for attempt in &attempts {
+        let is_own = |step: &u64| rollbacks::is_on_lineage(&attempts, u64::from(attempt.id) - 1, *step);
+        if let Some(step) = attempt.after_crash_at.filter(|step| last_steps.contains_key(&attempt.id) && is_own(step)) {
             marks.push(mark("crash", step, "Crashed".into(), attempt.id - 1));
         }
         let on_timeline = |step: &u64| last_steps.get(&attempt.id).is_some_and(|last| step <= last);
@@ -51,7 +54,9 @@ pub fn get(target: &Target, _: &Params) -> Result<Json> {
     // A healthy run is spared the replay.
     if timeline.first_bad_step()?.is_some() {
         let replay = replay(target, &[])?;
-        hits.extend(replay.hits.iter().find(|it| it.lasting).map(|it| hit(&it.first, &found(it), it.scalar)));
+        let mut ranks = HashSet::new();
+        let firsts = replay.hits.iter().filter(|it| it.lasting && ranks.insert(it.first.rank)).take(MAX_HITS);
+        hits.extend(firsts.map(|it| hit(&it.first, &found(it), it.scalar)));
     }
     for live in live_hits(target)?.first.iter().filter(|it| it.is_evidence()).take(MAX_HITS - hits.len()) {
         let new = hit(
@@ -59,7 +64,7 @@ pub fn get(target: &Target, _: &Params) -> Result<Json> {
             watchpoints.get(&live.watchpoint).map_or("a deleted watchpoint", |it| it.condition.name()),
             false,
         );
-        if hits.first().is_none_or(|first| ["step", "name", "slot", "rank"].iter().any(|key| first[key] != new[key])) {
+        if hits.iter().all(|old| ["step", "name", "slot", "rank"].iter().any(|key| old[key] != new[key])) {
             hits.push(new);
         }
     }

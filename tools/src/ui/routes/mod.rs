@@ -51,7 +51,11 @@ pub fn post(viewer: &Viewer, uri: &Uri, body: &[u8]) -> Result<String> {
 /// A reader that has failed is closed, so that a run which is then repaired is read afresh.
 fn with(target: Target, answer: impl FnOnce(&Target) -> Result<String>) -> Result<String> {
     answer(&target).inspect_err(|error| {
-        if matches!(error.downcast_ref().map(Error::kind), Some(ErrorKind::Reopen | ErrorKind::Damage)) {
+        let kind = error.downcast_ref().map(Error::kind);
+        if kind == Some(ErrorKind::Damage) {
+            target.viewer.listing.note_damage(&target.identity, format!("{error:#}"));
+        }
+        if matches!(kind, Some(ErrorKind::Reopen | ErrorKind::Damage)) {
             target.viewer.readers.retain(|open| *open != target.identity);
         }
     })

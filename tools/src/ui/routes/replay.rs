@@ -1,14 +1,15 @@
 //! The hits of a replay and of the live trainer, each with the way back.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use lastgood::debugger::{Hit, Replay, Watchpoint};
+use lastgood::debugger::{FoldedHit, Hit, Replay, Watchpoint};
 
 use crate::output::debugger::{hit_json, measured};
 use crate::output::json::{self, Json, json};
-use crate::output::replay::{abandoned, first_evidence, folded_json, fork_command, found};
+use crate::output::replay::{LACKED_DATA, abandoned, excuse, first_evidence, folded_json, fork_command, found, rerun_command};
 use crate::ui::cache::Cached;
 use crate::ui::params::Params;
 use crate::ui::target::Target;
@@ -17,43 +18,90 @@ const MAX_HITS: usize = 500;
 const MAX_WATCHPOINTS: usize = 64;
 
 pub fn get(target: &Target, params: &Params) -> Result<Json> {
-    let watchpoints = params.all("watch").map(str::parse).collect::<Result<Vec<Watchpoint>, _>>()?;
-    ensure!(watchpoints.len() <= MAX_WATCHPOINTS, "give at most {MAX_WATCHPOINTS} watchpoints");
+    let watchpoints = watchpoints(params.all("watch"))?;
     let (replay, timeline) = (replay(target, &watchpoints)?, target.timeline()?);
-    let (checkpoints, recordings) = (timeline.checkpoints()?, timeline.recordings());
-    let attempt = target.attempt.filter(|&id| id != target.stamp.summary.attempt);
-    let fork = |step: Option<u64>| fork_command(&target.identity.path, step?, attempt);
-    // A checkpoint from after the run went wrong is no good, even if it comes before this hit.
-    let with_way_back = |mut object: Json, hit: &Hit, found: String| {
-        let bad = replay.first_bad_step.map_or(hit.step, |first| first.min(hit.step));
-        let good = checkpoints.iter().map(|it| it.step).rfind(|&step| step < bad);
-        (object["found"], object["last_good"], object["fork_command"]) = (found.into(), good.into(), fork(good).into());
+    let (way_back, recordings) = (WayBack::new(target, &replay)?, timeline.recordings());
+    let folded = |hit: &FoldedHit| {
+        let mut object = way_back.add(folded_json(&replay, hit), hit.fault_step.unwrap_or(hit.first.step), excuse(hit));
+        (object["found"], object["fault_step"]) = (found(hit).into(), hit.fault_step.into());
         object
     };
-
-    let hits =
-        replay.hits.iter().take(MAX_HITS).map(|it| with_way_back(folded_json(&replay, it), &it.first, found(it)));
     let (live, set) = (live_hits(target)?, recordings.watchpoints()?);
-    let live = live.first.iter().map(|hit| {
-        let mut object = with_way_back(hit_json(hit), hit, measured(hit));
-        object["condition"] = set.get(&hit.watchpoint).map_or("(deleted)", |it| it.condition.name()).into();
-        object
-    });
+    let live = live.first.iter().map(|hit| way_back.of_live(hit, &set));
     // Those of the step at which the run broke, or else of the first hit.
-    let step = replay.first_bad_step.or(first_evidence(&replay).map(|hit| hit.first.step));
+    let step = way_back.bad.or(first_evidence(&replay).map(|hit| hit.first.step));
     let rank = replay.hits.iter().find(|hit| Some(hit.first.step) == step).map_or(0, |hit| hit.first.rank);
     let batches = step.map(|step| recordings.batches(step, rank)).transpose()?;
+    let last_good =
+        if way_back.bad == replay.first_bad_step { replay.last_good } else { way_back.before(way_back.bad.unwrap_or(!0)) };
+    let rerun = way_back.bad.and_then(|step| rerun_command(&target.identity.path, &replay, step));
+    let unmatched = replay.unmatched_watchpoints.iter().filter_map(|id| watchpoints.get(*id as usize - 1));
     Ok(json!({
-        "hits": hits.collect::<Json>(),
+        "hits": replay.hits.iter().take(MAX_HITS).map(folded).collect::<Json>(),
         "more_hits": replay.hits.len().saturating_sub(MAX_HITS),
-        "first_bad_step": replay.first_bad_step,
-        "last_good": replay.last_good,
-        "fork_command": fork(replay.last_good.filter(|_| replay.first_bad_step.is_some())),
-        "rerun_command": crate::output::replay::rerun_command(&target.identity.path, &replay).filter(|_| attempt.is_none()),
+        "unmatched": unmatched.map(Watchpoint::to_string).collect::<Json>(),
+        "first_bad_step": way_back.bad,
+        "last_good": last_good,
+        "fork_command": way_back.fork(last_good.filter(|_| way_back.bad.is_some())),
+        "rerun_command": rerun.filter(|_| way_back.attempt.is_none()),
         "batches": batches.iter().flatten().map(json::value).collect::<Json>(),
         "live_hits": live.collect::<Json>(),
         "abandoned": earlier_hit(target, &replay, &watchpoints)?,
     }))
+}
+
+pub fn watchpoints<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Vec<Watchpoint>> {
+    let mut watchpoints = Vec::new();
+    for text in texts.filter(|text| !text.is_empty()) {
+        ensure!(watchpoints.len() < MAX_WATCHPOINTS, "give at most {MAX_WATCHPOINTS} watchpoints");
+        watchpoints.extend(Some(text.parse()?).filter(|new| !watchpoints.contains(new)));
+    }
+    Ok(watchpoints)
+}
+
+/// Says for a hit which checkpoint to go back to, or why there is no need.
+pub struct WayBack<'a> {
+    path: &'a Path,
+    /// The attempt that is shown, unless it is the newest.
+    attempt: Option<u32>,
+    checkpoints: Vec<u64>,
+    /// The first step with a fault. A watchpoint's hits on masks and on overflows that passed are none.
+    bad: Option<u64>,
+}
+
+impl<'a> WayBack<'a> {
+    pub fn new(target: &'a Target, replay: &Replay) -> Result<Self> {
+        let timeline = target.timeline()?;
+        Ok(WayBack {
+            path: &target.identity.path,
+            attempt: target.attempt.filter(|&id| id != target.stamp.summary.attempt),
+            checkpoints: timeline.checkpoints()?.iter().map(|it| it.step).collect(),
+            bad: replay.hits.iter().filter_map(|hit| hit.fault_step).chain(timeline.first_bad_step()?).min(),
+        })
+    }
+
+    /// A checkpoint from after the run went wrong is no good, even if it comes before this hit.
+    pub fn add(&self, mut hit: Json, step: u64, excuse: Option<&str>) -> Json {
+        let good = self.before(self.bad.map_or(step, |bad| bad.min(step)));
+        (hit["last_good"], hit["fork_command"], hit["excuse"]) = (good.into(), self.fork(good).into(), excuse.into());
+        hit
+    }
+
+    /// Describes a hit of the trainer's own, whose watchpoint is in `set` unless it was deleted.
+    pub fn of_live(&self, hit: &Hit, set: &BTreeMap<u64, Watchpoint>) -> Json {
+        let mut object = self.add(hit_json(hit), hit.step, (!hit.is_evidence()).then_some(LACKED_DATA));
+        object["found"] = measured(hit).into();
+        object["condition"] = set.get(&hit.watchpoint).map_or("(deleted)", |it| it.condition.name()).into();
+        object
+    }
+
+    fn before(&self, step: u64) -> Option<u64> {
+        self.checkpoints.iter().copied().rfind(|own| *own < step)
+    }
+
+    fn fork(&self, step: Option<u64>) -> Option<String> {
+        fork_command(self.path, step?, self.attempt)
+    }
 }
 
 pub fn replay(target: &Target, watchpoints: &[Watchpoint]) -> Result<Arc<Replay>> {
@@ -99,10 +147,17 @@ pub struct LiveHits {
 
 pub fn live_hits(target: &Target) -> Result<Arc<LiveHits>> {
     target.cached("live hits".into(), |old| {
-        let LiveHits { mut first, reached } = old.unwrap_or_default();
+        let (LiveHits { mut first, mut reached }, recordings) = (old.unwrap_or_default(), target.timeline()?.recordings());
+        // A dismissal takes a watchpoint's hits from the first on.
+        let mut checked = HashSet::new();
+        for hit in first.iter().filter(|hit| checked.insert(hit.watchpoint)) {
+            if !recordings.hits(hit.step..=hit.step)?.iter().any(|it| it.watchpoint == hit.watchpoint) {
+                reached = 0;
+            }
+        }
         // A recheck may have changed the hits of the last step.
         first.retain(|hit| hit.step < reached);
-        let new = target.timeline()?.recordings().hits(reached..=u64::MAX)?;
+        let new = recordings.hits(reached..=u64::MAX)?;
         let reached = new.last().map_or(reached, |hit| hit.step);
         let mut seen = HashSet::new();
         let is_first =

@@ -3,27 +3,29 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use lastgood::Timeline;
-use lastgood::debugger::StreamKind;
+use lastgood::Value;
+use lastgood::debugger::{ScalarSummary, StreamKind};
 use lastgood::pages::Dataset;
 
+use crate::location;
 use crate::output::json::{self, Json, json};
 use crate::output::overview::Overview;
-use crate::search::found_json;
 use crate::ui::Viewer;
 use crate::ui::params::Params;
 use crate::ui::target::Target;
 
 pub fn list(viewer: &Viewer) -> Result<Json> {
-    let found = viewer.folder.runs()?;
+    let (found, left_out) = viewer.folder.runs()?;
+    let found = Vec::from_iter(found.into_iter().filter_map(|(path, it)| Some((location::real(&path).ok()?, it))));
     viewer.readers.retain(|open| open.path.exists() || found.iter().any(|(url, _)| *url == open.path));
-    let runs = found.into_iter().filter_map(|found| {
-        let mut run = found_json(&found);
-        run["name"] = viewer.folder.name(&found.0)?.into();
+    let runs = viewer.listing.describe(&found).into_iter().zip(&found).filter_map(|(mut run, (path, _))| {
+        run["name"] = viewer.folder.name(path)?.into();
         Some(run)
     });
-    let folder = viewer.folder.root.to_string_lossy();
-    Ok(json!({ "folder": folder, "allow_control": viewer.steering.allowed, "runs": runs.collect::<Json>() }))
+    Ok(json!({
+        "folder": viewer.folder.root.to_string_lossy(), "allow_control": viewer.steering.allowed,
+        "runs": runs.collect::<Json>(), "left_out": left_out,
+    }))
 }
 
 pub fn one(target: &Target, params: &Params) -> Result<Json> {
@@ -40,26 +42,31 @@ pub fn one(target: &Target, params: &Params) -> Result<Json> {
     document["name"] = folder.name(path).into();
     document["parent"] = parent.into();
     document["ranks"] = ranks.into_iter().collect();
-    document["scalars"] = last_values(timeline.rank(params.get("rank")?.unwrap_or(0)), target.stamp.summary.step)?;
+    document["scalars"] = timeline.rank(params.get("rank")?.unwrap_or(0)).scalar_summaries()?.iter().map(scalar).collect();
+    document["settings"] = settings(&overview.config);
     for (index, dataset) in overview.datasets.iter().enumerate() {
         document["datasets"][index]["shard_list"] = shards(dataset);
     }
     Ok(document)
 }
 
-fn last_values(timeline: Timeline<'_>, end: u64) -> Result<Json> {
-    let mut found = Vec::new();
-    for name in timeline.scalar_names()? {
-        // The last value is nearly always close to the end.
-        for width in [1 << 10, 1 << 20, u64::MAX] {
-            let series = timeline.scalars_in(&name, end.saturating_sub(width)..=u64::MAX)?;
-            if let Some((step, value)) = series.steps.last().zip(series.values.last()) {
-                found.push(json!({ "name": name, "step": step, "value": json::float(*value), "gauge": series.gauge }));
-                break;
-            }
+fn scalar(it: &ScalarSummary) -> Json {
+    let [value, min, max] = [it.last, it.min, it.max].map(json::float);
+    json!({ "name": it.name, "step": it.step, "value": value, "min": min, "max": max, "gauge": it.gauge })
+}
+
+/// A config's leaves as text, since a number in JavaScript cannot hold every integer.
+fn settings(config: &Value) -> Json {
+    let text = |leaf: &Value| match leaf {
+        Value::Text(text) => text.clone(),
+        // Python stores an integer of more than 64 bits in hex.
+        Value::Tagged(_, inner) if let Some(hex) = inner.as_text() => {
+            let whole = hex.strip_prefix("0x").and_then(|digits| u128::from_str_radix(digits, 16).ok());
+            whole.map_or(hex.into(), |whole| whole.to_string())
         }
-    }
-    Ok(found.into())
+        other => json::value(other).to_string(),
+    };
+    json::leaves(config, ".").into_iter().map(|(key, leaf)| json!([key, text(leaf)])).collect()
 }
 
 fn shards(dataset: &Dataset) -> Json {

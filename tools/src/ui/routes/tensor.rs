@@ -7,7 +7,7 @@ use lastgood::{Tensor, Timeline};
 
 use crate::output::json::{Json, json};
 use crate::output::record::{record_before, record_json};
-use crate::output::tensor::{ViewArgs, view, view_stored};
+use crate::output::tensor::{Checkpointed, ViewArgs, checkpointed, view, view_stored};
 use crate::output::{Answer, text};
 use crate::ui::failure::refusal;
 use crate::ui::params::Params;
@@ -22,7 +22,11 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
     let ranks = target.run()?.stream(StreamKind::Tensor).ranks()?;
     for rank in ranks.into_iter().filter(|&it| rank.is_none_or(|rank| rank == it)) {
         if let Some(record) = timeline.recordings().latest(TensorId::new(name).slot(slot).rank(rank), step)? {
-            return recorded(timeline, &record, params);
+            let size = record.stats.count.saturating_mul(record.dtype.size() as u64);
+            return match (size <= MAX_BYTES).then(|| checkpointed(timeline, &record)).transpose()?.flatten() {
+                Some(found) => of_checkpoint(name, (record.step, rank), found, params),
+                None => recorded(timeline, &record, params),
+            };
         }
     }
     stored(timeline, name, step, rank.unwrap_or(0), params)
@@ -55,7 +59,11 @@ fn stored(timeline: Timeline<'_>, name: &str, step: u64, rank: u32, params: &Par
         let reason = format!("{name} was not recorded{when}, and is not in the checkpoint either");
         return Err(refusal(StatusCode::NOT_FOUND, reason));
     };
-    let previous = next()?;
+    of_checkpoint(name, (at, rank), Checkpointed { tensor, previous: next()? }, params)
+}
+
+fn of_checkpoint(name: &str, (at, rank): (u64, u32), found: Checkpointed, params: &Params) -> Result<Json> {
+    let Checkpointed { tensor, previous } = found;
     let mut document =
         as_much_as_possible(params, |options| view_stored(name, at, rank, &tensor, previous.clone(), options))?;
     let previous =
