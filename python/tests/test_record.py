@@ -159,3 +159,24 @@ def test_a_hit_on_a_scalar_pauses_for_a_debugger(run):
     assert run.stop_requested
     debugger.join()
     assert "loss" in answers[0]
+
+
+@pytest.mark.filterwarnings("ignore::lastgood.RunWarning")
+def test_dismissed_hits_no_longer_hold_the_last_good_checkpoint_back(tmp_path):
+    with lastgood.open(tmp_path / "run") as run:
+        low, _ = (run.watch("tensor_too_large", nodes="loss", max_gt=limit) for limit in (2.5, 4.5))
+        for step in run.loop({}, 6, commit_every=1):
+            run.log(step, {"loss": step})
+        run.unwatch(low)
+        assert run.last_good() == 2
+        run.dismiss(run.hits()[0])
+        assert (run.last_good(), [hit.step for hit in run.hits()]) == (4, [5, 6])
+        run.dismiss()
+        for step in run.loop({}, 8, commit_every=1):
+            run.log(step, {"loss": 9 * (step == 8)})
+        with pytest.raises(lastgood.NotFoundError, match="watchpoint 9"):
+            run.dismiss(9)
+        fork = run.fork(tmp_path / "fork", 7)
+    for path, bad in (tmp_path / "run", 8), (fork, None):
+        with lastgood.open(path, readonly=True) as run:
+            assert (run.last_good(), run.replay().first_bad_step) == (7, bad)

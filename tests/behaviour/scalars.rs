@@ -110,3 +110,31 @@ fn a_changed_config_draws_a_warning() {
     assert!(matches!(&changed[..], [Warning::ConfigChanged { changes, .. }] if changes == &["batch: 32 -> 64"]));
     assert!(warnings(64).is_empty());
 }
+
+#[test]
+fn a_summary_agrees_with_the_values_through_resumes_and_late_values() {
+    for seed in 0..20 {
+        let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(seed));
+        let (run, mut step) = (Run::open(folder.path()).unwrap(), 0);
+        for _ in 0..200 {
+            step += 1;
+            let value = [f64::NAN, f64::INFINITY].get(random.usize(..30)).copied().unwrap_or(random.f64());
+            run.log(step, [("steady", value)]).unwrap();
+            run.log(step - u64::from(random.u8(..20) == 0) * random.u64(..step), [("late", value)]).unwrap();
+            match random.u8(..40) {
+                0 => run.commit(step, lastgood::State::new()).unwrap(),
+                1 => step = run.resume(lastgood::Which::Newest).unwrap().map_or(0, |it| it.step()),
+                2 => run.flush().unwrap(),
+                _ => {}
+            }
+        }
+        let summaries = run.timeline().scalar_summaries().unwrap();
+        assert!(summaries.iter().map(|it| &it.name).eq(&run.timeline().scalar_names().unwrap()));
+        for it in summaries {
+            let series = run.scalars(&it.name).unwrap();
+            let [min, max] = [f64::min, f64::max].map(|pick| series.values.iter().copied().reduce(pick).unwrap());
+            let expected = (series.steps.last().unwrap(), series.values.last().unwrap(), min, max);
+            assert_eq!(format!("{:?}", (it.step, it.last, it.min, it.max)), format!("{expected:?}"), "seed {seed}");
+        }
+    }
+}

@@ -23,7 +23,9 @@ pub fn find(root: &Path, admit: impl Fn(&Path) -> bool, warn: impl Fn(anyhow::Er
         if let Ok(real) = path.canonicalize() {
             if !admit(&real) {
                 let name = path.strip_prefix(root).unwrap_or(&path).display();
-                warn(anyhow!("{name} is left out, since a link leads from it out of the folder; serve one that holds both"));
+                warn(anyhow!(
+                    "{name} is left out, since a link leads from it out of the folder; serve one that holds both"
+                ));
                 continue;
             } else if !seen.insert(real) {
                 continue;

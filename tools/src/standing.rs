@@ -32,7 +32,8 @@ impl Standing {
             // It warns of the checkpoints that have lost a pack.
             timeline.last_good()
         };
-        let is_damage = |it: &&Warning| matches!(it, Warning::SkippedCheckpoint { .. } | Warning::SkippedScalars { .. });
+        let is_damage =
+            |it: &&Warning| matches!(it, Warning::SkippedCheckpoint { .. } | Warning::SkippedScalars { .. });
         it.damage = match look() {
             Err(error) if error.kind() == ErrorKind::Damage => Some(error.to_string()),
             outcome => outcome.map(|_| run.take_warnings().iter().find(is_damage).map(Warning::to_string))?,
@@ -65,7 +66,8 @@ impl Standing {
             let [last, min, max] = [it.last, it.min, it.max].map(json::float);
             (it.name.clone(), json!({ "step": it.step, "last": last, "min": min, "max": max }))
         };
-        (document["config"], document["scalars"]) = (json::value(&self.config), self.scalars.iter().map(scalar).collect());
+        (document["config"], document["scalars"]) =
+            (json::value(&self.config), self.scalars.iter().map(scalar).collect());
         document
     }
 }

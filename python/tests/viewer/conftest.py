@@ -45,7 +45,7 @@ def serve(origins):
             server.kill()
             server.communicate()
 
-    start.stop = stop
+    start.stop, start.servers = stop, servers
     yield start
     stop()
 

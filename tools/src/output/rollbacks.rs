@@ -10,7 +10,8 @@ use super::json::{self, Json, json};
 pub fn read(run: &Run) -> Result<Vec<Json>> {
     let noted = run.note("rollbacks")?.as_ref().map(json::value).unwrap_or_default();
     let attempts = run.attempts()?;
-    let is_own = |it: &&Json| is_on_lineage(&attempts, it["attempt"].as_u64().unwrap_or(0), it["step"].as_u64().unwrap_or(0));
+    let is_own =
+        |it: &&Json| is_on_lineage(&attempts, it["attempt"].as_u64().unwrap_or(0), it["step"].as_u64().unwrap_or(0));
     let shown = |it: &Json| {
         json!({
             "step": it["step"], "to_step": it["to_step"], "cause": it["cause"], "reason": it["reason"],

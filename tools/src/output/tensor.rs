@@ -67,7 +67,8 @@ pub fn checkpointed(timeline: Timeline<'_>, record: &TensorRecord) -> Result<Opt
         return Ok(None);
     }
     let checkpoint = timeline.load(record.step)?;
-    let has_name = |name: &str| name.strip_suffix(&record.name).is_some_and(|it| it.is_empty() || it.ends_with(['/', '.']));
+    let has_name =
+        |name: &str| name.strip_suffix(&record.name).is_some_and(|it| it.is_empty() || it.ends_with(['/', '.']));
     let fits = |tensor: &Tensor| (tensor.dtype(), tensor.shape()) == (record.dtype, &record.shape[..]);
     for (name, tensor) in checkpoint.tensors().filter(|(name, tensor)| has_name(name) && fits(tensor)) {
         let (own, _) = TensorView::from_bytes(tensor.dtype(), tensor.shape(), &tensor.to_bytes()?)?.summarise();

@@ -74,7 +74,13 @@ impl Replaying {
     }
 
     fn watch(&mut self, wanted: &[Watchpoint]) -> Result<()> {
-        if !self.debugger.watchpoints()?.values().map(Watchpoint::to_string).eq(wanted.iter().map(Watchpoint::to_string)) {
+        if !self
+            .debugger
+            .watchpoints()?
+            .values()
+            .map(Watchpoint::to_string)
+            .eq(wanted.iter().map(Watchpoint::to_string))
+        {
             for command in [Command::Unwatch(None)].into_iter().chain(wanted.iter().cloned().map(Command::Watch)) {
                 self.debugger.send(command)?;
             }
@@ -86,7 +92,8 @@ impl Replaying {
     fn renew(&mut self, target: &Target, command: &Command) -> Result<()> {
         let at = self.debugger.metadata()?;
         let moves = matches!(command, Command::Run(_) | Command::RunTo(_)) && at.node.is_none();
-        if (moves || matches!(command, Command::Reset(_))) && (self.stamp != target.stamp || at.phase == Phase::Pending) {
+        if (moves || matches!(command, Command::Reset(_))) && (self.stamp != target.stamp || at.phase == Phase::Pending)
+        {
             let watchpoints = Vec::from_iter(self.debugger.watchpoints()?.into_values());
             *self = Replaying::new(target, Some(&watchpoints), Some(at.step))?;
         }

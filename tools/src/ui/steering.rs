@@ -35,11 +35,7 @@ pub struct Steering {
 impl Steering {
     pub fn new(allowed: bool) -> Self {
         LEAVING.store(false, SeqCst);
-        Steering {
-            allowed,
-            held: Mutex::default(),
-            sending: RwLock::default(),
-        }
+        Steering { allowed, held: Mutex::default(), sending: RwLock::default() }
     }
 
     /// Returns once the trainer has taken the command.

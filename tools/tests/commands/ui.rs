@@ -143,6 +143,7 @@ fn the_list_keeps_inside_the_folder_and_survives_damage() {
     let server = Server::start(folder.path(), "ui runs");
     let listed = fields(&server.get("runs")["runs"], ["name", "status"]);
     assert_eq!(listed, json!([["damaged", "damaged"], ["deep/whole", "finished"]]));
+    assert_has(&server.get("runs")["left_out"].to_string(), &["escape is left out", "linked is left out"]);
     assert_has(&server.refusal(500, "run?run=damaged"), &["is damaged"]);
     for (status, name) in
         [(403, "../outside"), (403, at("outside").to_str().unwrap()), (404, "escape"), (404, "linked")]

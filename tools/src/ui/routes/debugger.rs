@@ -139,7 +139,8 @@ fn live_state(target: &Target, debugger: &Debugger) -> Result<Json> {
     let (mut document, set) = (metadata_json(&debugger.metadata()?), debugger.watchpoints()?);
     let hits = debugger.hits()?;
     let way_back = (!hits.is_empty()).then(|| WayBack::new(target, &Replay::default())).transpose()?;
-    document["hits"] = hits.iter().take(MAX_HITS).filter_map(|hit| Some(way_back.as_ref()?.of_live(hit, &set))).collect();
+    document["hits"] =
+        hits.iter().take(MAX_HITS).filter_map(|hit| Some(way_back.as_ref()?.of_live(hit, &set))).collect();
     document["watchpoints"] = watchpoints_json(&set);
     Ok(document)
 }

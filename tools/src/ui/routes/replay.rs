@@ -9,7 +9,9 @@ use lastgood::debugger::{FoldedHit, Hit, Replay, Watchpoint};
 
 use crate::output::debugger::{hit_json, measured};
 use crate::output::json::{self, Json, json};
-use crate::output::replay::{LACKED_DATA, abandoned, excuse, first_evidence, folded_json, fork_command, found, rerun_command};
+use crate::output::replay::{
+    LACKED_DATA, abandoned, excuse, first_evidence, folded_json, fork_command, found, rerun_command,
+};
 use crate::ui::cache::Cached;
 use crate::ui::params::Params;
 use crate::ui::target::Target;
@@ -32,8 +34,11 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
     let step = way_back.bad.or(first_evidence(&replay).map(|hit| hit.first.step));
     let rank = replay.hits.iter().find(|hit| Some(hit.first.step) == step).map_or(0, |hit| hit.first.rank);
     let batches = step.map(|step| recordings.batches(step, rank)).transpose()?;
-    let last_good =
-        if way_back.bad == replay.first_bad_step { replay.last_good } else { way_back.before(way_back.bad.unwrap_or(!0)) };
+    let last_good = if way_back.bad == replay.first_bad_step {
+        replay.last_good
+    } else {
+        way_back.before(way_back.bad.unwrap_or(!0))
+    };
     let rerun = way_back.bad.and_then(|step| rerun_command(&target.identity.path, &replay, step));
     let unmatched = replay.unmatched_watchpoints.iter().filter_map(|id| watchpoints.get(*id as usize - 1));
     Ok(json!({
@@ -147,7 +152,8 @@ pub struct LiveHits {
 
 pub fn live_hits(target: &Target) -> Result<Arc<LiveHits>> {
     target.cached("live hits".into(), |old| {
-        let (LiveHits { mut first, mut reached }, recordings) = (old.unwrap_or_default(), target.timeline()?.recordings());
+        let (LiveHits { mut first, mut reached }, recordings) =
+            (old.unwrap_or_default(), target.timeline()?.recordings());
         // A dismissal takes a watchpoint's hits from the first on.
         let mut checked = HashSet::new();
         for hit in first.iter().filter(|hit| checked.insert(hit.watchpoint)) {

@@ -42,7 +42,8 @@ pub fn one(target: &Target, params: &Params) -> Result<Json> {
     document["name"] = folder.name(path).into();
     document["parent"] = parent.into();
     document["ranks"] = ranks.into_iter().collect();
-    document["scalars"] = timeline.rank(params.get("rank")?.unwrap_or(0)).scalar_summaries()?.iter().map(scalar).collect();
+    document["scalars"] =
+        timeline.rank(params.get("rank")?.unwrap_or(0)).scalar_summaries()?.iter().map(scalar).collect();
     document["settings"] = settings(&overview.config);
     for (index, dataset) in overview.datasets.iter().enumerate() {
         document["datasets"][index]["shard_list"] = shards(dataset);

@@ -53,7 +53,12 @@ fn eventful() -> (TempDir, Run) {
 
 #[test]
 fn ls_show_fork_push_pull_and_migrate() {
-    let (dir, _run) = eventful();
+    let (dir, run) = eventful();
+    let skipped = Value::List(vec![Value::map([("epoch", 0), ("position", 1)])]);
+    let facts =
+        [("step", 2.into()), ("to_step", 1.into()), ("cause", "data".into()), ("reason", "loss was nan".into())];
+    let rollback = Value::map(facts.into_iter().chain([("skipped", skipped), ("attempt", 3.into())]));
+    run.set_note("rollbacks", &Value::List(vec![rollback])).unwrap();
     let new = || Snapshot::new(dir.path(), &[]);
     new().run("fork run fork --step good", 0).check("fork");
     let url = format!("file://{}/bucket", dir.path().display());
@@ -63,6 +68,11 @@ fn ls_show_fork_push_pull_and_migrate() {
     places().add("lastgood pull URL copy --json", copy("pull URL copy")).check("pull");
     Options::new().mirror(&url).open(dir.path().join("copy")).and_then(|run| run.close()).unwrap();
     let shown = places().run("show run", 0).run("show fork", 0).run("show copy", 0);
+    drop(broken_run(&dir.path().join("broken")));
+    let shown = shown.add(
+        "with a NaN",
+        serde_json::json!({ "non_finite_from": report(dir.path(), "show broken", 0)["non_finite_from"] }),
+    );
     shown.check_but("show", &[".mirror.failure"]);
     fs::remove_dir_all(dir.path().join("copy")).unwrap();
     new().run("migrate fork --dry-run", 0).check("migrate");
@@ -116,17 +126,36 @@ fn events_of_a_steered_trainer() {
 fn replay_and_debug() {
     let (dir, _run) = eventful();
     let new = || Snapshot::new(dir.path(), &[]);
+    drop(broken_run(&dir.path().join("broken")));
+    let rerun = report(dir.path(), "replay broken", 1)["rerun_command"].take();
     new()
+        .add("with a NaN on the timeline", serde_json::json!({ "rerun_command": rerun }))
         .run("replay run", 0)
         .run("replay run --attempt 2 --watch tensor_overflow@head --watch tensor_all_zero@none", 1)
         .check("replay");
 
-    drop(broken_run(&dir.path().join("broken")));
     let script = "run to scaled\nwatch tensor_overflow@head\nstatus\nrun -1\nhits\ntensors\nview head\nhelp quit";
     let out = debug(dir.path(), "debug broken --json", script, 1).0;
     assert_eq!(out.lines().count(), script.lines().count());
     let answers = script.lines().zip(out.lines().map(|line| serde_json::from_str(line).unwrap()));
     answers.fold(Snapshot::new(dir.path(), &["help"]), |it, (line, answer)| it.add(line, answer)).check("debug");
+}
+
+#[test]
+fn dismiss_and_unwatch() {
+    let dir = tempdir().unwrap();
+    let run = Run::open(dir.path().join("run")).unwrap();
+    for text in ["tensor_too_large:max_gt=1@loss", "tensor_too_large:max_gt=2@loss"] {
+        run.watch(text.parse().unwrap()).unwrap();
+    }
+    for step in 1..=4 {
+        run.log(step, [("loss", step as f64)]).and_then(|()| run.commit(step, State::new())).unwrap();
+    }
+    run.abort().unwrap();
+    let lines = ["unwatch run 1", "dismiss run 1", "dismiss run"];
+    lines.iter().fold(Snapshot::new(dir.path(), &[]), |it, line| it.run(line, 0)).check("amend");
+    assert_eq!(report(dir.path(), "show run", 0)["status"], "crashed");
+    assert_has(&lastgood(dir.path(), "dismiss run 3", 2).1, &["watchpoint 3", "1, 2"]);
 }
 
 #[test]
