@@ -87,7 +87,7 @@ def test_only_public_items_have_public_names_and_each_is_documented(module):
 
 def test_a_missing_framework_is_named():
     script = f"""import sys, lastgood
-sys.modules.update(dict.fromkeys({FRAMEWORKS}))
+sys.modules.update(dict.fromkeys([*{FRAMEWORKS}, "pytorch_lightning"]))
 for name in {FRAMEWORKS}:
     try:
         getattr(lastgood, name)

@@ -57,7 +57,7 @@ def add(page, condition, threshold=None, nodes=""):
     if threshold:
         page.get_by_label("Test").select_option("max_gt")
         page.get_by_label("Threshold").fill(threshold)
-    page.get_by_label("Nodes").fill(nodes)
+    page.get_by_label("Nodes", exact=True).fill(nodes)
     button(page, "Add watchpoint").click()
     expect(page.get_by_role("button", name=re.compile(f"Remove {condition}.*{nodes}"))).to_be_enabled()
 
