@@ -37,6 +37,7 @@
 //! | set retention, compression or a config | [`Options`], [`Retention`] |
 //! | save a state | [`State`], [`Run::commit`], [`Run::commit_async`] |
 //! | get it back | [`Run::resume`], [`Run::load`], [`Checkpoint`] |
+//! | log numbers, text and images | [`Run::log`], [`Run::log_media`], [`Media`] |
 //! | read a run, even a live one | [`Run::open_readonly`], [`Run::scalars`], [`Summary::read`] |
 //! | find the first bad tensor | [`Run::record`], [`Timeline::replay`], [`debugger`] |
 //! | survive the loss of the machine | [`Options::mirror`], [`mirror`] |
@@ -113,6 +114,7 @@ pub use catalog::CheckpointInfo;
 pub use checkpoint::{State, Tensor};
 pub use error::{Error, ErrorKind, Result};
 pub use format::Value;
+pub use history::{Media, MediaInfo};
 pub use lifecycle::{Finding, Gc, GcPlan, Goal, Repair, Retention, Sharing, Verification};
 pub use migrations::FORMAT_VERSION;
 pub use ranks::Transport;

@@ -141,11 +141,16 @@ impl fmt::Display for Warning {
             }
             Warning::SkippedCheckpoint { step, cause } => write!(f, "skipped the checkpoint of step {step}: {cause}"),
             Warning::SkippedScalars { cause } => write!(f, "some scalars could not be checked for NaNs: {cause}"),
-            Warning::NotRepeated(difference) => write!(
-                f,
-                "the resumed run did not repeat itself: {difference}. Is something missing from the state, such as \
-                 the data loader? If the value is a timing or the like, log it as a gauge"
-            ),
+            Warning::NotRepeated(difference) => {
+                write!(f, "the resumed run did not repeat itself: {difference}. ")?;
+                if !difference.changes.is_empty() {
+                    write!(f, "Since the earlier attempt, these have changed: {}. ", difference.changes.join("; "))?;
+                }
+                f.write_str(
+                    "Is something missing from the state, such as the data loader? If the value is a timing or the \
+                     like, log it as a gauge",
+                )
+            }
             Warning::Hit { watchpoint, hit } => write!(
                 f,
                 "watchpoint {} ({watchpoint}) was hit by {} at step {}; `lastgood replay RUN` shows the last good checkpoint",

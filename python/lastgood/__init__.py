@@ -27,6 +27,8 @@ from ._errors import (
     UsageError,
 )
 from ._guard import Guard, Rollback
+from ._listing import runs
+from ._media import Audio, Histogram, Image, Table
 from ._open import open
 from ._results import Attempt, Difference, FoldedHit, Hit, Recorded, Replay, Stats, Usage, Variable
 from ._run import PendingCommit, Run
@@ -35,6 +37,7 @@ from ._sessions import Session, Sessions, Space
 __version__ = _native.VERSION
 __all__ = [
     "Attempt",
+    "Audio",
     "Batches",
     "ClosedError",
     "Counters",
@@ -46,7 +49,9 @@ __all__ = [
     "FoldedHit",
     "Guard",
     "GuardError",
+    "Histogram",
     "Hit",
+    "Image",
     "LockedError",
     "MemoryLimitError",
     "MismatchError",
@@ -62,12 +67,14 @@ __all__ = [
     "Sessions",
     "Space",
     "Stats",
+    "Table",
     "UnavailableError",
     "UnsupportedValueError",
     "Usage",
     "UsageError",
     "Variable",
     "open",
+    "runs",
 ]
 _public.publish(__name__, map(globals().get, __all__))
 

@@ -18,9 +18,8 @@ def require(module: str, purpose: str, *, least: str = "0.0") -> Any:
     except ModuleNotFoundError as error:
         if error.name != package:
             raise
-        raise DependencyError(
-            f"{purpose} needs {package}, which is not installed; run: pip install {package}"
-        ) from None
+        name = "pillow" if package == "PIL" else package
+        raise DependencyError(f"{purpose} needs {name}, which is not installed; run: pip install {name}") from None
     if _release(version) < _release(least):
         raise DependencyError(
             f"{purpose} needs {package} {least} or later, and this is {version}; run: pip install '{package}>={least}'"

@@ -5,7 +5,7 @@ import os
 import weakref
 from typing import Any, Literal
 
-from . import _native, _ranks, _rerun, _signals, _state
+from . import _machine, _native, _ranks, _rerun, _signals, _state
 from ._arguments import path_of, whole
 from ._errors import ClosedError, LockedError, UsageError
 from ._retention import retention
@@ -77,6 +77,7 @@ def open(
     advice = "Every rank must call lastgood.open; to open a run on one rank alone, pass distributed=False"
     ranks = _ranks.Ranks(timeout, "opened the run", advice) if together else None
     transport = (ranks.rank, ranks.world_size, ranks.timeout, ranks) if ranks else None
+    describes_machine = not readonly and _machine.is_wanted()
     try:
         native = _native.Run(
             path,
@@ -86,12 +87,15 @@ def open(
             compress=bool(compress),
             mirror=(mirror, keep_local),
             ranks=transport,
+            environment=_state.encode_config(_machine.environment()) if describes_machine else None,
         )
     except LockedError as error:
         if "LOCAL_RANK" in os.environ and not _ranks.distributed():
             raise LockedError(f"{error}. With several ranks, call init_process_group before lastgood.open") from None
         raise
     run = Run(native, ranks, handle_signals)
+    if describes_machine:
+        _machine.sample_in_background(run._progress.books, run.path, run._ended)
     if orders:
         run._progress.rerun = _rerun.Rerun(run, orders)
     _writers.update(dict.fromkeys(places, run))

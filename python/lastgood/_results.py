@@ -21,6 +21,7 @@ class Attempt:
     """Training from one start or resume on. `repeated` counts the earlier values that it logged again, bit for bit.
 
     `difference` is the first that did not repeat. `forked_from` is the parent's path, if a fork began with it.
+    `environment` has its `command`, `host`, `git` commit and `packages`.
     """
 
     id: int
@@ -29,6 +30,7 @@ class Attempt:
     repeated: int
     difference: Difference | None
     forked_from: Path | None
+    environment: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)

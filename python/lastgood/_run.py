@@ -6,6 +6,7 @@ import datetime
 import math
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from pathlib import Path
@@ -21,10 +22,10 @@ from ._errors import UsageError, warn
 from ._exchange import Exchange, check_key
 from ._frameworks import loaded_torch
 from ._guard import Guard, Guarding, Rollback, as_guard, rollbacks
+from ._history import History
 from ._models import Configs
 from ._progress import Progress
 from ._results import Attempt, Difference
-from ._scalars import Scalars
 from ._sessions import Sessions
 
 
@@ -43,7 +44,7 @@ class PendingCommit:
         self._pending.wait()
 
 
-class Run(Scalars, Debugging, Datasets, Exchange):
+class Run(History, Debugging, Datasets, Exchange):
     """A training run, from `lastgood.open`. It closes at the end of a `with` block, or at a normal exit.
 
     Calls that take `attempt` read the timeline as it stood when that attempt ended.
@@ -58,7 +59,8 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         self._stop = self._debugger.request_stop
         if handle_signals:
             _signals.listen(self._stop)
-        self._finalizer = weakref.finalize(self, _close_when_dropped, native, self._stop)
+        self._ended = threading.Event()
+        self._finalizer = weakref.finalize(self, _close_when_dropped, native, self._stop, self._ended)
 
     @property
     def path(self) -> Path:
@@ -233,8 +235,9 @@ class Run(Scalars, Debugging, Datasets, Exchange):
                 repeated=repeated,
                 difference=difference and _difference(*difference),
                 forked_from=parent,
+                environment=_state.decode_config(environment) or {},
             )
-            for id, step, config, repeated, difference, parent in self._native.attempts()
+            for id, step, config, repeated, difference, parent, environment in self._native.attempts()
         ]
 
     def flush(self, *, mirror: bool = False) -> None:
@@ -290,6 +293,7 @@ class Run(Scalars, Debugging, Datasets, Exchange):
         finally:
             # A close from inside another call is refused, and that call goes on.
             if self._native.is_closed():
+                self._ended.set()
                 _signals.forget(self._stop)
                 if self._ranks:
                     self._ranks.close()
@@ -302,7 +306,8 @@ def _difference(step: int, name: str, before: float, now: float, rank: int) -> D
     return Difference(step=step, name=name, rank=rank, before=before, now=now)
 
 
-def _close_when_dropped(native: _native.Run, stop: Callable[[], None]) -> None:
+def _close_when_dropped(native: _native.Run, stop: Callable[[], None], ended: threading.Event) -> None:
+    ended.set()
     # The interpreter sets `last_value` when an exception ends a script.
     crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     try:

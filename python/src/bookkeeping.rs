@@ -31,6 +31,19 @@ impl Books {
         blocking(py, || self.0.log_own(step, &values))
     }
 
+    fn log_machine(&self, py: Python<'_>, values: Vec<(String, f64)>) -> PyResult<()> {
+        blocking(py, || self.0.log_machine(values))
+    }
+
+    fn machine_names(&self, py: Python<'_>, attempt: Option<u32>, rank: u32) -> PyResult<Vec<(String, String)>> {
+        blocking(py, || timeline(&self.0, attempt)?.rank(rank).machine_names())
+    }
+
+    fn add_to_config(&self, py: Python<'_>, settings: Bound<'_, PyAny>) -> PyResult<()> {
+        let settings = from_node(&settings)?;
+        blocking(py, || self.0.add_to_config(settings))
+    }
+
     fn keep_at_least(&self, py: Python<'_>, count: u64) {
         py.detach(|| self.0.keep_at_least(count));
     }

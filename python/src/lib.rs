@@ -11,6 +11,7 @@ mod dataset_import;
 mod dataset_reader;
 mod debugger;
 mod exchange;
+mod media;
 mod memory;
 mod ranks;
 mod run;
@@ -40,6 +41,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("DTYPES", Vec::from_iter(lastgood::DType::ALL.iter().map(|dtype| dtype.name())))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(url, module)?)?;
+    module.add_function(wrap_pyfunction!(media::runs, module)?)?;
+    module.add_class::<media::Media>()?;
     module.add_class::<run::Run>()?;
     module.add_class::<run::Pending>()?;
     module.add_class::<dataset_import::Datasets>()?;

@@ -17,6 +17,7 @@ use crate::checkpoint::Checkpoint;
 use crate::counters::Counters;
 use crate::dataset_import::Datasets;
 use crate::debugger::Debugger;
+use crate::media::Media;
 use crate::memory::{Fetched, Region, array, dtype};
 use crate::ranks::Ranks;
 use crate::session::Sessions;
@@ -56,7 +57,7 @@ impl Run {
 #[pymethods]
 impl Run {
     #[new]
-    #[pyo3(signature = (path, *, readonly, config, keep, compress, mirror=None, ranks=None))]
+    #[pyo3(signature = (path, *, readonly, config, keep, compress, mirror=None, ranks=None, environment=None))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
@@ -67,6 +68,7 @@ impl Run {
         compress: bool,
         mirror: Option<(Option<PathBuf>, Option<u64>)>,
         ranks: Option<Ranks>,
+        environment: Option<Bound<'_, PyAny>>,
     ) -> PyResult<Self> {
         let (last, every, best) = keep;
         let mut retention = last.into_iter().fold(Retention::new(), Retention::keep_last);
@@ -79,6 +81,9 @@ impl Run {
         options = keep_local.into_iter().fold(url.into_iter().fold(options, Options::mirror), Options::keep_local);
         if let Some(config) = config {
             options = options.config(from_node(&config)?);
+        }
+        if let Some(environment) = environment {
+            options = options.environment(from_node(&environment)?);
         }
         if let Some(ranks) = ranks {
             let timeout = ranks.timeout();
@@ -222,6 +227,7 @@ impl Run {
                 attempt.repeated,
                 difference,
                 attempt.forked_from,
+                to_node(py, &attempt.environment)?,
             );
             Ok(fields.into_pyobject(py)?.into_any())
         });
@@ -238,6 +244,10 @@ impl Run {
 
     fn books(&self) -> Books {
         Books(self.0.clone())
+    }
+
+    fn media(&self) -> Media {
+        Media(self.0.clone())
     }
 
     fn debugger(&self) -> Debugger {

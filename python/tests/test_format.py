@@ -192,8 +192,11 @@ def test_the_fixture_has_every_tag():
 
 
 if __name__ == "__main__":
+    import os
     import sys
 
+    # A fixture must not hold this machine's name and paths.
+    os.environ["LASTGOOD_MACHINE"] = "0"
     # Imported under its own name, which is stored with the classes above.
     import test_format
 

@@ -38,9 +38,8 @@ def test_what_torch_writes_imports(run, tmp_path):
         writer.add_scalar("single", 0.25, 2, new_style=True)
         writer.add_scalar("double", 0.1, 3, new_style=True, double_precision=True)
         writer.add_scalars("loss", {"train": 1.0, "eval": math.inf}, 4)
-        writer.add_histogram("weights", np.arange(9.0), 1)
-        writer.add_text("remark", "hello", 1)
-    with pytest.warns(Warning, match='skipped 2 values of a kind other than a scalar .*"weights"'):
+        writer.add_pr_curve("precision", np.array([0, 1]), np.array([0.2, 0.9]), 1)
+    with pytest.warns(Warning, match='skipped 1 value of a kind that a run does not hold .*"precision"'):
         run.import_file(tmp_path / "logs")
     names = ["plain", "single", "double", "loss_train/loss", "loss_eval/loss"]
     assert [points(run, name) for name in names] == [[(1, 0.5)], [(2, 0.25)], [(3, 0.1)], [(4, 1.0)], [(4, math.inf)]]

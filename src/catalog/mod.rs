@@ -5,6 +5,7 @@
 mod attempts;
 mod checkpoints;
 mod datasets;
+mod media;
 mod references;
 mod scalars;
 mod sessions;
@@ -15,6 +16,7 @@ pub use streams::{Position, StreamKind};
 
 pub(crate) use attempts::{Spans, new_attempt};
 pub(crate) use checkpoints::CheckpointKey;
+pub(crate) use media::MediaRow;
 pub(crate) use references::{Referent, Row, owner_of};
 pub(crate) use scalars::{ScalarBody, ScalarKey, ScalarRow};
 pub(crate) use sessions::{IdKind, SnapshotRow};

@@ -455,6 +455,17 @@ stored! {
         pub outline: Option<[f64; 3]>,
     }
 
+    /// One value within a [`Block`] of media. The block's first part lists them, and each other holds one's bytes.
+    pub struct MediaItem {
+        pub name: String,
+        pub step: u64,
+        pub time_ms: u64,
+        /// How its bytes are to be read, such as `image/png`.
+        pub media_type: String,
+        pub caption: String,
+        pub len: u64,
+    }
+
     /// Consecutive values of one scalar, as format 1 stored them.
     #[derive(Default)]
     pub struct ScalarBlock {

@@ -7,24 +7,26 @@ use std::sync::{Arc, OnceLock, Weak};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
 
+use super::media::value::Logged;
+use super::media::write::{Waiting, media_blocks};
+use super::merge::Merging;
 use super::pending::Log;
-use super::repeat::Expected;
-use super::scalars::merge::Merging;
+use super::repeat::{Difference, Expected};
 use super::scalars::read::OpenBlocks;
 use super::scalars::write::{VALUE_BYTES, blocks_of};
 use super::streams::write::StreamLog;
 use crate::catalog::{IdKind, Position, Spans, StreamKind};
 use crate::format::columns::Point;
-use crate::format::{codec, records};
+use crate::format::{codec, now_ms, records};
 use crate::store::{Batch, Buffered, Store, View};
 use crate::warning::Warnings;
-use crate::{Error, Result, Warning};
+use crate::{Error, Result, Value, Warning};
 
 /// With more than this waiting, the flusher does not wait for its time.
 const DUE_BYTES: usize = 2 << 20;
 /// With more than this waiting, a caller writes it out before adding an event, or anything while flushes fail.
 const MAX_WAITING_BYTES: usize = 8 << 20;
-/// The same for scalars. Only a disk that has stalled lets so many gather.
+/// The same for scalars and media. Only a disk that has stalled lets so many gather.
 const MAX_WAITING_SCALAR_BYTES: usize = 128 << 20;
 /// A flush's block is soon merged, so it stays a row up to this many times the size that a lasting one does.
 const PIECE_INLINE_FACTOR: usize = 64;
@@ -49,6 +51,13 @@ pub(crate) enum Addition {
         step: u64,
         bytes: Vec<u8>,
     },
+    Media {
+        step: u64,
+        name: String,
+        value: Logged,
+    },
+    /// A sample of the machine's load.
+    Machine(Vec<(String, f64)>),
 }
 
 /// Carries the history of the other ranks to rank 0.
@@ -63,13 +72,15 @@ pub(crate) trait Relay: Send + Sync {
 pub(crate) struct History {
     pub store: Arc<Store>,
     pub warnings: Warnings,
-    log: Mutex<Log>,
+    pub(super) log: Mutex<Log>,
     /// The number of the last block of scalars, and the last that an entry has noted.
     last_block: [AtomicU64; 2],
     pub(super) merging: Mutex<Merging>,
     pub(super) open_blocks: Mutex<OpenBlocks>,
     /// Has a message when a flush is due before its time.
     pub(super) due: (Sender<()>, Receiver<()>),
+    /// What this process notes with each attempt that it begins.
+    pub environment: OnceLock<Value>,
     /// Set where several ranks train.
     pub relay: OnceLock<Arc<dyn Relay>>,
 }
@@ -82,6 +93,7 @@ impl History {
             merging: Mutex::default(),
             open_blocks: Mutex::default(),
             due: bounded(1),
+            environment: OnceLock::new(),
             relay: OnceLock::new(),
             store,
             warnings,
@@ -125,10 +137,11 @@ impl History {
     ) -> Result<()> {
         let (resumed_from, expected) = resumed.unzip();
         let (id, record) = self.log.lock().next_attempt(resumed_from, config);
+        let changes = self.note_environment(id, expected.as_ref().map(|it| it.attempt), &mut batch)?;
         batch.put_attempt(id, &record);
         batch.summarise(move |summary| summary.attempt = id);
         self.store.db.write(batch)?;
-        self.log.lock().start_attempt(id, record, expected);
+        self.log.lock().start_attempt(id, record, expected, changes);
         Ok(())
     }
 
@@ -153,16 +166,32 @@ impl History {
             log.scalars.push((rank, log.attempt), step, values, gauge);
             for (name, value) in values.iter().filter(|_| !gauge) {
                 if let Some(difference) = log.compare(rank, name.as_ref(), step, *value) {
-                    self.warnings.push(Warning::NotRepeated(difference.into()));
+                    self.warnings.push(Warning::NotRepeated(Difference { changes: log.changes.clone(), ..difference.into() }));
                 }
             }
         })
     }
 
-    /// Stores whole scalars at once. That is not training, so the run's status stays and nothing is compared.
-    pub fn import(&self, scalars: &BTreeMap<String, Vec<Point>>) -> Result<()> {
+    pub fn log_media(&self, step: u64, name: &str, value: Logged) -> Result<()> {
+        value.check(name).map_err(Error::Invalid)?;
+        match self.store.db.rank() {
+            0 => self.log_media_for(0, step, name.into(), value),
+            _ => self.relay(value.bytes.len() + 1, Addition::Media { step, name: name.into(), value }),
+        }
+    }
+
+    fn log_media_for(&self, rank: u32, step: u64, name: String, value: Logged) -> Result<()> {
         self.store.db.check_writable()?;
-        let (blocks, mut batch) = (blocks_of(scalars.iter()), Batch::default());
+        self.hold(step, size_of::<Waiting>() + value.bytes.len(), MAX_WAITING_SCALAR_BYTES, |log| {
+            log.logged |= step > 0;
+            log.media.entry((rank, log.attempt)).or_default().push(Waiting { name, step, time_ms: now_ms(), value });
+        })
+    }
+
+    /// Stores whole series at once, with `batch`. That is not training, so the status stays and nothing is compared.
+    pub fn import(&self, scalars: &BTreeMap<String, Vec<Point>>, media: Vec<Waiting>, mut batch: Batch) -> Result<()> {
+        self.store.db.check_writable()?;
+        let (blocks, inline_limit) = (blocks_of(scalars.iter()), self.store.blobs.options().inline_limit);
         // What was logged before must not be numbered after the imported values, and win over them.
         self.store.db.flush()?;
         let attempt = {
@@ -171,9 +200,13 @@ impl History {
             log.attempt
         };
         for block in blocks {
-            batch.put_scalars((0, attempt, self.next_block()), block, self.store.blobs.options().inline_limit);
+            batch.put_scalars((0, attempt, self.next_block()), block, inline_limit);
         }
-        let last = scalars.values().flatten().map(|point| point.step).max().unwrap_or(0);
+        let steps = scalars.values().flatten().map(|point| point.step);
+        let last = steps.chain(media.iter().map(|it| it.step)).max().unwrap_or(0);
+        for block in media_blocks(media) {
+            batch.put_media((0, attempt, self.next_block()), block, inline_limit);
+        }
         batch.summarise(move |summary| summary.step = summary.step.max(last));
         self.store.db.write(batch)
     }
@@ -231,9 +264,10 @@ impl History {
     }
 
     /// Hands a follower's addition to the relay, and holds the follower back if too many bytes wait to be sent.
-    fn relay(&self, bytes: usize, addition: Addition) -> Result<()> {
+    pub(super) fn relay(&self, bytes: usize, addition: Addition) -> Result<()> {
         self.store.db.check_trains()?;
-        let limit = if let Addition::Scalars { .. } = addition { MAX_WAITING_SCALAR_BYTES } else { MAX_WAITING_BYTES };
+        let is_event = matches!(addition, Addition::Event { .. } | Addition::Values { .. });
+        let limit = if is_event { MAX_WAITING_BYTES } else { MAX_WAITING_SCALAR_BYTES };
         if let Some(relay) = self.relay.get() {
             relay.push(addition);
         }
@@ -252,6 +286,8 @@ impl History {
                 .get(usize::from(stream))
                 .map_or(Ok(()), |kind| self.put(*kind, rank, step, body).map(drop)),
             Addition::Values { step, bytes } => self.keep_values(step, &bytes).map(drop),
+            Addition::Media { step, name, value } => self.log_media_for(rank, step, name, value),
+            Addition::Machine(values) => self.log_machine_for(rank, &values),
         }
     }
 
@@ -271,7 +307,7 @@ impl History {
         // Watchpoints and graphs are often set before the resume. At step 0, no resume can cut them off.
         log.fresh &= step == 0;
         if !log.is_upkeep {
-            (log.trained, log.step) = (true, log.step.max(Some(step)));
+            (log.trained, log.step, log.reached) = (true, log.step.max(Some(step)), log.reached.max(step));
         }
         log.waiting_bytes += bytes;
         if log.waiting_bytes > DUE_BYTES && !log.failing {
@@ -299,12 +335,18 @@ impl History {
 
 impl Buffered for History {
     fn drain(&self, batch: &mut Batch) {
-        let scalars = {
+        let (scalars, media) = {
             let log = &mut *self.log.lock();
             log.drain(batch);
-            log.scalars.take()
+            (log.scalars.take(), std::mem::take(&mut log.media))
         };
-        let inline_limit = self.store.blobs.options().inline_limit.saturating_mul(PIECE_INLINE_FACTOR);
+        let inline_limit = self.store.blobs.options().inline_limit;
+        for ((rank, attempt), values) in media {
+            for block in media_blocks(values) {
+                batch.put_media((rank, attempt, self.next_block()), block, inline_limit);
+            }
+        }
+        let inline_limit = inline_limit.saturating_mul(PIECE_INLINE_FACTOR);
         scalars.encode(|(rank, attempt), it| batch.put_scalars((rank, attempt, self.next_block()), it, inline_limit));
         let last = self.last_block[0].load(SeqCst);
         if self.last_block[1].swap(last, SeqCst) != last {

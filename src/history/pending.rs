@@ -1,7 +1,8 @@
 //! The current attempt, and its scalars and events that are still in memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use super::media::write::Waiting;
 use super::repeat::Expected;
 use super::scalars::write::ScalarLog;
 use super::streams::write::StreamLog;
@@ -25,7 +26,14 @@ pub(super) struct Log {
     /// Where the last trainer crashed, until an attempt has noted it.
     crashed_at: Option<u64>,
     expected: Expected,
+    /// How this attempt's environment differs from that of the one whose values are expected.
+    pub changes: Vec<String>,
     pub scalars: ScalarLog,
+    /// By rank and attempt.
+    pub media: BTreeMap<(u32, u32), Vec<Waiting>>,
+    /// The highest step of this attempt, and for each rank the step of its machine's last sample.
+    pub reached: u64,
+    pub sampled: HashMap<u32, u64>,
     pub streams: HashMap<(StreamKind, u32), StreamLog>,
     /// Finished blocks.
     pub batch: Batch,
@@ -61,7 +69,11 @@ impl Log {
             logged: false,
             crashed_at: summary.unfinished.then_some(summary.step),
             expected: Expected::default(),
+            changes: Vec::new(),
             scalars: ScalarLog::default(),
+            media: BTreeMap::new(),
+            reached: 0,
+            sampled: HashMap::new(),
             streams,
             batch: Batch::default(),
             step: None,
@@ -90,16 +102,17 @@ impl Log {
     }
 
     /// Notes that the attempt was written. Only a resume has values that are `expected`.
-    pub fn start_attempt(&mut self, id: u32, record: records::Attempt, expected: Option<Expected>) {
+    pub fn start_attempt(&mut self, id: u32, record: records::Attempt, expected: Option<Expected>, changes: Vec<String>) {
         // So that `gc` and `fork` can drop an abandoned attempt's blocks whole.
         self.streams.values_mut().for_each(|stream| stream.finish_block(&mut self.batch));
         (self.attempt, self.record, self.record_changed, self.fresh) = (id, record, false, true);
-        self.crashed_at = None;
+        (self.crashed_at, self.changes, self.reached) = (None, changes, 0);
+        self.sampled.clear();
         self.trained |= expected.is_some();
         self.expected = expected.unwrap_or_default();
     }
 
-    /// Moves everything but the scalars into `batch`.
+    /// Moves everything but the scalars and the media into `batch`.
     pub fn drain(&mut self, batch: &mut Batch) {
         batch.extend(std::mem::take(&mut self.batch));
         self.streams.values_mut().for_each(|stream| stream.drain(batch));

@@ -26,11 +26,13 @@ pub struct Difference {
     pub before: f64,
     /// What this attempt logged.
     pub now: f64,
+    /// In a warning: how the two attempts' [environments](crate::Options::environment) differ.
+    pub changes: Vec<String>,
 }
 
 impl From<records::Difference> for Difference {
     fn from(records::Difference { step, rank, name, before, now }: records::Difference) -> Self {
-        Difference { step, rank, name, before: f64::from_bits(before), now: f64::from_bits(now) }
+        Difference { step, rank, name, before: f64::from_bits(before), now: f64::from_bits(now), changes: Vec::new() }
     }
 }
 
@@ -43,7 +45,11 @@ impl fmt::Display for Difference {
 
 /// The values that were logged after the resumed step, by rank and name.
 #[derive(Default)]
-pub(crate) struct Expected(HashMap<u32, HashMap<String, Values>>);
+pub(crate) struct Expected {
+    values: HashMap<u32, HashMap<String, Values>>,
+    /// The attempt that they are taken from.
+    pub attempt: u32,
+}
 
 #[derive(Default)]
 struct Values {
@@ -64,7 +70,7 @@ impl Expected {
                 Ok((rows, ()))
             };
             let mut expected = history.with_scalars(Some(id), later, |spans, rows, ()| {
-                let mut expected = Expected::default();
+                let mut expected = Expected { attempt: id, ..Expected::default() };
                 for row in rows {
                     match expected.add(&history.store, row, spans, step) {
                         // What cannot be read is not compared, and must not stop the resume.
@@ -74,10 +80,10 @@ impl Expected {
                 }
                 Ok(expected)
             })?;
-            for values in expected.0.values_mut().flat_map(HashMap::values_mut) {
+            for values in expected.values.values_mut().flat_map(HashMap::values_mut) {
                 values.logged.sort_by_key(|(step, _)| *step);
             }
-            if expected.0.values().flat_map(HashMap::values).any(|values| !values.logged.is_empty()) {
+            if expected.values.values().flat_map(HashMap::values).any(|values| !values.logged.is_empty()) {
                 return Ok(expected);
             }
         }
@@ -85,7 +91,7 @@ impl Expected {
     }
 
     fn add(&mut self, store: &Store, row: ScalarRow, spans: &Spans, step: u64) -> Result<()> {
-        let (names, block) = (self.0.entry(row.key.0).or_default(), OpenBlock::new(store, row)?);
+        let (names, block) = (self.values.entry(row.key.0).or_default(), OpenBlock::new(store, row)?);
         for segment in block.segments.iter().filter(|segment| !segment.gauge && segment.max_step > step) {
             let logged = &mut names.entry(segment.name.clone()).or_default().logged;
             if logged.len() < MAX_VALUES {
@@ -99,7 +105,7 @@ impl Expected {
 
     /// The old value that this log call repeats. Several calls for one step pair up in order.
     pub(super) fn take(&mut self, rank: u32, name: &str, step: u64) -> Option<f64> {
-        let Values { logged, passed } = self.0.get_mut(&rank)?.get_mut(name)?;
+        let Values { logged, passed } = self.values.get_mut(&rank)?.get_mut(name)?;
         *passed += logged[*passed..].partition_point(|(old, _)| *old < step);
         logged.get(*passed).filter(|(old, _)| *old == step).inspect(|_| *passed += 1).map(|(_, value)| *value)
     }

@@ -7,12 +7,15 @@ use crate::catalog::{CheckpointInfo, Row, Spans, StreamKind, new_attempt};
 use crate::error::IoContext;
 use crate::format::columns::FULL_BLOCK_VALUES;
 use crate::format::records::{self, Pack, PackContent};
-use crate::history::cut_scalars;
+use crate::history::{cut_media, cut_scalars};
 use crate::store::{Batch, BlobOptions, RunDir, Store, View, WriterLock};
 use crate::{Error, FORMAT_VERSION, Result, migrations};
 
 /// A live parent's retention or merging can remove a pack between the reading of the records and its link.
 const TRIES: usize = 64;
+
+/// So many blocks of media may be merged at any moment.
+const NEWEST_BLOCKS: usize = 64;
 
 type Packs = Vec<(u64, Pack)>;
 
@@ -77,6 +80,7 @@ impl Fork<'_> {
             migrations::convert(&fork)?;
         }
         cut_scalars(&fork, &spans, false)?;
+        cut_media(&fork, &spans)?;
         fork.db.write(fork.db.read(shorten_quiet_stretches)?).map(|()| step)
     }
 
@@ -147,6 +151,7 @@ fn inherit(view: View<'_>, attempt: Option<u32>, from: CheckpointInfo, parent: &
         merging.extend(row.packs().into_iter().filter(|_| row.key.1 + 1 == id && row.count < FULL_BLOCK_VALUES));
         roots.push(row.row());
     }
+    merging.extend(view.media_rows()?.iter().rev().take(NEWEST_BLOCKS).flat_map(|row| row.packs()));
     for &kind in StreamKind::ALL {
         for row in view.event_blocks(kind) {
             let (key, block) = row?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::retention::{Listing, Retention};
 use crate::catalog::{CheckpointInfo, Referent, Row, Spans, StreamKind};
 use crate::debugger::Health;
-use crate::history::{History, cut_scalars, empty_block};
+use crate::history::{History, cut_media, cut_scalars, empty_block};
 use crate::store::{Batch, Scope, Sweep, View};
 use crate::{Error, Result};
 
@@ -22,7 +22,7 @@ use crate::{Error, Result};
 pub struct Gc {
     /// The timeline's checkpoints that this does not keep.
     pub retention: Retention,
-    /// The checkpoints, scalars and events that resumes have cut off.
+    /// The checkpoints, scalars, media and events that resumes have cut off.
     pub abandoned: bool,
     /// The events of every stream's earlier epochs, except the watchpoints.
     pub old_epochs: bool,
@@ -71,7 +71,11 @@ impl Gc {
         }
         if self.abandoned {
             // After the sweep, since it needs room.
-            plan.scalars += cut_scalars(store, &store.db.read(|view| Spans::read(view, None))?, self.dry_run)?;
+            let spans = store.db.read(|view| Spans::read(view, None))?;
+            plan.scalars += cut_scalars(store, &spans, self.dry_run)?;
+            if !self.dry_run {
+                cut_media(store, &spans)?;
+            }
         }
         if !self.dry_run {
             store.db.compact_journal()?;
@@ -89,6 +93,7 @@ impl Gc {
                 plan.scalars += row.count;
                 doomed.insert(row.row());
             }
+            doomed.extend(view.media_rows()?.iter().filter(|it| !spans.contains(it.key.1, it.steps().0)).map(|it| it.row()));
         }
         plan.checkpoints = view.checkpoint_keys()?;
         plan.checkpoints.retain(|key| doomed.contains(&Row::Checkpoint(*key)));

@@ -125,6 +125,7 @@ fn drop_incomplete(view: View<'_>, lost: &mut Vec<String>) -> Result<Batch> {
     let mut attempts = BTreeSet::from([view.summary().attempt.max(1)]);
     attempts.extend(view.checkpoint_keys()?.into_iter().map(|(attempt, _)| attempt));
     attempts.extend(view.all_scalar_rows()?.into_iter().map(|row| row.key.1));
+    attempts.extend(view.media_rows()?.into_iter().map(|row| row.key.1));
     for id in &attempts - &view.attempt_ids()?.into_iter().collect() {
         batch.put_attempt(id, &new_attempt(None, Value::None.to_nodes()?));
         lost.push(format!("the config of attempt {id}, and the step that it resumed from"));

@@ -36,6 +36,17 @@ impl Run {
     pub fn log_own(&self, step: u64, values: &[(String, f64)]) -> Result<()> {
         self.core.history.log_own(step, values)
     }
+
+    /// Notes the machine's load at the step that training has reached.
+    pub fn log_machine(&self, values: Vec<(String, f64)>) -> Result<()> {
+        self.core.history.log_machine(values)
+    }
+
+    /// Adds a map's entries to the config of every attempt. On other ranks than 0 it does nothing.
+    pub fn add_to_config(&self, settings: Value) -> Result<()> {
+        let db = &self.core.store.db;
+        if db.rank() == 0 { db.write(self.core.history.add_to_config(settings)?) } else { Ok(()) }
+    }
 }
 
 #[doc(hidden)]
@@ -43,6 +54,17 @@ impl Timeline<'_> {
     /// The values within `steps` that [`Run::log_own`] was given for a name.
     pub fn own_values(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Vec<f64>> {
         self.core.history.own_values(self.attempt, self.rank, name, steps)
+    }
+
+    /// The measures of the machine's load, each with the name under which it is read as a scalar.
+    pub fn machine_names(&self) -> Result<Vec<(String, String)>> {
+        let names = self.core.history.machine_names(self.attempt, self.rank)?;
+        Ok(names.into_iter().map(|name| (name[crate::history::MACHINE.len()..].into(), name)).collect())
+    }
+
+    /// A scalar's steps and values, each with its time in milliseconds since 1970.
+    pub fn scalars_with_times(&self, name: &str) -> Result<Vec<(u64, f64, u64)>> {
+        Ok(self.timed_scalars(name)?.into_iter().map(|it| (it.step, it.value, it.time_ms)).collect())
     }
 
     /// The lowest step that may have been logged since `mark` was given out, and the next mark. The first is 0.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::Run;
 use crate::catalog::StreamKind;
 use crate::debugger::Stream;
-use crate::history::Point;
-use crate::{Result, Warning};
+use crate::history::{Media, Point, WaitingMedia};
+use crate::{Result, Value, Warning};
 
 impl Run {
     /// Logs scalars for a step. They reach the journal within a second, or with the next commit.
@@ -23,13 +23,22 @@ impl Run {
         self.core.history.log(step, values.as_ref(), true)
     }
 
-    /// Stores imported scalars in one write, and then gives the warnings.
-    pub(crate) fn add_scalars(
+    /// Logs a text, an image or the like for a step. It follows the timeline as a scalar does, and the last one wins.
+    pub fn log_media(&self, step: u64, name: &str, media: Media) -> Result<()> {
+        self.core.history.log_media(step, name, media.0)
+    }
+
+    /// Stores imported scalars, media and settings in one write, and then gives the warnings.
+    pub(crate) fn add_history(
         &self,
-        scalars: &BTreeMap<String, Vec<Point>>,
+        (scalars, media): (&BTreeMap<String, Vec<Point>>, Vec<WaitingMedia>),
+        settings: Option<Value>,
         warnings: impl Iterator<Item = Warning>,
     ) -> Result<()> {
-        self.core.history.import(scalars).map(|()| warnings.for_each(|warning| self.core.warnings.push(warning)))
+        let batch = settings.map(|it| self.core.history.add_to_config(it)).transpose()?.unwrap_or_default();
+        self.core.history.import(scalars, media, batch)?;
+        warnings.for_each(|warning| self.core.warnings.push(warning));
+        Ok(())
     }
 
     /// One of the debugger's streams.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::{Core, Run};
 use crate::debugger::{Health, Trainer};
-use crate::history::{Flusher, History};
+use crate::history::{Attempt, Flusher, History};
 use crate::lifecycle::{Pruner, Retention};
 use crate::memory::Counters;
 use crate::mirror::{self, Claim, Destination, Purpose, Settings, Worker};
@@ -22,6 +22,7 @@ use crate::{Error, Result, Value, Warning, migrations};
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     config: Option<Value>,
+    environment: Option<Value>,
     pub(super) blob_options: BlobOptions,
     pub(super) retention: Retention,
     ranks: Option<Ranks>,
@@ -38,6 +39,9 @@ impl Options {
     setters! {
         /// The job's settings, usually a map. They are stored with the attempt, and a change draws a warning.
         config(config: Value) => config = Some(config);
+        /// Facts about this process, such as its host and its commit, which are stored with each attempt that it begins.
+        /// If a resume does not repeat, the warning names those that have changed.
+        environment(environment: Value) => environment = Some(environment);
         /// The largest state, page or block of history that is a value in the trees; larger ones go to packs.
         /// The default is 4 KiB. `usize::MAX` keeps everything in the trees, except states of over 16 MiB.
         inline_limit_bytes(bytes: usize) => blob_options.inline_limit = bytes;
@@ -99,7 +103,8 @@ impl Options {
         FileRelay::clear(dir);
         let Core { history, warnings, .. } = &**run.core;
 
-        let previous = run.attempts()?.pop().map(|attempt| attempt.config);
+        let previous = Attempt::last_config(&run.core.store)?;
+        let _ = self.environment.clone().map(|it| history.environment.set(it));
         let changes = match (&previous, &self.config) {
             (Some(old), Some(new)) => old.changes_to(new),
             _ => Vec::new(),

@@ -1,11 +1,11 @@
 //! The checkpoints and scalars of one line of attempts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use super::{Checkpoint, Core, Run, Which};
 use crate::catalog::CheckpointInfo;
-use crate::history::{Attempt, Point, ScalarSummary, Series};
+use crate::history::{Attempt, Media, MediaInfo, Point, ScalarSummary, Series};
 use crate::wait::check_interrupt;
 use crate::{Error, Result};
 
@@ -127,6 +127,27 @@ impl Timeline<'_> {
     /// A scalar's values within a range of steps.
     pub fn scalars_in(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Series> {
         self.core.history.series(self.attempt, self.rank, name, steps)
+    }
+
+    /// Its texts, images and the like, by name and step, without their bytes.
+    pub fn media_list(&self) -> Result<Vec<MediaInfo>> {
+        self.core.history.media_list(self.attempt, self.rank)
+    }
+
+    /// The media of one name within a range of steps, each with its step. It is an error if the timeline has no such name.
+    pub fn media(&self, name: &str, steps: RangeInclusive<u64>) -> Result<Vec<(u64, Media)>> {
+        let found = self.core.history.media((self.attempt, self.rank), name, &steps)?;
+        if found.is_empty() {
+            let names = BTreeSet::from_iter(self.media_list()?.into_iter().map(|it| it.name));
+            names.contains(name).then_some(()).ok_or_else(|| Error::unknown("media", name, &names))?;
+        }
+        Ok(found)
+    }
+
+    /// The config of its last attempt.
+    pub(crate) fn config(&self) -> Result<crate::Value> {
+        let last = Attempt::all(&self.core.store)?.into_iter().rfind(|it| self.attempt.is_none_or(|id| id == it.id));
+        Ok(last.map(|attempt| attempt.config).unwrap_or_default())
     }
 
     /// A scalar's values with their wall times, for an export.

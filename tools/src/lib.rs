@@ -18,6 +18,8 @@ use clap::Parser;
 
 use commands::{Command, Outcome};
 pub use output::progress::with_transfer_progress;
+pub use search::standings;
+pub use standing::{Standing, fault_json};
 
 const FINE: u8 = 0;
 const FINDING: u8 = 1;

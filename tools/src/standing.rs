@@ -11,17 +11,19 @@ use crate::output::text;
 /// It takes opening the run, but reading none of its tensors and hardly any of its scalars.
 #[derive(Clone)]
 pub struct Standing {
-    pub summary: Summary,
-    pub paused: bool,
-    pub non_finite_from: Option<u64>,
+    pub(crate) summary: Summary,
+    pub(crate) paused: bool,
+    pub(crate) non_finite_from: Option<u64>,
     /// What is known to be damaged, though the run opens.
-    pub damage: Option<String>,
+    pub(crate) damage: Option<String>,
+    /// That of the last attempt.
     pub config: Value,
+    /// Those of rank 0.
     pub scalars: Vec<ScalarSummary>,
 }
 
 impl Standing {
-    pub fn read(path: &Path, summary: Summary) -> Result<Self> {
+    pub(crate) fn read(path: &Path, summary: Summary) -> Result<Self> {
         let run = Run::open_readonly(path)?;
         let (timeline, is_live) = (run.timeline(), matches!(summary.status, Status::Live { .. }));
         let config = run.attempts()?.pop().map(|attempt| attempt.config).unwrap_or_default();
@@ -41,7 +43,7 @@ impl Standing {
         Ok(it)
     }
 
-    pub fn status(&self) -> String {
+    pub(crate) fn status(&self) -> String {
         let status = match (&self.damage, text::status(self.summary.status)) {
             (Some(_), _) => "damaged".into(),
             (None, status) if self.paused => status.replace("live", "paused"),
@@ -60,7 +62,7 @@ impl Standing {
         document
     }
 
-    pub fn to_json(&self, path: &Path) -> Json {
+    pub(crate) fn to_json(&self, path: &Path) -> Json {
         let mut document = self.brief_json(path);
         let scalar = |it: &ScalarSummary| {
             let [last, min, max] = [it.last, it.min, it.max].map(json::float);
@@ -77,6 +79,7 @@ pub fn fault(error: &Error) -> &'static str {
     if error.kind() == ErrorKind::Damage { "damaged" } else { "unreadable" }
 }
 
+/// What a list says of a run that cannot be opened.
 pub fn fault_json(path: &Path, error: &Error) -> Json {
     json!({ "path": path.to_string_lossy(), "status": fault(error), "error": error.to_string() })
 }

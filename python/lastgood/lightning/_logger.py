@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Any
 
+from ..torch import SummaryWriter
 from ._callback import RunCallback
 from ._loops import FitLoop
 from ._pl import Logger, TrainerFn
@@ -19,6 +20,13 @@ class RunLogger(Logger):
         super().__init__()
         self._callback, self._loop = callback, loop
         self._gauges = (*_GAUGES, *gauges)
+        self._writer: SummaryWriter | None = None
+
+    @property
+    def experiment(self) -> SummaryWriter:
+        if self._writer is None or self._writer._run is not self._callback.run:
+            self._writer = SummaryWriter(self._callback.run)
+        return self._writer
 
     @property
     def name(self) -> str:

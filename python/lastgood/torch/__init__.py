@@ -10,10 +10,11 @@ from ._loader import Loader  # noqa: E402
 from ._resumable import resumable  # noqa: E402
 from ._rows import sparse_rows  # noqa: E402
 from ._sources import BatchInfo  # noqa: E402
+from ._summary_writer import SummaryWriter  # noqa: E402
 from ._watch import Watcher, watch  # noqa: E402
 
-__all__ = ["BatchInfo", "Loader", "StorageReader", "StorageWriter", "Watcher", "resumable", "sparse_rows", "watch"]
-_public.publish(__name__, [BatchInfo, Loader, Watcher, resumable, sparse_rows, watch])
+__all__ = ["BatchInfo", "Loader", "StorageReader", "StorageWriter", "SummaryWriter", "Watcher", "resumable", "sparse_rows", "watch"]
+_public.publish(__name__, [BatchInfo, Loader, SummaryWriter, Watcher, resumable, sparse_rows, watch])
 
 if _typing.TYPE_CHECKING:
     from ._checkpoint import StorageReader, StorageWriter

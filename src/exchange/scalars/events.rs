@@ -1,6 +1,6 @@
-//! Reads scalars from TensorBoard's event files.
+//! Reads scalars, media and hyperparameters from TensorBoard's event files.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::BufReader;
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use prost::Message;
 use super::points::Points;
 use super::proto::{Event, START};
 use super::tfrecord::Next;
-use super::{event_files, tfrecord};
+use super::{event_files, media, tfrecord};
 use crate::Result;
 use crate::error::IoContext;
 use crate::exchange::files::{fault, source};
@@ -24,7 +24,7 @@ pub(super) fn read(path: &Path, progress: Progress<'_>, points: &mut Points) -> 
     let size = |file: &Path| file.metadata().map_or(0, |metadata| metadata.len());
     let (mut done, total) = (0, folders.values().flatten().map(|file| size(file)).sum());
     for (prefix, files) in folders {
-        let mut folder = Folder { prefix, scalar_tags: HashSet::new(), points };
+        let mut folder = Folder { prefix, plugins: HashMap::new(), points };
         for file in &files {
             folder.read_file(file, Progress(&|read, _| progress.tell(done + read, total)))?;
             done += size(file);
@@ -37,8 +37,8 @@ pub(super) fn read(path: &Path, progress: Progress<'_>, points: &mut Points) -> 
 /// The files of one folder, which continue each other.
 struct Folder<'a> {
     prefix: String,
-    /// A writer need say only once that a tag's tensors are scalars.
-    scalar_tags: HashSet<String>,
+    /// A writer need say only once which plugin a tag's tensors are for.
+    plugins: HashMap<String, String>,
     points: &'a mut Points,
 }
 
@@ -76,20 +76,32 @@ impl Folder<'_> {
         if event.session_log.is_some_and(|log| log.status == START) {
             self.points.purge(step.unwrap_or(0));
         }
-        for value in event.summary.into_iter().flat_map(|summary| summary.values) {
-            if value.metadata.and_then(|metadata| metadata.plugin).is_some_and(|plugin| plugin.name == "scalars") {
-                self.scalar_tags.insert(value.tag.clone());
+        for mut value in event.summary.into_iter().flat_map(|summary| summary.values) {
+            if let Some(plugin) = value.metadata.take().and_then(|metadata| metadata.plugin) {
+                if plugin.name == "hparams" {
+                    media::read_settings(&plugin.content).for_each(|(key, setting)| self.points.set(key, setting));
+                    continue;
+                }
+                self.plugins.insert(value.tag.clone(), plugin.name);
             }
-            let tensor = || value.tensor.filter(|_| self.scalar_tags.contains(&value.tag))?.scalar();
-            let name = format!("{}{}", self.prefix, value.tag);
+            let (plugin, name) = (self.plugins.get(&value.tag).map_or("", |it| it), format!("{}{}", self.prefix, value.tag));
+            let tensor = || value.tensor.as_ref().filter(|_| plugin == "scalars")?.scalar();
             match (value.simple_value.map(f64::from).or_else(tensor), step) {
+                (_, Err(_)) => self.points.skip("at a negative step", &name),
                 (Some(number), Ok(step)) => {
                     // TensorBoard takes a step that comes again for a restart, marked or not.
                     self.points.rewind(&name, step);
                     self.points.push(&name, step, number, Some(event.wall_time))?;
                 }
-                (Some(_), Err(_)) => self.points.skip("at a negative step", &name),
-                (None, _) => self.points.skip("of a kind other than a scalar", &name),
+                (None, Ok(step)) => {
+                    let found = media::read(value, plugin);
+                    if found.is_empty() {
+                        self.points.skip("of a kind that a run does not hold", &name);
+                    }
+                    for (own, media) in found {
+                        self.points.push_media(format!("{}{own}", self.prefix), step, media, event.wall_time)?;
+                    }
+                }
             }
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! Writes a timeline's scalars to a file.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use super::{Kind, write};
+use super::{Kind, media, write};
 use crate::exchange::Format;
 use crate::exchange::progress::Progress;
 use crate::{Error, Result, Timeline};
@@ -25,6 +26,8 @@ pub struct ExportedScalars {
     pub names: Vec<String>,
     /// How many values they have in all.
     pub points: u64,
+    /// How many texts, images and the like went with them, to an event file.
+    pub media: u64,
 }
 
 impl<'a> ScalarExport<'a> {
@@ -46,7 +49,8 @@ impl<'a> ScalarExport<'a> {
 impl Timeline<'_> {
     /// Writes its scalars. The file appears whole or not at all.
     ///
-    /// For TensorBoard, `path` is a folder unless its name has `tfevents` in it.
+    /// For TensorBoard, `path` is a folder unless its name has `tfevents` in it. Unless scalars are named, it also gets
+    /// the media, and the config as hyperparameters.
     pub fn export_scalars(&self, path: impl AsRef<Path>, export: &ScalarExport<'_>) -> Result<ExportedScalars> {
         let path = path.as_ref();
         let kind = Kind::resolve(export.format, path)?;
@@ -54,14 +58,26 @@ impl Timeline<'_> {
         if let Some(name) = export.names.iter().find(|name| !names.contains(name)) {
             return Err(Error::unknown("scalar", name, names));
         }
-        if names.is_empty() {
+        let is_whole = kind == Kind::Events && export.names.is_empty();
+        let (mut listed, config) = if is_whole { (self.media_list()?, self.config()?) } else { Default::default() };
+        if names.is_empty() && listed.is_empty() {
             return Err(Error::Invalid("the run has no scalars to export".into()));
         }
         names.retain(|name| export.names.is_empty() || export.names.contains(name));
         let scalars =
             names.iter().map(|name| Ok((name.as_str(), self.timed_scalars(name)?))).collect::<Result<Vec<_>>>()?;
-        let file = write::write(&scalars, path, kind, export.progress)?;
+        listed.sort_by_key(|it| it.step);
+        let (mut media, now) = (0, (SystemTime::now(), 0));
+        let settings = media::write_settings(&config).map(|value| Ok((now, value)));
+        // One at a time, since they may not fit in memory.
+        let others = listed.iter().filter_map(|info| {
+            let found = self.media(&info.name, info.step..=info.step).map(|mut found| found.pop());
+            let value = found.map(|found| media::write(&info.name, &found?.1)).transpose()?;
+            media += 1;
+            Some(value.map(|value| ((info.time, info.step), value)))
+        });
+        let file = write::write(&scalars, settings.into_iter().chain(others), path, kind, export.progress)?;
         let points = scalars.iter().map(|(_, points)| points.len() as u64).sum();
-        Ok(ExportedScalars { file, names, points })
+        Ok(ExportedScalars { file, names, points, media })
     }
 }

@@ -24,6 +24,8 @@ pub struct ImportedScalars {
     pub names: Vec<String>,
     /// How many values they have in all, with each step counted once.
     pub points: u64,
+    /// How many texts, images and the like came with them, from event files.
+    pub media: u64,
 }
 
 impl<'a> ScalarImport<'a> {
@@ -43,7 +45,7 @@ impl<'a> ScalarImport<'a> {
 impl Run {
     /// Adds a file's scalars to the timeline, all or none. A step's last value wins, here and over the run's own.
     ///
-    /// What was left out is reported by [`Run::take_warnings`].
+    /// Event files also bring their media, and their hyperparameters as the config. What was left out is reported by [`Run::take_warnings`].
     pub fn import_scalars(&self, path: impl AsRef<Path>, import: &ScalarImport<'_>) -> Result<ImportedScalars> {
         let (path, mut points) = (path.as_ref(), Points::default());
         let kind = Kind::resolve(import.format.or_else(|| Format::of_source(path)), path)?;
@@ -52,18 +54,20 @@ impl Run {
             Kind::Table => table::read(path, import.progress, &mut points)?,
             Kind::JsonLines => json_lines::read(path, import.progress, &mut points)?,
         }
+        let (media, settings) = points.take_others();
         // Event files repeat steps after every restart. In a table, a repeat may be another run's or phase's value.
         let (mut scalars, notes) = points.finish(kind != Kind::Events);
         if kind == Kind::Events && self.note("framework")? == Some("transformers".into()) {
             scalars = scalars.into_iter().map(|(name, points)| (trainers_name(name), points)).collect();
         }
-        if scalars.is_empty() {
+        if scalars.is_empty() && media.is_empty() && settings.is_none() {
             return Err(fault(path, None, [vec!["it holds no scalars".into()], notes].concat().join("; ")));
         }
         let warnings = notes.into_iter().map(|detail| Warning::PartlyImported { path: path.into(), detail });
-        self.add_scalars(&scalars, warnings)?;
+        let media_count = media.len() as u64;
+        self.add_history((&scalars, media), settings, warnings)?;
         let points = scalars.values().map(|points| points.len() as u64).sum();
-        Ok(ImportedScalars { names: scalars.into_keys().collect(), points })
+        Ok(ImportedScalars { names: scalars.into_keys().collect(), points, media: media_count })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Scalars in and out: TensorBoard event files, CSV and JSON Lines.
+//! Scalars in and out: CSV, JSON Lines, and TensorBoard's event files, which also hold media.
 
 mod columns;
 mod event_files;
@@ -6,6 +6,7 @@ mod events;
 mod export;
 mod import;
 mod json_lines;
+mod media;
 mod points;
 mod proto;
 mod table;

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -20,9 +21,10 @@ use crate::{Error, Result};
 
 type Row<'a> = (&'a str, &'a Point);
 
-/// Returns the file.
+/// Returns the file. `others` are further values for an event file, each with its time and step.
 pub(super) fn write(
     scalars: &[(&str, Vec<Point>)],
+    mut others: impl Iterator<Item = Result<((SystemTime, u64), Value)>>,
     path: &Path,
     kind: Kind,
     progress: Progress<'_>,
@@ -37,7 +39,7 @@ pub(super) fn write(
         (Kind::Events, _) => event_files::target(path)?,
         _ => path.into(),
     };
-    let write_rows = |output: &mut dyn Write| {
+    let mut write_rows = |output: &mut dyn Write| {
         let mut output = BufWriter::new(output);
         let (mut interrupt, mut done, total) = (Ok(()), 0, rows.len() as u64);
         let rows = rows.iter().copied().take_while(|_| {
@@ -51,7 +53,15 @@ pub(super) fn write(
             Kind::Table => table(rows, if extension(path) == "tsv" { b'\t' } else { b',' }, &mut output),
             Kind::JsonLines => json_lines(rows, &mut output),
         };
-        interrupt.and(written.and_then(|()| output.flush()).doing("write", path))
+        interrupt.and(written.doing("write", path))?;
+        for other in others.by_ref() {
+            let ((time, step), value) = other?;
+            let wall_time = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+            let (step, summary) = (step.try_into().unwrap_or(i64::MAX), Some(Summary { values: vec![value] }));
+            let event = Event { wall_time, step, summary, ..Event::default() };
+            tfrecord::write(&mut output, &event.encode_to_vec()).doing("write", path)?;
+        }
+        output.flush().doing("write", path)
     };
     write_atomically(path, |file| {
         if unzipped(path) == *path {

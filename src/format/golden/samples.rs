@@ -184,6 +184,7 @@ fn format_2(lines: &mut Lines) {
         },
         chunk, bundle,
         Body::Dismissal(Some(1)), Command::Dismiss(Some(2)),
+        MediaItem { name: text("n"), step: 1, time_ms: 2, media_type: text("t"), caption: text("c"), len: 3 },
     );
 }
 

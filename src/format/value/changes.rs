@@ -7,29 +7,27 @@ use crate::format::Value;
 impl Value {
     /// How `new` differs, as lines like `optimizer.lr: 0.1 -> 0.2`. The order of keys does not count.
     pub(crate) fn changes_to(&self, new: &Value) -> Vec<String> {
-        let (mut old_leaves, mut new_leaves) = (BTreeMap::new(), BTreeMap::new());
-        self.leaves(String::new(), &mut old_leaves);
-        new.leaves(String::new(), &mut new_leaves);
-        let paths: BTreeSet<&String> = old_leaves.keys().chain(new_leaves.keys()).collect();
+        let [old, new] = [self, new].map(|it| BTreeMap::from_iter(it.leaves()));
+        let paths: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
         let shown = |value: Option<&&Value>| value.map_or("unset".into(), |value| value.to_string());
-        (paths.into_iter().filter(|path| old_leaves.get(*path) != new_leaves.get(*path)))
-            .map(|path| {
-                let name = if path.is_empty() { "config" } else { &path[1..] };
-                format!("{name}: {} -> {}", shown(old_leaves.get(path)), shown(new_leaves.get(path)))
-            })
-            .collect()
+        let changed = paths.into_iter().filter(|path| old.get(*path) != new.get(*path));
+        changed.map(|path| format!("{path}: {} -> {}", shown(old.get(path)), shown(new.get(path)))).collect()
     }
 
-    fn leaves<'a>(&'a self, path: String, found: &mut BTreeMap<String, &'a Value>) {
-        match self {
-            Value::Map(pairs) => {
-                for (key, value) in pairs {
-                    value
-                        .leaves(format!("{path}.{}", key.as_text().map_or_else(|| key.to_string(), Into::into)), found);
-                }
+    /// A config's values other than maps, in order, each under its keys joined by dots.
+    #[doc(hidden)]
+    pub fn leaves(&self) -> Vec<(String, &Value)> {
+        let (mut leaves, mut pending) = (Vec::new(), vec![(None::<String>, self)]);
+        while let Some((path, value)) = pending.pop() {
+            match value {
+                Value::Map(pairs) => pending.extend(pairs.iter().rev().map(|(key, item)| {
+                    let key = key.as_text().map_or_else(|| key.to_string(), String::from);
+                    (Some(path.as_ref().map(|path| format!("{path}.{key}")).unwrap_or(key)), item)
+                })),
+                Value::None if path.is_none() => {}
+                leaf => leaves.push((path.unwrap_or_else(|| "config".into()), leaf)),
             }
-            Value::None if path.is_empty() => {}
-            _ => drop(found.insert(path, self)),
         }
+        leaves
     }
 }

@@ -8,6 +8,7 @@ use super::block::OpenBlock;
 use crate::catalog::{ScalarBody, ScalarKey, ScalarRow, Spans};
 use crate::format::columns::Point;
 use crate::history::intake::History;
+use crate::history::own;
 use crate::store::View;
 use crate::wait::check_interrupt;
 use crate::{Error, ErrorKind, Result};
@@ -80,14 +81,19 @@ impl History {
 
     /// The names of a rank's scalars on the timeline that `attempt` left, sorted.
     pub fn scalar_names(&self, attempt: Option<u32>, rank: u32) -> Result<Vec<String>> {
-        self.names(attempt, rank, Spans::contains)
+        self.names(attempt, rank, Spans::contains, is_users)
+    }
+
+    /// The same for the machine's load.
+    pub fn machine_names(&self, attempt: Option<u32>, rank: u32) -> Result<Vec<String>> {
+        self.names(attempt, rank, Spans::contains, |name| name.starts_with(own::MACHINE))
     }
 
     /// The name and the rank of every scalar of any attempt, sorted.
     pub fn all_scalar_names(&self) -> Result<Vec<(String, u32)>> {
         let mut all = Vec::new();
         for rank in self.read(None, |view, _| view.scalar_ranks())? {
-            all.extend(self.names(None, rank, |_, _, _| true)?.into_iter().map(|name| (name, rank)));
+            all.extend(self.names(None, rank, |_, _, _| true, is_users)?.into_iter().map(|name| (name, rank)));
         }
         all.sort();
         Ok(all)
@@ -96,7 +102,7 @@ impl History {
     /// A scalar's values within `steps`. It is an error if the rank has never logged that name.
     pub fn series(&self, attempt: Option<u32>, rank: u32, name: &str, steps: RangeInclusive<u64>) -> Result<Series> {
         let Some((mut values, gauge)) = self.collect(attempt, (rank, name), &steps, |it| (it.step, it.value))? else {
-            return Err(Error::unknown("scalar", name, self.names(None, rank, |_, _, _| true)?));
+            return Err(Error::unknown("scalar", name, self.names(None, rank, |_, _, _| true, is_users)?));
         };
         if !values.is_sorted_by(|one, next| one.0 < next.0) {
             values.sort_by_key(|(step, _)| *step);
@@ -114,13 +120,13 @@ impl History {
     }
 
     /// The names with a value that is `wanted`, which is given the timeline, the value's attempt and its step.
-    fn names(&self, attempt: Option<u32>, rank: u32, wanted: fn(&Spans, u32, u64) -> bool) -> Result<Vec<String>> {
+    fn names(&self, attempt: Option<u32>, rank: u32, wanted: fn(&Spans, u32, u64) -> bool, is_listed: fn(&str) -> bool) -> Result<Vec<String>> {
         self.with_blocks(attempt, rank, None, |spans, rows| {
             let mut names = BTreeSet::new();
             for row in rows.into_iter().rev().filter(|row| wanted(spans, row.key.1, row.min_step)) {
                 let block = self.open_block(row)?;
                 for segment in block.segments.iter().filter(|it| wanted(spans, block.attempt(), it.min_step)) {
-                    if !names.contains(&segment.name) && !crate::history::own::is_own(&segment.name) {
+                    if !names.contains(&segment.name) && is_listed(&segment.name) {
                         names.insert(segment.name.clone());
                     }
                 }
@@ -188,6 +194,10 @@ impl History {
             Ok,
         )
     }
+}
+
+fn is_users(name: &str) -> bool {
+    !own::is_own(name)
 }
 
 /// Sorts by step and leaves each step's last point. Returns how many gave way to another value.

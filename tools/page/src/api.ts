@@ -5,7 +5,7 @@ import { type Params, query } from "./address";
 export type Float = number | "NaN" | "Infinity" | "-Infinity";
 
 /** A route is given by its name, such as "curve"; "/api/curve" means the same. */
-function url(route: string, params: Params = {}): string {
+export function url(route: string, params: Params = {}): string {
   return `api/${route.replace(/^\/?(api\/)?/, "")}${query(params)}`;
 }
 

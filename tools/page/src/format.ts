@@ -23,6 +23,15 @@ export function exact(value: Float | null | undefined): string {
   return String(short.find((it) => Math.fround(it) === value) ?? value);
 }
 
+/** Microseconds as "1.5 s", "2 min 30 s" or "3 h 20 min". */
+export function duration(microseconds: number): string {
+  const seconds = microseconds / 1e6;
+  if (seconds < 60) return `${Number(seconds.toFixed(3))} s`;
+  const [large, small, units] = seconds < 3600 ? [60, 1, ["min", "s"]] : [3600, 60, ["h", "min"]];
+  const rest = Math.floor((seconds % large) / small);
+  return `${Math.floor(seconds / large)} ${units[0]}${rest ? ` ${rest} ${units[1]}` : ""}`;
+}
+
 export function bytes(count: number): string {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
   const power = Math.min(Math.floor(Math.log2(Math.max(count, 1)) / 10), units.length - 1);

@@ -56,6 +56,7 @@ export type Attempt = {
   forked_from: string | null;
   after_crash_at: number | null;
   repeated: number;
+  environment: [key: string, text: string][];
   difference: { step: number; name: string; before: Float; now: Float } | null;
 };
 
@@ -67,6 +68,8 @@ export type Details = {
   attempts: Attempt[];
   parent: { name: string | null; path: string; step: number } | null;
   ranks: number[];
+  /** The measures of the machine's load, each with the name that its curve is fetched by. */
+  machine: { title: string; name: string }[];
   scalars: { name: string; step: number; value: Float; min: Float; max: Float }[];
   checkpoints: Checkpoint[];
   last_good: number | null;

@@ -11,6 +11,7 @@ mod format;
 mod gc;
 mod import;
 mod ls;
+mod media;
 mod migrate;
 mod place;
 mod repair;
@@ -37,6 +38,7 @@ pub enum Command {
     Show(show::Args),
     Ui(ui::Args),
     Scalars(scalars::Args),
+    Media(media::Args),
     Events(events::Args),
     Replay(replay::Args),
     Rerun(rerun::Args),
@@ -79,6 +81,7 @@ impl Command {
             Command::Show(args) => show::run(args),
             Command::Ui(args) => ui::run(args),
             Command::Scalars(args) => scalars::run(args),
+            Command::Media(args) => media::run(args),
             Command::Events(args) => events::run(args),
             Command::Replay(args) => replay::run(args),
             Command::Rerun(args) => rerun::run(args),

@@ -54,22 +54,6 @@ pub fn value(data: &Value) -> Json {
     }
 }
 
-/// A config's leaves, each under its keys joined by `separator`.
-pub fn leaves<'a>(config: &'a Value, separator: &str) -> Vec<(String, &'a Value)> {
-    let (mut leaves, mut pending) = (Vec::new(), vec![(None::<String>, config)]);
-    while let Some((path, value)) = pending.pop() {
-        match value {
-            Value::Map(pairs) => pending.extend(pairs.iter().rev().map(|(key, item)| {
-                let key = key.as_text().map_or_else(|| key.to_string(), String::from);
-                (Some(path.as_ref().map(|path| format!("{path}{separator}{key}")).unwrap_or(key)), item)
-            })),
-            Value::None if path.is_none() => {}
-            leaf => leaves.push((path.unwrap_or_else(|| "config".into()), leaf)),
-        }
-    }
-    leaves
-}
-
 /// A run's summary as JSON.
 pub fn summary(path: &std::path::Path, summary: &Summary) -> Json {
     json!({

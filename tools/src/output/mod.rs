@@ -2,6 +2,7 @@
 
 pub mod debugger;
 pub mod json;
+pub mod media;
 pub mod overview;
 pub mod plot;
 pub mod progress;

@@ -51,7 +51,7 @@ fn landmarks(values: &[f64]) -> [usize; 5] {
 pub fn smooth(values: &[f64], picked: &[usize], weight: f64) -> Vec<f64> {
     let (mut sum, mut mass, mut next) = (0.0, 0.0, 0);
     let at = |&index: &usize| {
-        for value in values[next..=index].iter().filter(|value| value.is_finite()) {
+        for value in values[next..index + 1].iter().filter(|value| value.is_finite()) {
             sum = sum * weight + value * (1.0 - weight);
             mass = mass * weight + (1.0 - weight);
         }

@@ -79,9 +79,9 @@ async fn answer(viewer: Arc<Viewer>, guard: &Guard, request: Request) -> Result<
             None => routes::get(&viewer, &head.uri),
         })
     };
-    let text =
+    let (kind, body) =
         spawn_blocking(work).await.map_err(|bug| refusal(StatusCode::INTERNAL_SERVER_ERROR, bug.to_string()))??;
-    Ok(([(CONTENT_TYPE, "application/json")], text).into_response())
+    Ok(([(CONTENT_TYPE, kind)], body).into_response())
 }
 
 /// `nohup` ignores the hangup, and a handler would undo that.

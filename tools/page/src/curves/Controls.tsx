@@ -1,11 +1,15 @@
 import { useState } from "preact/hooks";
 import { change } from "../address";
 import { Search } from "../components";
+import { duration } from "../format";
 import { MOST_SMOOTHING, type Settings } from "./settings";
 import { zoomTo } from "./zoom";
 
-export function Controls({ settings, ranks }: { settings: Settings; ranks: number[] }) {
-  const { zoom, smoothing, rank } = settings;
+type Props = { settings: Settings; ranks: number[]; keys: string[] };
+
+export function Controls({ settings, ranks, keys }: Props) {
+  const { zoom, smoothing, rank, group, byTime } = settings;
+  const unzoomed = { from: null, to: null, follow: null };
   // The server smooths, so the slider's value goes into the address only once it is let go.
   const [sliding, setSliding] = useState<string | null>(null);
   const [typing, setTyping] = useState<string | null>(null);
@@ -50,7 +54,36 @@ export function Controls({ settings, ranks }: { settings: Settings; ranks: numbe
         onChange={(event) => smooth(event.currentTarget.value)}
       />
       {toggle("log", "Log scale")}
-      {toggle("abandoned", "Abandoned attempts")}
+      {!byTime && !group && toggle("abandoned", "Abandoned attempts")}
+      <select
+        aria-label="X axis"
+        value={byTime ? "time" : "step"}
+        disabled={group !== null}
+        onChange={(event) => change({ axis: event.currentTarget.value, ...unzoomed })}
+      >
+        <option value="step">By step</option>
+        <option value="time">By time</option>
+      </select>
+      {(keys.length > 0 || group) && (
+        <select
+          aria-label="Group by"
+          value={group ?? ""}
+          onChange={(event) =>
+            change({
+              group: event.currentTarget.value || null,
+              axis: null,
+              ...(byTime && unzoomed),
+            })
+          }
+        >
+          <option value="">Not grouped</option>
+          {[...new Set([...keys, ...(group ? [group] : [])])].map((key) => (
+            <option key={key} value={key}>
+              Grouped by {key}
+            </option>
+          ))}
+        </select>
+      )}
       {(ranks.length > 1 || rank) && (
         <select
           aria-label="Rank"
@@ -67,7 +100,7 @@ export function Controls({ settings, ranks }: { settings: Settings; ranks: numbe
       {zoom && (
         <>
           <span class="muted apart">
-            Steps {zoom[0]} to {zoom[1]}
+            {byTime ? zoom.map(duration).join(" to ") : `Steps ${zoom[0]} to ${zoom[1]}`}
             {settings.follow && ", following the newest"}
           </span>
           <button type="button" onClick={() => zoomTo(null)}>

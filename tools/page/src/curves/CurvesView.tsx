@@ -1,37 +1,28 @@
 import "./curves.css";
-import { useLayoutEffect } from "preact/hooks";
-import { change, isAutomatic, runsOf, useAddress } from "../address";
+import { change, useAddress } from "../address";
 import { Empty, Failure } from "../components";
 import { matcher, toggled } from "../filter";
 import { plural } from "../format";
 import { useKeptPlace } from "../place";
-import { byName, isReadable, mostRecent, type Run } from "../run";
+import { byName, type Run } from "../run";
 import { Controls } from "./Controls";
 import { Groups } from "./Groups";
 import { hitLink, type Shown } from "./line";
 import { Glyph } from "./Marks";
-import { Sidebar } from "./Sidebar";
+import { Legend, Sidebar } from "./Sidebar";
+import { useSelection } from "./selection";
 import { settingsOf } from "./settings";
 import { useShown } from "./shown";
 
-const RECENT_RUNS = 5;
 const MOST_RUNS = 30;
 const MOST_CHARTS = 500;
 
 export function CurvesView({ runs }: { runs: Run[] }) {
   const { params } = useAddress();
   const settings = settingsOf(params, runs);
-  const automatic = isAutomatic() || !params.has("run");
-  const recent = mostRecent(runs).slice(0, RECENT_RUNS);
-  const chosen = automatic ? recent.map(({ name }) => name).sort(byName) : runsOf(params);
-  // A link must open with these runs, even once there are newer ones.
-  useLayoutEffect(() => {
-    if (automatic) change({ run: chosen }, { replace: true, automatic });
-  });
-  const present = runs.filter(({ name }) => chosen.includes(name));
+  const { automatic, chosen, present, readable } = useSelection(runs);
   const gone = chosen.filter((name) => !present.some((run) => run.name === name));
-  const readable = present.filter(isReadable);
-  const { shown, ranks, failures, loading } = useShown(
+  const { shown, ranks, keys, failures, loading } = useShown(
     readable.slice(0, MOST_RUNS),
     chosen,
     settings,
@@ -48,13 +39,16 @@ export function CurvesView({ runs }: { runs: Run[] }) {
     <div class="curves">
       <Sidebar
         runs={runs}
-        colours={new Map(shown.map(({ run, colour }) => [run.name, colour]))}
+        colours={
+          new Map(shown.flatMap(({ members, colour }) => members.map(({ name }) => [name, colour])))
+        }
         chosen={chosen}
         automatic={automatic}
-        unmarked={settings.unmarked}
-      />
+      >
+        <Legend unmarked={settings.unmarked} />
+      </Sidebar>
       <div>
-        <Controls settings={settings} ranks={ranks} />
+        <Controls settings={settings} ranks={ranks} keys={keys} />
         {gone.length > 0 && (
           <p class="failure" role="alert">
             Not in this folder, perhaps moved or deleted: {gone.join(", ")}.{" "}

@@ -37,7 +37,12 @@ export function Groups({ names, shown, settings }: Props) {
               )}
               {open &&
                 members.map((name) => (
-                  <ScalarCard key={name} name={name} shown={shown} settings={settings} />
+                  <ScalarCard
+                    key={`${settings.byTime} ${settings.group} ${name}`}
+                    name={name}
+                    shown={shown}
+                    settings={settings}
+                  />
                 ))}
             </section>
           )

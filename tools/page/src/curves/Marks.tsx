@@ -34,9 +34,9 @@ export function Marks({ lines, picture: { range, scale }, width }: Props) {
     lines.flatMap((line) => {
       let free = -Infinity;
       return line.marks.flatMap((mark) => {
-        const x = across(mark.step);
+        const x = across(mark.at ?? mark.step);
         if (mark.kind !== kind || x < 0 || x > 1 || x * width < free) return [];
-        const y = heightAt(line.curve, mark.step, scale.place);
+        const y = heightAt(line.curve, mark.at ?? mark.step, scale.place);
         if (y === null && kind === "checkpoint") return [];
         free = x * width + SPACING;
         return [{ line, mark, x, y: Math.min(Math.max(y ?? 1, 0), 1) }];

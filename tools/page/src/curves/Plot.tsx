@@ -1,6 +1,7 @@
 import "uplot/dist/uPlot.min.css";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
+import { duration } from "../format";
 import { useDark } from "../shell/theme";
 import type { Range } from "./line";
 import type { Picture } from "./picture";
@@ -11,6 +12,11 @@ export const INSET = { top: 10, right: 24, bottom: 24 };
 const STEP_TICKS = Array.from({ length: 16 }, (_, power) =>
   [1, 2, 5].map((it) => it * 10 ** power),
 ).flat();
+const TIME_TICKS = [1, 2, 5, 10, 20, 50, 100, 200, 500]
+  .map((milliseconds) => milliseconds / 1000)
+  .concat([1, 60].flatMap((unit) => [1, 2, 5, 10, 30].map((it) => it * unit)))
+  .concat([1, 2, 6, 12, 24, 48, 120, 240, 1200, 12_000].map((hours) => hours * 3600))
+  .map((seconds) => seconds * 1e6);
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 15 });
 
 function stepLabel(step: number): string {
@@ -35,7 +41,7 @@ export function Plot(props: Props) {
   const latest = useRef(props);
   latest.current = props;
   // New data goes into the same plot, so that a live run does not interrupt a drag.
-  const look = JSON.stringify([picture.strokes, useDark()]);
+  const look = JSON.stringify([picture.strokes, picture.byTime, useDark()]);
 
   useLayoutEffect(() => {
     if (!host.current) return;
@@ -65,9 +71,9 @@ export function Plot(props: Props) {
         {
           ...axis,
           size: INSET.bottom,
-          space: 64,
-          incrs: STEP_TICKS,
-          values: (_, steps) => steps.map(stepLabel),
+          space: picture.byTime ? 80 : 64,
+          incrs: picture.byTime ? TIME_TICKS : STEP_TICKS,
+          values: (_, steps) => steps.map(picture.byTime ? duration : stepLabel),
         },
         {
           ...axis,
@@ -84,6 +90,7 @@ export function Plot(props: Props) {
           points: { show: false, size: 5, fill: it.stroke, filter: lonePoints },
         })),
       ],
+      bands: picture.bands,
       hooks: { setSelect: [zoom] },
     };
     const made = new uPlot(options, picture.data, host.current);

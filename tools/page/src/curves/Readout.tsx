@@ -1,4 +1,4 @@
-import { exact, number } from "../format";
+import { duration, exact, number } from "../format";
 import { type Cursor, debugLink, read } from "./cursor";
 import type { Line } from "./line";
 import { Glyph } from "./Marks";
@@ -22,7 +22,7 @@ export function Readout({ lines, picture, cursor, area, rank, touched }: Props) 
   const x = ((cursor.step - picture.range[0]) / span) * area.width;
   const marks = lines.flatMap((line) =>
     line.marks
-      .filter((mark) => Math.abs(mark.step - cursor.step) <= (7 * span) / area.width)
+      .filter((mark) => Math.abs((mark.at ?? mark.step) - cursor.step) <= (7 * span) / area.width)
       .filter((mark) => mark.kind !== "checkpoint" || line === best?.line)
       .map((mark) => ({ line, mark })),
   );
@@ -60,7 +60,9 @@ export function Readout({ lines, picture, cursor, area, rank, touched }: Props) 
             <tr>
               <th>Run</th>
               {smoothing && <th class="number">Smoothed</th>}
-              <th class="number">Value</th>
+              <th class="number">{best?.spread ? "Mean" : "Value"}</th>
+              {best?.spread && <th class="number">Range</th>}
+              {best?.logged !== undefined && <th class="number">Time</th>}
               <th class="number">Step</th>
             </tr>
           </thead>
@@ -71,12 +73,14 @@ export function Readout({ lines, picture, cursor, area, rank, touched }: Props) 
                 class={point === best ? "best" : undefined}
               >
                 <td class="whole">
-                  <span class="swatch" style={{ color: point.line.colour }} /> {point.line.run.name}
+                  <span class="swatch" style={{ color: point.line.colour }} /> {point.line.label}
                   {point.attempt !== undefined && `, abandoned attempt ${point.attempt}`}
                 </td>
                 {smoothing && <td class="number">{number(point.smoothed)}</td>}
                 <td class="number">{exact(point.value)}</td>
-                <td class="number">{point.step}</td>
+                {point.spread && <td class="number">{point.spread.map(number).join(" to ")}</td>}
+                {point.logged !== undefined && <td class="number">{duration(point.step)}</td>}
+                <td class="number">{point.logged ?? point.step}</td>
               </tr>
             ))}
           </tbody>
@@ -91,9 +95,9 @@ export function Readout({ lines, picture, cursor, area, rank, touched }: Props) 
         ))}
         <p class="muted">
           {touched && best ? (
-            <a href={debugLink(best, rank)}>Debug step {best.step}</a>
+            <a href={debugLink(best, rank)}>Debug step {best.logged ?? best.step}</a>
           ) : (
-            `Click to debug step ${best?.step}. Drag to zoom.`
+            `Click to debug step ${best?.logged ?? best?.step}. Drag to zoom.`
           )}
         </p>
       </div>

@@ -1,22 +1,24 @@
 import { useMemo, useState } from "preact/hooks";
 import { change } from "../address";
 import { Card, Failure } from "../components";
+import { useEach } from "../each";
 import { exact, number } from "../format";
-import { usePerRun } from "../run";
+import { version } from "../run";
 import { Chart } from "./Chart";
-import { type Curve, lastPoint, type Shown } from "./line";
+import { type Curve, lastPoint, type Shown, timed } from "./line";
 import type { Settings } from "./settings";
 import { useViewport } from "./viewport";
 
-type Props = { name: string; shown: Shown[]; settings: Settings };
+type Props = { name: string; title?: string; shown: Shown[]; settings: Settings };
 
 /** One scalar of every run that has it. It fetches and draws only while it is near the screen. */
-export function ScalarCard({ name, shown, settings }: Props) {
-  const { zoom, smoothing, abandoned, rank, log } = settings;
+export function ScalarCard({ name, title = name, shown, settings }: Props) {
+  const { zoom, smoothing, abandoned, rank, log, byTime, group } = settings;
   const { ref, near, width, height } = useViewport();
   const [around, setAround] = useState<number | null>(null);
   const having = shown.filter(({ scalars }) => scalars.has(name));
-  const answers = usePerRun<Curve>("curve", near ? having.map(({ run }) => run) : [], {
+  const params = {
+    axis: byTime ? "time" : null,
     name,
     from: zoom?.[0],
     to: zoom?.[1],
@@ -28,17 +30,26 @@ export function ScalarCard({ name, shown, settings }: Props) {
     smoothing: smoothing || null,
     abandoned: abandoned ? 1 : null,
     rank,
+  };
+  const requests = (near ? having : []).map((it) => {
+    const runs = it.having?.(name) ?? [it.run];
+    return {
+      id: it.label,
+      params: { ...params, run: runs.map((run) => run.name) },
+      version: runs.map(version).join(),
+    };
   });
+  const answers = useEach<Curve>(group === null ? "curve" : "group", requests);
   const lines = useMemo(
     () =>
       having.flatMap((it) => {
-        const curve = answers.get(it.run.name)?.data;
+        const curve = answers.get(it.label)?.data;
         const marks = it.marks.filter((mark) => (mark.rank ?? rank ?? 0) === (rank ?? 0));
-        return curve?.steps.length ? [{ ...it, marks, curve }] : [];
+        return curve?.steps.length ? [{ ...it, marks: timed(marks, curve), curve }] : [];
       }),
     [shown, answers],
   );
-  const failed = having.find(({ run }) => answers.get(run.name)?.error)?.run.name;
+  const failed = having.find(({ label }) => answers.get(label)?.error)?.label;
   const failure = failed && `${failed}: ${answers.get(failed)?.error}`;
   const wide = settings.wide === name;
   const widen = (
@@ -56,10 +67,14 @@ export function ScalarCard({ name, shown, settings }: Props) {
   );
   return (
     <div class={wide ? "scalar wide" : "scalar"}>
-      <Card title={name} actions={widen}>
+      <Card title={title} actions={widen}>
         <div class="frame" ref={ref}>
           {near && lines.length > 0 && (
-            <Chart {...{ name, lines, zoom, log, rank, width, height }} wantDetail={setAround} />
+            <Chart
+              name={title}
+              {...{ lines, zoom, log, rank, width, height }}
+              wantDetail={setAround}
+            />
           )}
           {lines.length === 0 && failure && <Failure message={failure} />}
         </div>
@@ -69,16 +84,17 @@ export function ScalarCard({ name, shown, settings }: Props) {
               Not up to date
             </span>
           )}
-          {lines.map(({ run, colour, curve }) => {
+          {lines.map(({ label, colour, curve }) => {
             const last = lastPoint(curve, zoom);
             return (
               last && (
                 <span
-                  key={run.name}
-                  title={`${run.name}: ${exact(last.value)} at step ${last.step}`}
+                  key={label}
+                  title={`${label}: ${exact(last.value)} at step ${last.step}`}
                   class={typeof last.value === "string" ? "danger" : undefined}
                 >
-                  <span class="swatch" style={{ color: colour }} /> {number(last.value)}
+                  <span class="swatch" style={{ color: colour }} /> {group && `${label}: `}
+                  {number(last.value)}
                 </span>
               )
             );

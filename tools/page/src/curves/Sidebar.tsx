@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { change, useAddress } from "../address";
 import { Search, Status } from "../components";
@@ -13,10 +14,10 @@ type Props = {
   colours: Map<string, string>;
   chosen: string[];
   automatic: boolean;
-  unmarked: string[];
+  children?: ComponentChildren;
 };
 
-export function Sidebar({ runs, colours, chosen, automatic, unmarked }: Props) {
+export function Sidebar({ runs, colours, chosen, automatic, children }: Props) {
   const { params } = useAddress();
   const fits = matcher(params.get("runs") ?? "");
   const matching = runs.filter((run) => fits(run.name));
@@ -69,6 +70,15 @@ export function Sidebar({ runs, colours, chosen, automatic, unmarked }: Props) {
           </li>
         )}
       </ul>
+      {children}
+    </aside>
+  );
+}
+
+/** The marks, each of which can be hidden, and the keys. */
+export function Legend({ unmarked }: { unmarked: string[] }) {
+  return (
+    <>
       <fieldset class="mark-legend" aria-label="Marks">
         {KINDS.map((kind) => (
           <label key={kind}>
@@ -95,6 +105,6 @@ export function Sidebar({ runs, colours, chosen, automatic, unmarked }: Props) {
         reset, <kbd>,</kbd> <kbd>.</kbd> read values, <kbd>&lt;</kbd> <kbd>&gt;</kbd> in strides,{" "}
         <kbd>Enter</kbd> debug.
       </p>
-    </aside>
+    </>
   );
 }

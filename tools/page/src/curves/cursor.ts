@@ -1,7 +1,7 @@
 // What a place on a chart points at.
 import { href } from "../address";
 import type { Float } from "../api";
-import { type Line, nearest, type Points } from "./line";
+import { type Curve, type Line, nearest, type Points } from "./line";
 import type { Picture } from "./picture";
 
 /** A step, a height from 0 to 1, and how many steps to either side count as the same place. */
@@ -11,8 +11,11 @@ export type Reading = {
   line: Line;
   /** Set for a stretch that a resume has cut off. */
   attempt?: number;
+  /** Its place on the axis. If that is one of time, `logged` is its step. */
   step: number;
+  logged?: number;
   value: Float;
+  spread?: Float[];
   smoothed?: Float;
   x: number;
   y: number | null;
@@ -21,7 +24,7 @@ export type Reading = {
 
 /** A line's point at the cursor. Of those within its slack, that is the nearest in height. */
 function readOne(
-  { steps, values, smoothed }: Points & { smoothed?: Float[] | null },
+  { steps, values, logged, smoothed, low, high }: Points & Partial<Curve>,
   { scale, range: [from, to] }: Picture,
   cursor: Cursor,
 ) {
@@ -32,7 +35,17 @@ function readOne(
     const y = heights.sort((a, b) => gap(a) - gap(b))[0] ?? null;
     const distance = Math.hypot((2 * (step - cursor.step)) / (to - from), gap(y));
     const x = (step - from) / (to - from);
-    return { step, value, smoothed: smoothed?.[index], x, y, distance };
+    const spread = low && high && [low[index] as Float, high[index] as Float];
+    return {
+      step,
+      logged: logged?.[index],
+      value,
+      smoothed: smoothed?.[index],
+      spread,
+      x,
+      y,
+      distance,
+    };
   };
   const middle = nearest(steps, cursor.step);
   const [first, last] = [-1, 1].map((side) => nearest(steps, cursor.step + side * cursor.slack));
@@ -63,8 +76,8 @@ export function read(lines: Line[], picture: Picture, cursor: Cursor) {
   return { points, best: [...points].sort((a, b) => a.distance - b.distance)[0] };
 }
 
-export function debugLink({ line, step, attempt }: Reading, rank: number | null): string {
-  return href("debugger", { run: line.run.name, step, rank, attempt });
+export function debugLink({ line, step, logged, attempt }: Reading, rank: number | null): string {
+  return href("debugger", { run: line.run.name, step: logged ?? step, rank, attempt });
 }
 
 /** The next logged step to one side. Where the curves are thinned, it is simply the next step. */

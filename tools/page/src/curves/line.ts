@@ -1,7 +1,7 @@
 // One run's curve of one scalar, and what is read from it.
 import { href, type Params } from "../address";
 import type { Float } from "../api";
-import { number } from "../format";
+import { duration, number } from "../format";
 import type { Run } from "../run";
 
 export type Mark = {
@@ -13,18 +13,33 @@ export type Mark = {
   rank?: number | null;
   /** Whether `name` is a scalar's. */
   scalar?: boolean;
+  /** Its place on an axis of time. */
+  at?: number;
 };
 
-export type Points = { steps: number[]; values: Float[] };
+/** By time, `steps` holds microseconds, and `logged` has the steps. */
+export type Points = { steps: number[]; values: Float[]; logged?: number[] };
 export type Curve = Points & {
   smoothed: Float[] | null;
   abandoned?: (Points & { attempt: number })[];
   /** The steps within which the server has left out no point. */
   detailed: Range | null;
+  /** For a group, the range of its runs. */
+  low?: Float[];
+  high?: Float[];
 };
 
-/** A run on screen. */
-export type Shown = { run: Run; colour: string; marks: Mark[]; scalars: Set<string> };
+/** A run on screen, or a group of runs, of which `run` is the first. */
+export type Shown = {
+  run: Run;
+  label: string;
+  members: Run[];
+  colour: string;
+  marks: Mark[];
+  scalars: Set<string>;
+  /** For a group, those of its runs that have a scalar. */
+  having?(scalar: string): Run[];
+};
 export type Line = Shown & { curve: Curve };
 export type Range = [from: number, to: number];
 
@@ -52,15 +67,17 @@ export function heightAt(curve: Curve, step: number, place: (value: Float) => nu
 }
 
 /** The last point that is not beyond the range. */
-export function lastPoint({ steps, values }: Points, range: Range | null) {
+export function lastPoint({ steps, values, logged }: Points, range: Range | null) {
   const index = steps.findLastIndex((step) => !range || step <= range[1]);
-  return index < 0 ? null : { step: steps[index] as number, value: values[index] as Float };
+  return index < 0
+    ? null
+    : { step: (logged ?? steps)[index] as number, value: values[index] as Float };
 }
 
 /** The chart in words. With one run: "loss, last 0.42 at step 120". */
 export function summary(name: string, lines: Line[], range: Range | null): string {
   const [from, to] = range ?? [0, Infinity];
-  const parts = lines.map(({ run, curve }) => {
+  const parts = lines.map(({ label, curve }) => {
     const last = lastPoint(curve, range);
     const bad = curve.steps.findIndex(
       (step, index) => step >= from && step <= to && typeof curve.values[index] === "string",
@@ -69,13 +86,29 @@ export function summary(name: string, lines: Line[], range: Range | null): strin
       ({ steps }) => (steps[0] as number) <= to && (steps.at(-1) as number) >= from,
     );
     return [
-      lines.length > 1 ? `${run.name}: ` : "",
+      lines.length > 1 ? `${label}: ` : "",
       last ? `last ${number(last.value)} at step ${last.step}` : "no values",
-      bad < 0 ? "" : `, ${number(curve.values[bad])} at step ${curve.steps[bad]}`,
+      bad < 0 ? "" : `, ${number(curve.values[bad])} at step ${(curve.logged ?? curve.steps)[bad]}`,
       ...abandoned.map(({ steps }) => `, abandoned up to step ${steps.at(-1)}`),
     ].join("");
   });
-  return `${name}, ${range ? `steps ${range[0]} to ${range[1]}, ` : ""}${parts.join("; ")}`;
+  return `${name}, ${range ? `${rangeText(range, lines)}, ` : ""}${parts.join("; ")}`;
+}
+
+export function isByTime(lines: Line[]): boolean {
+  return lines.some(({ curve }) => curve.logged);
+}
+
+export function rangeText(range: Range, lines: Line[]): string {
+  return isByTime(lines) ? range.map(duration).join(" to ") : `steps ${range.join(" to ")}`;
+}
+
+/** The marks with their places on a curve by time. One beyond its steps has none. */
+export function timed(marks: Mark[], { steps, logged }: Points): Mark[] {
+  if (!logged) return marks;
+  return marks
+    .filter(({ step }) => step >= (logged[0] as number) && step <= (logged.at(-1) as number))
+    .map((mark) => ({ ...mark, at: steps[nearest(logged, mark.step)] }));
 }
 
 /** The debugger at a hit's tensor. A hit on a scalar has no tensor, and leads to its step. */

@@ -1,7 +1,7 @@
 // Lays out lines as uPlot takes them.
 import uPlot from "uplot";
 import type { Float } from "../api";
-import type { Line, Points, Range } from "./line";
+import { isByTime, type Line, type Points, type Range, rangeText } from "./line";
 import { type Scale, scale } from "./scale";
 
 export type Stroke = { stroke: string; width: number; dash?: number[] };
@@ -10,6 +10,8 @@ export type Picture = {
   scale: Scale;
   /** What the picture does not show, in words. */
   omission: string | null;
+  byTime: boolean;
+  bands: uPlot.Band[];
   strokes: Stroke[];
   data: uPlot.AlignedData;
   /** The room for the value axis's labels, in pixels. */
@@ -17,8 +19,12 @@ export type Picture = {
 };
 
 export function picture(lines: Line[], zoom: Range | null, log: boolean): Picture {
+  const spreads = lines.filter(({ curve }) => curve.low);
   // Faint strokes come first, so that they lie under the others.
   const layers: (Points & { look: Stroke })[] = [
+    ...spreads.flatMap(({ curve: { steps, high = [], low = [] }, colour }) =>
+      [high, low].map((values) => ({ steps, values, look: { stroke: `${colour}22`, width: 1 } })),
+    ),
     ...lines.flatMap(({ curve, colour }) =>
       (curve.abandoned ?? []).map((points) => ({
         ...points,
@@ -43,15 +49,20 @@ export function picture(lines: Line[], zoom: Range | null, log: boolean): Pictur
   return {
     range,
     scale: y,
-    omission: omission(values, range, log),
+    omission: omission(values, rangeText(range, lines), log),
+    byTime: isByTime(lines),
+    bands: spreads.map(({ colour }, at) => ({
+      series: [2 * at + 1, 2 * at + 2],
+      fill: `${colour}30`,
+    })),
     gutter: 12 + 7 * Math.max(6, ...y.ticks.map(({ label }) => label.length)),
     strokes: layers.map(({ look }) => look),
     data: tables.length > 0 ? uPlot.join(tables) : [[]],
   };
 }
 
-function omission(values: Float[], [from, to]: Range, log: boolean): string | null {
-  if (values.length === 0) return `There are no values in steps ${from} to ${to}.`;
+function omission(values: Float[], range: string, log: boolean): string | null {
+  if (values.length === 0) return `There are no values in ${range}.`;
   const drops = log && values.some((value) => typeof value === "number" && value <= 0);
   return drops ? "The log scale leaves out the values of 0 or less." : null;
 }

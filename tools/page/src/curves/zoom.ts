@@ -22,7 +22,9 @@ export function zoomTo(range: Range | null, lines: Line[] = [], replace = false)
   const to = range && Math.max(Math.round(range[1]), (from ?? 0) + 1);
   const reaches = (last = 0) =>
     range && last >= range[0] && last <= range[1] + (range[1] - range[0]) / 10;
-  const live = lines.find(({ run, curve }) => run.status === "live" && reaches(curve.steps.at(-1)));
+  const live = lines.find(
+    ({ run, curve }) => run.status === "live" && !curve.logged && reaches(curve.steps.at(-1)),
+  );
   change({ from, to, follow: live?.run.name }, { replace });
 }
 

@@ -55,6 +55,12 @@ export function OverviewView({ run }: { run: Run }) {
           {[...data.attempts].reverse().map((attempt) => (
             <li key={attempt.id} value={attempt.id}>
               <Time value={attempt.started} />: {story(attempt)}
+              {attempt.environment.length > 0 && (
+                <details open={attempt === data.attempts.at(-1)}>
+                  <summary>Command, host, commit and packages</summary>
+                  <Facts facts={attempt.environment} />
+                </details>
+              )}
             </li>
           ))}
         </ol>

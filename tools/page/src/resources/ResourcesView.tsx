@@ -5,6 +5,7 @@ import { type Details, type Run, usePerRun } from "../run";
 import { Checkpoints } from "./Checkpoints";
 import { Counters } from "./Counters";
 import { Datasets } from "./Datasets";
+import { Machine } from "./Machine";
 import { Sessions } from "./Sessions";
 
 export function ResourcesView({ run }: { run: Run }) {
@@ -31,6 +32,7 @@ export function ResourcesView({ run }: { run: Run }) {
           </div>
         ))}
       </dl>
+      {data.machine.length > 0 && <Machine run={run} machine={data.machine} />}
       <div>
         <Counters counters={data.counters} />
         <Sessions sessions={data.sessions} />

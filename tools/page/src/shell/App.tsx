@@ -6,10 +6,12 @@ import { Command, Empty, Failure } from "../components";
 import { CurvesView } from "../curves/CurvesView";
 import { DebuggerView } from "../debugger/DebuggerView";
 import { quoted } from "../format";
+import { MediaView } from "../media/MediaView";
 import { OverviewView } from "../overview/OverviewView";
 import { ResourcesView } from "../resources/ResourcesView";
 import { byName, isReadable, type Listing, mostRecent, type Run } from "../run";
 import { RunsView } from "../runs/RunsView";
+import { SweepView } from "../sweep/SweepView";
 import { Header, ofManyRuns, TITLES } from "./Header";
 
 const LISTING_MS = 1000;
@@ -73,6 +75,8 @@ function View({ view, folder, runs, picked }: ViewProps) {
   }
   if (view === "runs") return <RunsView runs={runs} />;
   if (view === "curves") return <CurvesView runs={runs} />;
+  if (view === "media") return <MediaView runs={runs} />;
+  if (view === "sweep") return <SweepView runs={runs} />;
 
   const run = runs.find((run) => run.name === picked);
   if (!run) {

@@ -6,18 +6,20 @@ import { toggleTheme, useDark } from "./theme";
 export const TITLES = new Map([
   ["runs", "Runs"],
   ["curves", "Curves"],
+  ["media", "Media"],
+  ["sweep", "Sweep"],
   ["overview", "Overview"],
   ["debugger", "Debugger"],
   ["resources", "Resources"],
 ]);
 
-/** How Runs and Curves were last left, the selection that they share, and the run chosen last. */
+/** How the views of many runs were last left, the selection that they share, and the run chosen last. */
 const left = new Map<string, URLSearchParams>();
 let selection: string[] = [];
 let latest: string | undefined;
 
 export function ofManyRuns(view: string): boolean {
-  return view === "runs" || view === "curves";
+  return ["runs", "curves", "media", "sweep"].includes(view);
 }
 
 function remember({ view, params }: Address, picked?: string): void {
@@ -33,7 +35,7 @@ function remember({ view, params }: Address, picked?: string): void {
   }
 }
 
-/** A tab keeps the runs in view. Runs and Curves also come back with their filters and zoom. */
+/** A tab keeps the runs in view. The views of many runs also come back with their filters and zoom. */
 function tabLink(view: string, here: Address, picked?: string): string {
   const run = ofManyRuns(view) ? selection : (picked ?? latest);
   return href(view) + query({ run }, view === here.view ? here.params : left.get(view));

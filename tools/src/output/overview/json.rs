@@ -22,6 +22,7 @@ impl Overview {
                 "repeated": attempt.repeated,
                 "difference": difference,
                 "config": json::value(&attempt.config),
+                "environment": json::value(&attempt.environment),
             })
         });
         let checkpoints = (self.checkpoints.iter()).map(|it| {

@@ -1,5 +1,6 @@
 //! A scalar, thinned to a chart's width.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -17,18 +18,35 @@ const AROUND: usize = 200;
 /// Of more abandoned attempts than this, the newest are shown.
 const MAX_ABANDONED: usize = 50;
 
-pub fn get(target: &Target, params: &Params) -> Result<Json> {
-    let (name, rank, wanted) = (params.required("name")?, params.get("rank")?.unwrap_or(0), params.steps()?);
-    let (width, weight) = (params.within("width", 1..=MAX_WIDTH, 1000)?, params.within("smoothing", 0.0..=0.999, 0.0)?);
-    let around: Option<u64> = params.get("around")?;
-    let thin = |series: &Series| {
-        let (inside, all) = (span(&series.steps, &wanted), 0..series.steps.len());
-        let mut picked = pick(&series.steps, &series.values, inside.clone(), width);
-        // `whole` adds the points of the unzoomed curve, so that the answer serves any other zoom too.
-        if params.flag("whole") && inside != all {
-            picked.extend(pick(&series.steps, &series.values, all.clone(), width));
+/// Which points of a curve are asked for.
+pub struct Thinning {
+    wanted: RangeInclusive<u64>,
+    width: u64,
+    /// Whether to add the points of the unzoomed curve, so that the answer serves any other zoom too.
+    whole: bool,
+    around: Option<u64>,
+    pub weight: f64,
+}
+
+impl Thinning {
+    pub fn of(params: &Params) -> Result<Self> {
+        Ok(Thinning {
+            wanted: params.steps()?,
+            width: params.within("width", 1..=MAX_WIDTH, 1000)?,
+            whole: params.flag("whole"),
+            around: params.get("around")?,
+            weight: params.within("smoothing", 0.0..=0.999, 0.0)?,
+        })
+    }
+
+    /// Some points of a curve, and their indices.
+    fn points(&self, series: &Series) -> (Json, Vec<usize>) {
+        let (inside, all) = (span(&series.steps, &self.wanted), 0..series.steps.len());
+        let mut picked = pick(&series.steps, &series.values, inside.clone(), self.width);
+        if self.whole && inside != all {
+            picked.extend(pick(&series.steps, &series.values, all.clone(), self.width));
         }
-        if let Some(middle) = around.map(|step| series.steps.partition_point(|own| *own < step)) {
+        if let Some(middle) = self.around.map(|step| series.steps.partition_point(|own| *own < step)) {
             picked.extend(middle.saturating_sub(AROUND)..all.end.min(middle + AROUND));
         }
         picked.sort_unstable();
@@ -36,26 +54,52 @@ pub fn get(target: &Target, params: &Params) -> Result<Json> {
         let steps: Json = picked.iter().map(|&index| series.steps[index]).collect();
         let values: Json = picked.iter().map(|&index| json::float(series.values[index])).collect();
         (json!({ "steps": steps, "values": values }), picked)
-    };
+    }
 
-    let series = &followed(target, name, rank)?.series;
-    let (mut document, picked) = thin(series);
-    document["detailed"] = detailed(series, &picked, around).into();
-    let smoothed = (weight > 0.0).then(|| smooth(&series.values, &picked, weight));
+    /// As [`Thinning::points`], with all that a chart needs of its main line.
+    pub fn document(&self, series: &Series) -> (Json, Vec<usize>) {
+        let (mut document, picked) = self.points(series);
+        let smoothed = (self.weight > 0.0).then(|| smooth(&series.values, &picked, self.weight));
+        document["count"] = span(&series.steps, &self.wanted).len().into();
+        document["smoothed"] = smoothed.map(|values| values.into_iter().map(json::float).collect::<Json>()).into();
+        document["detailed"] = detailed(series, &picked, self.around).into();
+        (document, picked)
+    }
+}
+
+pub fn get(target: &Target, params: &Params) -> Result<Json> {
+    let (name, rank, thinning) = (params.required("name")?, params.get("rank")?.unwrap_or(0), Thinning::of(params)?);
+    if params.text("axis") == Some("time") {
+        return by_time(target, name, rank, &thinning);
+    }
+    let (mut document, _) = thinning.document(&followed(target, name, rank)?.series);
     let mut abandoned = Vec::new();
     if params.flag("abandoned") {
         for (attempt, last_kept) in cut_attempts(target)? {
             let stretch = stretch(target, name, rank, attempt, last_kept)?;
             if stretch.steps.last().is_some_and(|&step| step > last_kept) {
-                let mut line = thin(&stretch).0;
+                let mut line = thinning.points(&stretch).0;
                 line["attempt"] = attempt.into();
                 abandoned.push(line);
             }
         }
     }
-    document["count"] = span(&series.steps, &wanted).len().into();
-    document["smoothed"] = smoothed.map(|values| values.into_iter().map(json::float).collect::<Json>()).into();
     document["abandoned"] = abandoned.into();
+    Ok(document)
+}
+
+/// Microseconds since the first value take the place of the steps, which are then in `logged`.
+///
+/// Times are kept to the millisecond and a clock can go back, so each is moved past the one before.
+fn by_time(target: &Target, name: &str, rank: u32, thinning: &Thinning) -> Result<Json> {
+    let (points, mut series) = (target.timeline()?.rank(rank).scalars_with_times(name)?, Series::default());
+    for (_, value, time_ms) in &points {
+        let elapsed = time_ms.saturating_sub(points[0].2).saturating_mul(1000);
+        series.steps.push(series.steps.last().map_or(0, |before| elapsed.max(before.saturating_add(1))));
+        series.values.push(*value);
+    }
+    let (mut document, picked) = thinning.document(&series);
+    document["logged"] = picked.iter().map(|&index| points[index].0).collect();
     Ok(document)
 }
 
@@ -70,12 +114,12 @@ fn detailed(series: &Series, picked: &[usize], around: Option<u64>) -> Option<Js
 
 /// A scalar, and how much of the run's history it has taken in.
 #[derive(Clone, Default)]
-struct Followed {
-    series: Series,
+pub struct Followed {
+    pub series: Series,
     mark: u64,
 }
 
-fn followed(target: &Target, name: &str, rank: u32) -> Result<Arc<Followed>> {
+pub fn followed(target: &Target, name: &str, rank: u32) -> Result<Arc<Followed>> {
     target.cached(format!("series {rank} {name}"), |old| {
         let (Followed { mut series, mark }, timeline) = (old.unwrap_or_default(), target.timeline()?.rank(rank));
         // A value can be logged late, for any earlier step.

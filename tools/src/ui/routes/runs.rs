@@ -45,6 +45,11 @@ pub fn one(target: &Target, params: &Params) -> Result<Json> {
     document["scalars"] =
         timeline.rank(params.get("rank")?.unwrap_or(0)).scalar_summaries()?.iter().map(scalar).collect();
     document["settings"] = settings(&overview.config);
+    let machine = timeline.rank(params.get("rank")?.unwrap_or(0)).machine_names()?;
+    document["machine"] = machine.into_iter().map(|(title, name)| json!({ "title": title, "name": name })).collect();
+    for (index, attempt) in overview.attempts.iter().enumerate() {
+        document["attempts"][index]["environment"] = settings(&attempt.environment);
+    }
     for (index, dataset) in overview.datasets.iter().enumerate() {
         document["datasets"][index]["shard_list"] = shards(dataset);
     }
@@ -67,7 +72,7 @@ fn settings(config: &Value) -> Json {
         }
         other => json::value(other).to_string(),
     };
-    json::leaves(config, ".").into_iter().map(|(key, leaf)| json!([key, text(leaf)])).collect()
+    config.leaves().into_iter().map(|(key, leaf)| json!([key, text(leaf)])).collect()
 }
 
 fn shards(dataset: &Dataset) -> Json {

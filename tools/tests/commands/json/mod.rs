@@ -20,7 +20,10 @@ fn eventful() -> (TempDir, Run) {
     let dir = tempdir().unwrap();
     fs::write(dir.path().join("d.txt"), "1 1:0.5\n0 2:1\n").unwrap();
     lastgood(dir.path(), "import run d.txt --page-size 1", 0);
-    let open = |rate: f64| Options::new().config(Value::map([("rate", rate)])).open(dir.path().join("run")).unwrap();
+    let open = |rate: f64| {
+        let options = Options::new().config(Value::map([("rate", rate)])).environment(Value::map([("host", "a")]));
+        options.open(dir.path().join("run")).unwrap()
+    };
     let train = |run: &Run, step: u64, last: f32| {
         let head = [step as f32, last];
         run.record_batch(step, Value::from("rows")).unwrap();
@@ -91,6 +94,15 @@ fn scalars_and_tensor() {
         .run("tensor run head --compare --slice [:]", 0)
         .run("tensor run weights --histogram --attempt 2", 0)
         .check("tensor");
+}
+
+#[test]
+fn media() {
+    let (dir, run) = eventful();
+    let image = lastgood::Media::image([1, 1, 1], [0]).with_caption("black");
+    run.log_media(2, "dot", image).and_then(|()| run.flush()).unwrap();
+    let lines = ["media run", "media run dot", "media run --to out"];
+    lines.iter().fold(Snapshot::new(dir.path(), &["bytes"]), |it, line| it.run(line, 0)).check("media");
 }
 
 #[test]
