@@ -70,5 +70,7 @@ def many_runs(folder: Path, rounds: int) -> None:
                 target = folder / f"{count} of {steps}" / str(number)
                 shutil.copytree(folder / f"{steps}", target, ignore=shutil.ignore_patterns("db"))
         paths = {f"{count} runs": folder / f"{count} of {steps}" for count in (100, 1000)}
-        times = interleave({name: lambda it=it: seconds(lambda: lastgood.runs(it)) for name, it in paths.items()}, rounds)
+        times = interleave(
+            {name: lambda it=it: seconds(lambda: lastgood.runs(it)) for name, it in paths.items()}, rounds
+        )
         report(f"`lastgood.runs` on 1,000 runs of {steps:,} steps", times.pop("1000 runs"), times, 15)

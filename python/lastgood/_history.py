@@ -27,27 +27,28 @@ class History:
         """Log values for a step. They are durable within a second.
 
         A value is a number, a tensor of one element, a text, a PIL image, a matplotlib figure, or an `Image`,
-        `Histogram`, `Table` or `Audio`. In a nested dict, the keys are joined by `/`. If one value is refused, the
-        others are logged first.
+        `Histogram`, `Table` or `Audio`. In a nested dict, the keys are joined by `/`. A call that is refused
+        logs nothing.
 
         After a resume, repeated steps are compared with their old numbers. Pass `gauge=True` for
         timings and the like, which need not repeat.
         """
-        refusal = None
+        media = None
         if type(values) is not dict or not _FLOAT.issuperset(map(type, values.values())):
-            values, refusal = self._log_media(step, values)
+            values, media = _sorted(values)
         try:
             messages, pause = self._native.log(step, values, gauge)
         except (TypeError, OverflowError, UnicodeError):
             whole(step, "a step")
             raise UsageError(f"the names of scalars must be strings, and these are {list(values)!r}") from None
+        if media:
+            for name, stored in media.items():
+                self._native.media().log(step, name, *stored)
         self._progress.logged(step, values)
         if messages:
             warn(messages)
         if pause:
             self._native.debugger().end_step()
-        if refusal:
-            raise refusal
 
     def scalars(
         self, name: str, *, rank: int = 0, attempt: int | None = None
@@ -82,20 +83,19 @@ class History:
         names = self._progress.books.machine_names(attempt_id(attempt), rank_id(rank))
         return {title: self.scalars(name, rank=rank, attempt=attempt) for title, name in names}
 
-    def _log_media(self, step: int, values: Mapping[str, Any]) -> tuple[dict[str, float], UsageError | None]:
-        """Log the values that are no numbers. Return the others, and why one was refused."""
-        if not isinstance(values, Mapping):
-            raise UsageError(f'log takes a step and a dict, such as {{"loss": loss}}, not a {type(values).__name__}')
-        numbers, refusal = {}, None
-        for name, value in _leaves(values):
-            try:
-                if isinstance(value, int | float) or is_torch(value) or (stored := _media.as_media(value)) is None:
-                    numbers[name] = _number(name, value)
-                else:
-                    self._native.media().log(whole(step, "a step"), name_of(name, "a name"), *stored)
-            except UsageError as error:
-                refusal = refusal or error
-        return numbers, refusal
+
+def _sorted(values: Mapping[str, Any]) -> tuple[dict[str, float], dict[str, Stored]]:
+    """Return the numbers and the media among the values, each by its name."""
+    if not isinstance(values, Mapping):
+        raise UsageError(f'log takes a step and a dict, such as {{"loss": loss}}, not a {type(values).__name__}')
+    numbers, media = {}, {}
+    for name, value in _leaves(values):
+        if isinstance(value, int | float) or is_torch(value) or (stored := _media.as_media(value)) is None:
+            numbers[name] = _number(name, value)
+        else:
+            _native.Media.check(name_of(name, "a name"), stored.caption, len(stored.data))
+            media[name] = stored
+    return numbers, media
 
 
 def _leaves(values: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[Any, Any]]:
@@ -116,4 +116,6 @@ def _number(name: str, value: Any) -> float:
         advice = "wrap it in lastgood.Image, Histogram, Table or Audio"
         if isinstance(value, Mapping):
             advice = f"dicts may be nested {_MOST_DEPTH} deep"
-        raise UsageError(f"cannot log {name!r}: it is a {type(value).__name__} that is not one number; {advice}") from None
+        raise UsageError(
+            f"cannot log {name!r}: it is a {type(value).__name__} that is not one number; {advice}"
+        ) from None

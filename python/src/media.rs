@@ -25,8 +25,17 @@ impl Media {
     const MAX_BYTES: usize = lastgood::Media::MAX_BYTES;
 
     /// With a `shape`, the bytes are pixels. It keeps the GIL, as `Run.log` does.
-    fn log(&self, step: u64, name: &str, media_type: &str, caption: &str, bytes: &[u8], shape: Option<[u32; 3]>) -> PyResult<()> {
-        let media = shape.map_or_else(|| lastgood::Media::new(media_type, bytes), |it| lastgood::Media::image(it, bytes));
+    fn log(
+        &self,
+        step: u64,
+        name: &str,
+        media_type: &str,
+        caption: &str,
+        bytes: &[u8],
+        shape: Option<[u32; 3]>,
+    ) -> PyResult<()> {
+        let media =
+            shape.map_or_else(|| lastgood::Media::new(media_type, bytes), |it| lastgood::Media::image(it, bytes));
         self.0.log_media(step, name, media.with_caption(caption)).map_err(raise)
     }
 
@@ -35,10 +44,24 @@ impl Media {
         Ok(listed.chunk_by(|one, next| one.name == next.name).map(|own| own[0].name.clone()).collect())
     }
 
-    fn read<'py>(&self, py: Python<'py>, name: &str, step: Option<u64>, attempt: Option<u32>, rank: u32) -> PyResult<Vec<Row<'py>>> {
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        step: Option<u64>,
+        attempt: Option<u32>,
+        rank: u32,
+    ) -> PyResult<Vec<Row<'py>>> {
         let steps = step.map_or(0..=u64::MAX, |step| step..=step);
         let found = blocking(py, || timeline(&self.0, attempt)?.rank(rank).media(name, steps))?.into_iter();
-        Ok(found.map(|(step, it)| (step, it.media_type().into(), it.caption().into(), PyBytes::new(py, it.bytes()))).collect())
+        Ok(found
+            .map(|(step, it)| (step, it.media_type().into(), it.caption().into(), PyBytes::new(py, it.bytes())))
+            .collect())
+    }
+
+    #[staticmethod]
+    fn check(name: &str, caption: &str, len: usize) -> PyResult<()> {
+        lastgood::Media::check_limits(name, caption, len).map_err(raise)
     }
 
     /// A PNG's height, width and channels, and its pixels.

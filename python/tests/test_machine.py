@@ -35,9 +35,15 @@ int nvmlDeviceGetMemoryInfo(void *device, unsigned long long *memory) { memory[2
         ("--token s3cr3t --max-tokens 5 --tokenizer gpt2", "--token *** --max-tokens 5 --tokenizer gpt2"),
         ("--hf_token=s3cr3t wandb.api_key=s3cr3t --monkey=1", "--hf_token=*** wandb.api_key=*** --monkey=1"),
         ("--PASSWORD -s3cr3t --use-auth --lr 1", "--PASSWORD *** --use-auth --lr 1"),
-        ("--data=https://me:s3cr3t@host/a?X-Amz-Signature=s3cr3t&b=1", "--data=https://***@host/a?X-Amz-Signature=***&b=1"),
+        (
+            "--data=https://me:s3cr3t@host/a?X-Amz-Signature=s3cr3t&b=1",
+            "--data=https://***@host/a?X-Amz-Signature=***&b=1",
+        ),
         ("hf_abcdefghijKLMNOP1234 hf_trainer_with_a_long_name.py", "*** hf_trainer_with_a_long_name.py"),
-        ("""--json '{"secret": "s3cr3t"}' --other from-the-environment""", """--json '{"secret": "***"}' --other ***"""),
+        (
+            """--json '{"secret": "s3cr3t"}' --other from-the-environment""",
+            """--json '{"secret": "***"}' --other ***""",
+        ),
     ],
 )
 def test_secrets_in_a_command_are_masked(monkeypatch, given, expected):

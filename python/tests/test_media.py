@@ -45,7 +45,11 @@ def test_an_image_is_the_same_from_every_source(run):
     sources = [PIXELS, PIXELS / 255, PIXELS.tolist(), tensor, (tensor / 255).requires_grad_(), tensor[None]]
     for value in [*map(Image, sources), PIL.Image.fromarray(PIXELS), Image(PIXELS.swapaxes(0, 1), layout="whc")]:
         assert np.array_equal(stored(run, value).to_numpy(), PIXELS)
-    for values, expected in [([-1, 0, 1.0], [0, 128, 255]), ([math.nan, 0.5, 1], [128, 128, 255]), ([True, False], [255, 0])]:
+    for values, expected in [
+        ([-1, 0, 1.0], [0, 128, 255]),
+        ([math.nan, 0.5, 1], [128, 128, 255]),
+        ([True, False], [255, 0]),
+    ]:
         assert stored(run, Image(np.array([values]))).to_numpy().ravel().tolist() == expected
     figure = Figure(figsize=(2, 1), dpi=50, facecolor="red")
     assert np.array_equal(stored(run, figure).to_numpy(), np.full((50, 100, 4), [255, 0, 0, 255]))
@@ -69,7 +73,12 @@ def test_the_other_kinds_come_back(run):
     rows = [[2**70, "a"], [math.inf, None]]
     columns = {"n": [2**70, math.inf], "s": ["a", None]}
     records = [dict(zip("ns", row, strict=True)) for row in rows]
-    for table in Table(rows, columns="ns"), Table(columns), Table(records), Table(pandas.DataFrame(columns, dtype=object)):
+    for table in (
+        Table(rows, columns="ns"),
+        Table(columns),
+        Table(records),
+        Table(pandas.DataFrame(columns, dtype=object)),
+    ):
         assert (stored(run, table).columns, stored(run, table).rows) == (["n", "s"], rows)
     sound = stored(run, Audio(torch.tensor([[0, 0.5, 2], [0, -0.5, -2]]), 8000, caption="two"))
     assert (sound.sample_rate, sound.caption) == (8000, "two")
@@ -100,7 +109,8 @@ def test_a_refused_value_loses_nothing_else(run):
     cycle["again"] = cycle
     for step, (bad, cause) in enumerate([("x" * (2**26 + 1), "64 MiB"), (np.ones(3), "wrap it"), (cycle, "16 deep")]):
         with pytest.raises(lastgood.UsageError, match=cause):
-            run.log(step, {"bad": bad, "eval": {"loss": 0.5, "by": {3: "class"}}})
+            run.log(step, {"good": "too", "bad": bad})
+        run.log(step, {"eval": {"loss": 0.5, "by": {3: "class"}}})
     assert (run.scalar_names(), run.media_names()) == (["eval/loss"], ["eval/by/3"])
     assert len(run.scalars("eval/loss")[0]) == len(run.media("eval/by/3")) == 3
     with pytest.raises(lastgood.NotFoundError, match="eval/by/3"):

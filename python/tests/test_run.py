@@ -120,7 +120,7 @@ def test_a_changed_config_is_named(tmp_path):
 def test_log_takes_any_single_number_and_refuses_the_rest_whole(tmp_path):
     with lastgood.open(tmp_path) as run:
         run.log(np.int64(1), {"a": 1, "b": np.float32(0.5), "c": np.ones(1), "d": True})
-        for step, values in [(2, {"a": 1.0, "b": "1"}), (2, {"a": np.ones(2)}), (-1, {"a": 1.0}), (1.5, {"a": 1.0})]:
+        for step, values in [(2, {"a": 1.0, "b": None}), (2, {"a": np.ones(2)}), (-1, {"a": 1.0}), (1.5, {"a": 1.0})]:
             with pytest.raises(lastgood.UsageError):
                 run.log(step, values)
         with pytest.raises(lastgood.UsageError, match="strings"):

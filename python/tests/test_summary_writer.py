@@ -85,8 +85,8 @@ def test_the_real_tensorboard_shows_an_export(tmp_path):
             ((_, step, buckets),) = json.loads(get("histograms/histograms?run=.&tag=weights"))
             assert (step, round(sum(count for *_, count in buckets))) == (5, 100)
             assert json.loads(get("audio/audio?run=.&tag=tone"))[0]["step"] == 6
-            request = urllib.request.Request(f"{url}data/plugin/hparams/experiment", b'{"experimentName": ""}')
-            assert {it["name"] for it in json.load(direct.open(request))["hparamInfos"]} == {"lr", "layers", "name"}
+            settings = json.loads(get("hparams/experiment?request=%7B%7D"))["hparamInfos"]
+            assert {it["name"] for it in settings} == {"lr", "layers", "name"}
         finally:
             server.kill()
 

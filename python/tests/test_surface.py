@@ -18,7 +18,20 @@ import lastgood
 PINNED = Path(__file__).with_name("surface.txt")
 FRAMEWORKS = "lightning", "torch", "transformers", "xgboost"
 MODULES = "lastgood", *(f"lastgood.{name}" for name in FRAMEWORKS)
-CONSTRUCTED = {"Audio", "Histogram", "Image", "SummaryWriter", "Table", "DataIter", "Guard", "Loader", "Seq2SeqTrainer", "StorageReader", "StorageWriter", "Trainer"}
+CONSTRUCTED = {
+    "Audio",
+    "Histogram",
+    "Image",
+    "SummaryWriter",
+    "Table",
+    "DataIter",
+    "Guard",
+    "Loader",
+    "Seq2SeqTrainer",
+    "StorageReader",
+    "StorageWriter",
+    "Trainer",
+}
 PROTOCOLS = {"__enter__", "__exit__", "__iter__", "__len__", "__next__"}
 
 

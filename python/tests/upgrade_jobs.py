@@ -102,4 +102,6 @@ if __name__ == "__main__":
     # Imported under its own name, which the ranks' processes must find.
     import upgrade_jobs
 
+    # A fixture must not hold this machine's name and paths.
+    os.environ["LASTGOOD_MACHINE"] = "0"
     upgrade_jobs.write(*map(Path, sys.argv[1:]))

@@ -166,14 +166,15 @@ impl History {
             log.scalars.push((rank, log.attempt), step, values, gauge);
             for (name, value) in values.iter().filter(|_| !gauge) {
                 if let Some(difference) = log.compare(rank, name.as_ref(), step, *value) {
-                    self.warnings.push(Warning::NotRepeated(Difference { changes: log.changes.clone(), ..difference.into() }));
+                    self.warnings
+                        .push(Warning::NotRepeated(Difference { changes: log.changes.clone(), ..difference.into() }));
                 }
             }
         })
     }
 
     pub fn log_media(&self, step: u64, name: &str, value: Logged) -> Result<()> {
-        value.check(name).map_err(Error::Invalid)?;
+        value.check(name)?;
         match self.store.db.rank() {
             0 => self.log_media_for(0, step, name.into(), value),
             _ => self.relay(value.bytes.len() + 1, Addition::Media { step, name: name.into(), value }),

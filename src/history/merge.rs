@@ -34,7 +34,8 @@ impl History {
         if last_block == state.last_block && !closing {
             return Ok(());
         }
-        let (mut ranks, attempts) = db.read(|view| Ok((BTreeSet::from_iter(view.scalar_ranks()?), view.attempt_ids()?)))?;
+        let (mut ranks, attempts) =
+            db.read(|view| Ok((BTreeSet::from_iter(view.scalar_ranks()?), view.attempt_ids()?)))?;
         ranks.extend(db.read(|view| view.media_rows())?.iter().map(|row| row.key.0));
         let present = attempts.last().copied().unwrap_or(0);
         for &attempt in attempts.iter().filter(|&&attempt| attempt >= state.first_attempt) {

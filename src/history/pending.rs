@@ -102,7 +102,13 @@ impl Log {
     }
 
     /// Notes that the attempt was written. Only a resume has values that are `expected`.
-    pub fn start_attempt(&mut self, id: u32, record: records::Attempt, expected: Option<Expected>, changes: Vec<String>) {
+    pub fn start_attempt(
+        &mut self,
+        id: u32,
+        record: records::Attempt,
+        expected: Option<Expected>,
+        changes: Vec<String>,
+    ) {
         // So that `gc` and `fork` can drop an abandoned attempt's blocks whole.
         self.streams.values_mut().for_each(|stream| stream.finish_block(&mut self.batch));
         (self.attempt, self.record, self.record_changed, self.fresh) = (id, record, false, true);

@@ -93,7 +93,9 @@ impl Gc {
                 plan.scalars += row.count;
                 doomed.insert(row.row());
             }
-            doomed.extend(view.media_rows()?.iter().filter(|it| !spans.contains(it.key.1, it.steps().0)).map(|it| it.row()));
+            doomed.extend(
+                view.media_rows()?.iter().filter(|it| !spans.contains(it.key.1, it.steps().0)).map(|it| it.row()),
+            );
         }
         plan.checkpoints = view.checkpoint_keys()?;
         plan.checkpoints.retain(|key| doomed.contains(&Row::Checkpoint(*key)));

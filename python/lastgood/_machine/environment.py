@@ -12,11 +12,16 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-_PACKAGES = "lastgood numpy torch jax flax optax transformers accelerate datasets peft trl lightning pytorch-lightning xgboost"
+_PACKAGES = (
+    "lastgood numpy torch jax flax optax transformers accelerate datasets peft trl lightning pytorch-lightning xgboost"
+)
 _MASK = "***"
 _LONGEST_ARGUMENT = 1000
 # The name of an option or a variable that holds a secret. `--max-tokens` and `--tokenizer` do not.
-_SECRET = r"[\w.-]{0,99}?(?:secret[\w-]*|passw(?:or)?d|credentials?|(?<![a-z])(?:auth|authorization|pass|pwd|sig|signature|key)|(?:api|access)key|token)"
+_SECRET = (
+    r"[\w.-]{0,99}?(?:secret[\w-]*|passw(?:or)?d|credentials?|token|(?:api|access)key"
+    r"|(?<![a-z])(?:auth|authorization|pass|pwd|sig|signature|key))"
+)
 _OPTION = re.compile(rf"-{_SECRET}", re.IGNORECASE)
 _SECRETS = [
     re.compile(rf"""(?<![\w.-])({_SECRET}["']?\s*[=:]\s*["']?(?:bearer |basic )?)[^\s"'&,;]+""", re.IGNORECASE),

@@ -109,7 +109,7 @@ def _as_bytes(array: NDArray[Any]) -> Pixels:
     low, high = (0, white) if low >= 0 and high <= white else (low, high)
     scaled = (array - low if low else array) * (255 / (high - low) if high > low else 0.0)
     scaled += 0.5
-    return scaled.astype(np.uint8)
+    return np.asarray(scaled, np.uint8)
 
 
 def _grid(tiles: list[Pixels]) -> Pixels:

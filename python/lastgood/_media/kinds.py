@@ -155,7 +155,7 @@ class Audio(Media):
     def to_numpy(self) -> NDArray[np.float32]:
         """Return its samples from -1 to 1. With several channels, they are the second axis."""
         reader = self._reader()
-        samples = np.frombuffer(reader.readframes(reader.getnframes()), "<i2").astype(np.float32) / _LOUDEST
+        samples = np.asarray(np.frombuffer(reader.readframes(reader.getnframes()), "<i2") / _LOUDEST, np.float32)
         return samples if reader.getnchannels() == 1 else samples.reshape(-1, reader.getnchannels())
 
     def _reader(self) -> wave.Wave_read:

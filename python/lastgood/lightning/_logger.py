@@ -5,12 +5,24 @@ from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Any
 
+from .._run import Run
 from ..torch import SummaryWriter
 from ._callback import RunCallback
 from ._loops import FitLoop
 from ._pl import Logger, TrainerFn
 
 _GAUGES = ("DeviceStatsMonitor.*", "*_per_sec", "*[/_]mfu", "train/time", "validate/time")
+
+
+class _Experiment(SummaryWriter):
+    """Lightning asks for it before the run is open, so it looks the run up at each call."""
+
+    def __init__(self, callback: RunCallback) -> None:
+        self._callback, self._warned = callback, set()
+
+    @property
+    def _run(self) -> Run:  # type: ignore[override]
+        return self._callback.run
 
 
 class RunLogger(Logger):
@@ -20,12 +32,10 @@ class RunLogger(Logger):
         super().__init__()
         self._callback, self._loop = callback, loop
         self._gauges = (*_GAUGES, *gauges)
-        self._writer: SummaryWriter | None = None
+        self._writer = _Experiment(callback)
 
     @property
     def experiment(self) -> SummaryWriter:
-        if self._writer is None or self._writer._run is not self._callback.run:
-            self._writer = SummaryWriter(self._callback.run)
         return self._writer
 
     @property

@@ -13,7 +13,17 @@ from ._sources import BatchInfo  # noqa: E402
 from ._summary_writer import SummaryWriter  # noqa: E402
 from ._watch import Watcher, watch  # noqa: E402
 
-__all__ = ["BatchInfo", "Loader", "StorageReader", "StorageWriter", "SummaryWriter", "Watcher", "resumable", "sparse_rows", "watch"]
+__all__ = [
+    "BatchInfo",
+    "Loader",
+    "StorageReader",
+    "StorageWriter",
+    "SummaryWriter",
+    "Watcher",
+    "resumable",
+    "sparse_rows",
+    "watch",
+]
 _public.publish(__name__, [BatchInfo, Loader, SummaryWriter, Watcher, resumable, sparse_rows, watch])
 
 if _typing.TYPE_CHECKING:

@@ -39,8 +39,13 @@ class SummaryWriter:
         return self.log_dir
 
     def add_scalar(
-        self, tag: str, scalar_value: Any, global_step: Any = None, walltime: float | None = None,
-        new_style: bool = False, double_precision: bool = False,
+        self,
+        tag: str,
+        scalar_value: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        new_style: bool = False,
+        double_precision: bool = False,
     ) -> None:
         """Log a number, always with 64 bits."""
         self._log({tag: scalar_value}, global_step, walltime)
@@ -56,7 +61,12 @@ class SummaryWriter:
         self._log({tag: str(text_string)}, global_step, walltime)
 
     def add_image(
-        self, tag: str, img_tensor: Any, global_step: Any = None, walltime: float | None = None, dataformats: str = "CHW"
+        self,
+        tag: str,
+        img_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        dataformats: str = "CHW",
     ) -> None:
         """Log an image. As in TensorBoard, anything but bytes is taken to go from 0 to 1."""
         pixels = numbers(img_tensor, "an image")
@@ -64,7 +74,12 @@ class SummaryWriter:
         self._log({tag: Image(pixels, layout=dataformats)}, global_step, walltime)
 
     def add_images(
-        self, tag: str, img_tensor: Any, global_step: Any = None, walltime: float | None = None, dataformats: str = "NCHW"
+        self,
+        tag: str,
+        img_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        dataformats: str = "NCHW",
     ) -> None:
         """Log a batch of images as a grid."""
         self.add_image(tag, img_tensor, global_step, walltime, dataformats)
@@ -79,7 +94,12 @@ class SummaryWriter:
                 pyplot.close(one)
 
     def add_histogram(
-        self, tag: str, values: Any, global_step: Any = None, bins: Any = "tensorflow", walltime: float | None = None,
+        self,
+        tag: str,
+        values: Any,
+        global_step: Any = None,
+        bins: Any = "tensorflow",
+        walltime: float | None = None,
         max_bins: int | None = None,
     ) -> None:
         """Log a histogram. By default it has 64 bins of one width."""
@@ -91,22 +111,40 @@ class SummaryWriter:
         self._log({tag: histogram}, global_step, walltime)
 
     def add_histogram_raw(
-        self, tag: str, min: float, max: float, num: float, sum: float, sum_squares: float, bucket_limits: Any,
-        bucket_counts: Any, global_step: Any = None, walltime: float | None = None,
+        self,
+        tag: str,
+        min: float,
+        max: float,
+        num: float,
+        sum: float,
+        sum_squares: float,
+        bucket_limits: Any,
+        bucket_counts: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
     ) -> None:
         """Log a histogram that has been counted already."""
         edges = np.clip([float(min), *numbers(bucket_limits, "a histogram")], float(min), float(max))
         self._log({tag: Histogram(bins=edges, counts=bucket_counts)}, global_step, walltime)
 
     def add_audio(
-        self, tag: str, snd_tensor: Any, global_step: Any = None, sample_rate: int = 44100, walltime: float | None = None
+        self,
+        tag: str,
+        snd_tensor: Any,
+        global_step: Any = None,
+        sample_rate: int = 44100,
+        walltime: float | None = None,
     ) -> None:
         """Log a sound, with samples from -1 to 1."""
         self._log({tag: Audio(snd_tensor, sample_rate)}, global_step, walltime)
 
     def add_hparams(
-        self, hparam_dict: Mapping[str, Any], metric_dict: Mapping[str, Any], hparam_domain_discrete: Any = None,
-        run_name: str | None = None, global_step: Any = None,
+        self,
+        hparam_dict: Mapping[str, Any],
+        metric_dict: Mapping[str, Any],
+        hparam_domain_discrete: Any = None,
+        run_name: str | None = None,
+        global_step: Any = None,
     ) -> None:
         """Add the hyperparameters to the run's config, and log the metrics."""
         if not isinstance(hparam_dict, Mapping):

@@ -22,7 +22,9 @@ def test_media_are_side_by_side_follow_the_slider_and_stay_text(page, serve, tmp
             for step in range(1, last + 1):
                 image = lastgood.Image(np.zeros((4, step)), caption=HOSTILE)
                 run.log(step, {"1": image, "2": f"{HOSTILE} {step}", "3": lastgood.Histogram([0, step])})
-            run.log(1, {"4": lastgood.Table({HOSTILE: [10, np.nan, 9, 2**70]}), "5": lastgood.Audio(np.zeros(4000), 8000)})
+            run.log(
+                1, {"4": lastgood.Table({HOSTILE: [10, np.nan, 9, 2**70]}), "5": lastgood.Audio(np.zeros(4000), 8000)}
+            )
     page.goto(f"{serve(tmp_path)}/#/media")
     images = region(page, "1").get_by_role("img")
     for image, width in zip((images.first, images.last), (3, 2), strict=True):

@@ -84,7 +84,8 @@ impl Folder<'_> {
                 }
                 self.plugins.insert(value.tag.clone(), plugin.name);
             }
-            let (plugin, name) = (self.plugins.get(&value.tag).map_or("", |it| it), format!("{}{}", self.prefix, value.tag));
+            let (plugin, name) =
+                (self.plugins.get(&value.tag).map_or("", |it| it), format!("{}{}", self.prefix, value.tag));
             let tensor = || value.tensor.as_ref().filter(|_| plugin == "scalars")?.scalar();
             match (value.simple_value.map(f64::from).or_else(tensor), step) {
                 (_, Err(_)) => self.points.skip("at a negative step", &name),

@@ -43,7 +43,10 @@ pub(super) fn read(value: proto::Value, plugin: &str) -> Vec<(String, Media)> {
             let edges = buckets.iter().map(|[left, ..]| *left).chain(buckets.last().map(|[_, right, _]| *right));
             Vec::from_iter(histogram(edges.collect(), buckets.iter().map(|[.., count]| *count).collect()))
         }
-        "text" if let [_, width @ 1..] = shape[..] => {
+        "text"
+            if let [_, width] = shape[..]
+                && width > 0 =>
+        {
             let mut rows = tensor.strings.chunks(width).map(|row| Vec::from_iter(row.iter().map(text)));
             let columns = rows.next().unwrap_or_default();
             let rows = rows.map(|row| row.into_iter().map(Json::from).collect()).collect();
@@ -87,8 +90,10 @@ pub(super) fn write(name: &str, media: &Media) -> Option<proto::Value> {
         Media::TEXT => value.tensor = Some(Tensor::of_strings(&[], vec![bytes.into()])),
         Media::TABLE => {
             let Table { columns, rows } = serde_json::from_slice(bytes).ok()?;
-            let text = |cell: &Json| cell.get("number").unwrap_or(cell).as_str().map_or_else(|| cell.to_string(), Into::into);
-            let cells = rows.iter().flat_map(|row| (0..columns.len()).map(|at| row.get(at).map(text).unwrap_or_default()));
+            let text =
+                |cell: &Json| cell.get("number").unwrap_or(cell).as_str().map_or_else(|| cell.to_string(), Into::into);
+            let cells =
+                rows.iter().flat_map(|row| (0..columns.len()).map(|at| row.get(at).map(text).unwrap_or_default()));
             let cells = columns.iter().cloned().chain(cells).map(String::into_bytes).collect();
             value.tensor = Some(Tensor::of_strings(&[rows.len() + 1, columns.len()], cells));
         }
@@ -114,7 +119,8 @@ pub(super) fn read_settings(content: &[u8]) -> impl Iterator<Item = (String, Val
     const MOST_EXACT: f64 = (1u64 << 53) as f64;
     let settings = HParams::decode(content).ok().and_then(|it| it.session_start).unwrap_or_default().settings;
     settings.into_iter().map(|(key, Setting { number, text, flag })| {
-        let number = number.map(|it| if it.fract() == 0.0 && it.abs() <= MOST_EXACT { (it as i64).into() } else { it.into() });
+        let number =
+            number.map(|it| if it.fract() == 0.0 && it.abs() <= MOST_EXACT { (it as i64).into() } else { it.into() });
         (key, number.or(text.map(Value::Text)).or(flag.map(Value::Bool)).unwrap_or_default())
     })
 }

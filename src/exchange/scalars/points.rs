@@ -81,7 +81,11 @@ impl Points {
     pub fn take_others(&mut self) -> (Vec<WaitingMedia>, Option<Value>) {
         let (mut media, settings) = (std::mem::take(&mut self.media.0), std::mem::take(&mut self.settings));
         media.sort_by_key(|it| it.step);
-        (media, (!settings.is_empty()).then(|| Value::Map(settings.into_iter().map(|(key, it)| (key.into(), it)).collect())))
+        (
+            media,
+            (!settings.is_empty())
+                .then(|| Value::Map(settings.into_iter().map(|(key, it)| (key.into(), it)).collect())),
+        )
     }
 
     fn in_ms(&self, time: Option<f64>) -> u64 {

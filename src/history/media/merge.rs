@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use super::block::{FULL_BLOCK_BYTES, OpenMedia, build};
+use crate::Result;
 use crate::catalog::{MediaRow, ScalarKey, Spans};
 use crate::format::columns::FULL_BLOCK_VALUES;
 use crate::history::merge::{due, is_unreadable};
 use crate::store::{Batch, Store};
-use crate::Result;
 
 /// A block has at most about this many values, however small they are.
 const FULL_BLOCK_ITEMS: u64 = 4096;
@@ -19,7 +19,12 @@ fn weight(row: &MediaRow) -> u64 {
 }
 
 /// Returns whether there may be more to do.
-pub(in crate::history) fn merge_once(store: &Store, of: (u32, u32), ended: bool, damaged: &mut HashSet<ScalarKey>) -> Result<bool> {
+pub(in crate::history) fn merge_once(
+    store: &Store,
+    of: (u32, u32),
+    ended: bool,
+    damaged: &mut HashSet<ScalarKey>,
+) -> Result<bool> {
     let mut rows = store.db.read(|view| view.media_rows())?;
     rows.retain(|row| (row.key.0, row.key.1) == of);
     let closed = rows.iter().rposition(|row| weight(row) >= FULL_BLOCK_VALUES || damaged.contains(&row.key));

@@ -46,7 +46,8 @@ impl History {
                 if row.steps().0.max(*steps.start()) <= row.steps().1.min(last) {
                     let block = OpenMedia::new(&self.store, row)?;
                     for (index, item) in block.items.iter().enumerate().rev() {
-                        let is_wanted = (*steps.start()..=last).contains(&item.step) && name.is_none_or(|it| it == item.name);
+                        let is_wanted =
+                            (*steps.start()..=last).contains(&item.step) && name.is_none_or(|it| it == item.name);
                         if is_wanted && !found.contains_key(&(item.name.clone(), item.step)) {
                             found.insert((item.name.clone(), item.step), pick(&block, index)?);
                         }

@@ -83,12 +83,27 @@ impl Media {
         &self.0.bytes
     }
 
+    /// Fails if a value with this name, caption and size would be refused.
+    #[doc(hidden)]
+    pub fn check_limits(name: &str, caption: &str, len: usize) -> Result<()> {
+        Err(Error::Invalid(if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+            format!("a name needs 1 to {MAX_NAME_BYTES} bytes, and one has {}", name.len())
+        } else if len > Media::MAX_BYTES {
+            format!("cannot log {name:?}: it has {len} bytes, and the limit is {} MiB", Media::MAX_BYTES >> 20)
+        } else if caption.len() > MAX_NAME_BYTES {
+            format!("cannot log {name:?}: its caption has more than {MAX_NAME_BYTES} bytes; log so much as a text")
+        } else {
+            return Ok(());
+        }))
+    }
+
     /// A PNG's height, width and channels, and its pixels, as [`Media::image`] takes them.
     pub fn pixels(&self) -> Result<([u32; 3], Vec<u8>)> {
         if let Some(shape) = self.0.shape {
             return Ok((shape, self.0.bytes.clone()));
         }
-        let unreadable = |cause: &dyn std::fmt::Display| Error::Invalid(format!("the image is no readable PNG: {cause}"));
+        let unreadable =
+            |cause: &dyn std::fmt::Display| Error::Invalid(format!("the image is no readable PNG: {cause}"));
         let mut decoder = png::Decoder::new(Cursor::new(self.bytes()));
         decoder.set_transformations(png::Transformations::normalize_to_color8());
         let mut reader = decoder.read_info().map_err(|cause| unreadable(&cause))?;
@@ -101,23 +116,16 @@ impl Media {
 }
 
 impl Logged {
-    pub fn check(&self, name: &str) -> Result<(), String> {
-        let (len, most) = (self.bytes.len(), Media::MAX_BYTES);
-        let fits = |[height, width, channels]: [u32; 3]| {
-            [1, 3, 4].contains(&channels) && len > 0 && [height, width, channels].map(u128::from).iter().product::<u128>() == len as u128
+    pub fn check(&self, name: &str) -> Result<()> {
+        Media::check_limits(name, &self.caption, self.bytes.len())?;
+        let len = self.bytes.len();
+        let fits = |shape: &[u32; 3]| {
+            [1, 3, 4].contains(&shape[2]) && len > 0 && shape.map(u128::from).iter().product::<u128>() == len as u128
         };
-        Err(match self.shape {
-            _ if !(1..=MAX_NAME_BYTES).contains(&name.len()) => {
-                return Err(format!("a name needs 1 to {MAX_NAME_BYTES} bytes, and one has {}", name.len()));
-            }
-            _ if len > most => format!("it has {len} bytes, and the limit is {} MiB; log a smaller one", most >> 20),
-            _ if self.caption.len().max(self.media_type.len()) > MAX_NAME_BYTES => {
-                format!("its caption or its type has more than {MAX_NAME_BYTES} bytes; log so much as text")
-            }
-            Some(shape) if !fits(shape) => format!("{len} bytes are no image of the shape {shape:?}, with 1, 3 or 4 channels"),
-            _ => return Ok(()),
+        self.shape.filter(|shape| !fits(shape)).map_or(Ok(()), |shape| {
+            let reason = format!("{len} bytes are no image of the shape {shape:?}, with 1, 3 or 4 channels");
+            Err(Error::Invalid(format!("cannot log {name:?}: {reason}")))
         })
-        .map_err(|reason| format!("cannot log {name:?}: {reason}"))
     }
 
     /// The bytes to store. It must have passed its check.

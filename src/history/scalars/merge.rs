@@ -3,14 +3,19 @@
 use std::collections::HashSet;
 
 use super::block::{OpenBlock, join};
+use crate::Result;
 use crate::catalog::{ScalarKey, ScalarRow, Spans};
 use crate::format::columns::FULL_BLOCK_VALUES;
 use crate::history::merge::{due, is_unreadable};
 use crate::store::{Batch, Store};
-use crate::Result;
 
 /// Returns whether there may be more to do.
-pub(in crate::history) fn merge_once(store: &Store, of: (u32, u32), ended: bool, damaged: &mut HashSet<ScalarKey>) -> Result<bool> {
+pub(in crate::history) fn merge_once(
+    store: &Store,
+    of: (u32, u32),
+    ended: bool,
+    damaged: &mut HashSet<ScalarKey>,
+) -> Result<bool> {
     let is_open = |row: &ScalarRow| row.count < FULL_BLOCK_VALUES && !damaged.contains(&row.key);
     let mut rows = store.db.read(|view| {
         let rows = view.scalar_range((of.0, of.1, 0), of).rev();
@@ -22,9 +27,7 @@ pub(in crate::history) fn merge_once(store: &Store, of: (u32, u32), ended: bool,
     let keys = Vec::from_iter(rows.as_slice().iter().map(|row| row.key));
     match rows.map(|row| OpenBlock::new(store, row)).collect::<Result<Vec<_>>>().and_then(|it| replace(store, &it, !0))
     {
-        Err(error) if is_unreadable(&error) => {
-            Ok(damaged.insert(keys[last - 1]))
-        }
+        Err(error) if is_unreadable(&error) => Ok(damaged.insert(keys[last - 1])),
         outcome => outcome.map(|()| true),
     }
 }

@@ -120,7 +120,13 @@ impl History {
     }
 
     /// The names with a value that is `wanted`, which is given the timeline, the value's attempt and its step.
-    fn names(&self, attempt: Option<u32>, rank: u32, wanted: fn(&Spans, u32, u64) -> bool, is_listed: fn(&str) -> bool) -> Result<Vec<String>> {
+    fn names(
+        &self,
+        attempt: Option<u32>,
+        rank: u32,
+        wanted: fn(&Spans, u32, u64) -> bool,
+        is_listed: fn(&str) -> bool,
+    ) -> Result<Vec<String>> {
         self.with_blocks(attempt, rank, None, |spans, rows| {
             let mut names = BTreeSet::new();
             for row in rows.into_iter().rev().filter(|row| wanted(spans, row.key.1, row.min_step)) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use super::model::{Model, identify, state, tensors};
+use super::model::{Model, identify, log, state, tensors};
 use super::network::{Client, Observer, Safeguard, Store};
 use super::workload::options;
 use super::{Checked, scratch, seeds};
@@ -195,8 +195,7 @@ impl World {
         let last = self.last(writer);
         self.books.lock().versions += 1;
         let (run, step, version) = (&writer.run, last.newest() + 1, self.books.lock().versions);
-        let outcome =
-            run.log(step, [("step", step as f64)]).and_then(|()| run.commit(step, state(version, &tensors(version))));
+        let outcome = log(run, step).and_then(|()| run.commit(step, state(version, &tensors(version))));
         if self.random(..8) == 0 {
             run.core.store.db.compact_journal().unwrap();
         }

@@ -1,7 +1,7 @@
 //! What a run should hold, and the check of a recovered run against that.
 
 use crate::pages::Page;
-use crate::{ErrorKind, Run, State, TensorView};
+use crate::{ErrorKind, Media, Run, State, TensorView};
 
 pub const KEEP_LAST: usize = 3;
 
@@ -49,6 +49,12 @@ pub fn tensors(version: u64) -> [Vec<u8>; 4] {
 /// What a rank commits in the place of `version`. It has some tensors in common with rank 0's.
 pub fn rank_version(version: u64, rank: u32) -> u64 {
     version + 1000 * u64::from(rank)
+}
+
+/// Logs a scalar and a text, which any checkpoint of this step must come with.
+pub fn log(run: &Run, step: u64) -> crate::Result<()> {
+    run.log_media(step, "step", Media::new(Media::TEXT, vec![step as u8; 400]))?;
+    run.log(step, [("step", step as f64)])
 }
 
 pub fn page(version: u64) -> Page {
@@ -103,7 +109,9 @@ pub fn identify(run: &Run, possible: &[Model]) -> Result<Model, String> {
         for name in run.timeline().scalar_names()?.iter().filter(|name| name.starts_with("imported")) {
             imported.extend(run.scalars(name)?.values);
         }
-        let logged = unless_absent(run.scalars("step"))?.steps;
+        let mut logged = unless_absent(run.scalars("step"))?.steps;
+        let media = unless_absent(run.timeline().media("step", 0..=u64::MAX))?;
+        logged.retain(|step| media.iter().any(|(own, it)| own == step && it.bytes() == [*step as u8; 400]));
         Ok((checkpoints(run)?, logged, (version_of(rows, 100), version_of(imported, 20))))
     };
     let (found, logged, others) = read().map_err(|error| error.to_string())?;

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use rustix::io::Errno;
 
 use super::disk::{Node, Nodes};
-use super::model::{KEEP_LAST, Model, identify, page, rank_version, state, tensors};
+use super::model::{KEEP_LAST, Model, identify, log, page, rank_version, state, tensors};
 use super::seam::{Simulated, Sync};
 use super::{Checked, channels};
 use crate::catalog::StreamKind;
@@ -139,7 +139,7 @@ impl Workload<'_> {
                 self.next = Some(Model { imported: Some(version), ..model.clone() });
                 let points = vec![Point { step: 0, value: version as f64, time_ms: 0 }];
                 let names = (0..20).map(|index| (format!("imported/{index}"), points.clone()));
-                run.add_scalars(&BTreeMap::from_iter(names), std::iter::empty())
+                run.add_history((&BTreeMap::from_iter(names), Vec::new()), None, std::iter::empty())
             }
             // Enough values for a merge.
             10 => (0..3).try_for_each(|_| {
@@ -149,7 +149,7 @@ impl Workload<'_> {
             _ => {
                 let (step, tensors) = ((newest + self.rng.u64(..3)).max(1), tensors(version));
                 self.next = Some(model.commit(step, version));
-                run.log(step, [("step", step as f64)]).and_then(|()| match self.rng.bool() {
+                log(run, step).and_then(|()| match self.rng.bool() {
                     true => run.commit(step, state(version, &tensors)),
                     false => run.commit_async(step, state(version, &tensors))?.wait(),
                 })
@@ -176,7 +176,7 @@ impl Workload<'_> {
         self.next = Some(self.model.commit(step, version));
         let outcomes = channels::on_ranks(2, &options(), |rank, options| {
             let (run, version) = (options.open_on(dir.clone())?, rank_version(version, rank));
-            run.log(step, [("step", step as f64)])?;
+            log(&run, step)?;
             run.commit(step, state(version, &tensors(version))).and_then(|()| run.close())
         });
         outcomes.into_iter().collect()

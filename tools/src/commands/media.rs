@@ -17,7 +17,9 @@ use crate::{choice, location};
 
 /// List the logged texts, images, histograms, tables and sounds, or write them to files
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  lastgood media runs/gan\n  lastgood media runs/gan samples --step 500 --to pictures")]
+#[command(
+    after_help = "Examples:\n  lastgood media runs/gan\n  lastgood media runs/gan samples --step 500 --to pictures"
+)]
 pub struct Args {
     /// The run's folder or URL
     run: PathBuf,
@@ -56,7 +58,11 @@ pub fn run(args: Args) -> Result<Outcome> {
         (json!({ "values": listed.iter().map(info_json).collect::<Json>() }), table.to_string())
     } else {
         let names = names_json(&listed);
-        let rows = names.as_array().into_iter().flatten().map(|it| ["name", "kind", "count", "step"].map(|key| cell(&it[key])));
+        let rows = names
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|it| ["name", "kind", "count", "step"].map(|key| cell(&it[key])));
         let table = Table::new(&["NAME", "KIND", ">VALUES", ">LAST STEP"], rows);
         (json!({ "media": names }), if listed.is_empty() { "The run has no media.".into() } else { table.to_string() })
     };

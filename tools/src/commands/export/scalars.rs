@@ -8,10 +8,17 @@ use super::Args;
 use crate::output::{self, json, text};
 
 pub fn run(timeline: &Timeline<'_>, format: Format, args: &Args) -> Result<bool> {
-    let ExportedScalars { points, media, .. } = timeline.export_scalars(&args.file, &ScalarExport::new().format(format).names(&args.scalar))?;
+    let ExportedScalars { points, media, .. } =
+        timeline.export_scalars(&args.file, &ScalarExport::new().format(format).names(&args.scalar))?;
     let file = args.file.to_string_lossy();
     if args.json {
-        return json::print(&serde_json::json!({"content": "scalars", "value_count": points, "media_count": media, "files": [file]}));
+        return json::print(
+            &serde_json::json!({"content": "scalars", "value_count": points, "media_count": media, "files": [file]}),
+        );
     }
-    output::print(format_args!("Exported {} to {}.", text::count((points + media) as usize, "value"), text::escape(file)))
+    output::print(format_args!(
+        "Exported {} to {}.",
+        text::count((points + media) as usize, "value"),
+        text::escape(file)
+    ))
 }

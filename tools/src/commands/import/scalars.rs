@@ -17,13 +17,19 @@ pub fn run(args: &Args) -> Result<bool> {
         )
     })?;
     if args.json {
-        return json::print(&serde_json::json!({"content": "scalars", "names": names, "value_count": points, "media_count": media}));
+        return json::print(
+            &serde_json::json!({"content": "scalars", "names": names, "value_count": points, "media_count": media}),
+        );
     }
     output::print(format_args!(
         "Imported {} with {}: {}.{}",
         text::count(names.len(), "scalar"),
         text::count(points as usize, "value"),
         text::escape(text::abridged(&names)),
-        if media > 0 { format!(" `lastgood media` lists the other {}.", text::count(media as usize, "value")) } else { String::new() }
+        if media > 0 {
+            format!(" `lastgood media` lists the other {}.", text::count(media as usize, "value"))
+        } else {
+            String::new()
+        }
     ))
 }

@@ -62,7 +62,9 @@ pub fn post(viewer: &Viewer, uri: &Uri, body: &[u8]) -> Result<(String, Vec<u8>)
         return Err(no_route(uri));
     }
     let order: debugger::Order = serde_json::from_slice(body)?;
-    with(Target::new(viewer, &order.run, order.attempt)?, |target| Ok(as_json(debugger::post(target, &order)?.to_string())))
+    with(Target::new(viewer, &order.run, order.attempt)?, |target| {
+        Ok(as_json(debugger::post(target, &order)?.to_string()))
+    })
 }
 
 /// A reader that has failed is closed, so that a run which is then repaired is read afresh.
