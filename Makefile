@@ -8,7 +8,7 @@ unexport MAKEFLAGS MFLAGS
 # uv does not compile what it installs, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-rust test-api list-api test-python test-slow test-versions lint lint-rust lint-python lint-page develop browser s3-server bench
+.PHONY: test test-rust test-api list-api test-python test-slow test-versions test-firefox lint lint-rust lint-python lint-page develop browser s3-server bench
 
 test: test-rust test-python test-api lint
 
@@ -41,6 +41,13 @@ test-versions: develop .venv/oldest/installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
 	$(BIN)/uv pip install --quiet --python .venv/oldest/bin/python -r requirements-oldest.txt
 	touch $@
+
+# The viewer's tests in Debian's firefox-esr, with only a loopback network. A later Playwright cannot drive that Firefox.
+test-firefox: develop
+	command -v firefox-esr
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/firefox playwright==1.60.0
+	LASTGOOD_BROWSER=firefox PYTHONPATH=.venv/firefox unshare --map-root-user --net \
+		sh -c 'ip link set lo up && $(BIN)/pytest -q python/tests/viewer'
 
 lint-rust: .venv/installed
 	cargo fmt --all --check

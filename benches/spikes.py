@@ -69,7 +69,7 @@ torch.set_num_threads(1)
 CASES = [(digits, 32, 5000), (digits, 4, 5000), (digits, 1, 5000), (regression, 32, 5000), (regression, 2, 5000)]
 CASES += [(language, 8, 1000), (language, 1, 1000)]
 curves = {f"{setup.__name__}, batch {batch}": curve(setup, batch, steps) for setup, batch, steps in CASES}
-for rule in dict.fromkeys([(_native.Spikes.WINDOW, _native.Spikes.SPREADS), (100, 10), (500, 5), (500, 3), (100, 3)]):
+for rule in dict.fromkeys([(_native.Spikes.WINDOW, _native.Spikes.SPREADS), (500, 10), (500, 3), (100, 3)]):
     print(
         f"\nwindow {rule[0]}, {rule[1]:g} spreads\n| Curve | Steps | False alarms | Caught at 3, 10, 100, 3000 times |"
     )

@@ -35,7 +35,7 @@ def train(path: str, steps: int, rate: float, seed: int) -> None:
             if step % 50 == 0:
                 restored = model(held_out).detach()
                 errors = (restored - held_out).square().mean(1)
-                both = torch.cat([held_out, restored]).view(-1, 1, 8, 8)
+                both = nn.functional.pad(torch.cat([held_out[:8], restored[:8]]).view(-1, 1, 8, 8), (0, 0, 2, 2))
                 results = {
                     "loss": errors.mean(),
                     "digits": lastgood.Image(both, caption="Held-out digits, and below them what the model restores"),

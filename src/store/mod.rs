@@ -29,7 +29,9 @@ pub(crate) use database::{Buffered, Database};
 pub(crate) use fs::dir::{RunDir, local_path, split_url};
 pub(crate) use fs::format_file::Format;
 pub(crate) use fs::lock::WriterLock;
-pub(crate) use fs::process::{PerProcess, Process};
+#[cfg(feature = "mirror")]
+pub(crate) use fs::process::PerProcess;
+pub(crate) use fs::process::Process;
 pub(crate) use fs::remote::{Origin, Remote};
 pub(crate) use fs::seam::{Disk, File, FileSystem, Open};
 pub(crate) use index::salvage::Salvage;

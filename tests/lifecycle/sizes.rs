@@ -8,7 +8,7 @@ use lastgood::{Run, State, TensorView};
 use crate::support::*;
 
 fn bytes_of(path: &Path) -> usize {
-    files(path).iter().map(|(_, bytes)| bytes.len()).sum()
+    files(path).values().map(Vec::len).sum()
 }
 
 fn layers(bytes: &[u8]) -> State<'_> {

@@ -52,13 +52,16 @@ def serve(origins):
 
 @pytest.fixture(scope="session")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("the viewer's tests need chromium on PATH")
+    """Chromium, or Firefox under `make test-firefox`."""
+    is_firefox = os.environ.get("LASTGOOD_BROWSER") == "firefox"
+    names = ["firefox-esr"] if is_firefox else ["chromium", "chromium-browser"]
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip(f"the viewer's tests need {names[0]} on PATH")
     api = pytest.importorskip("playwright.sync_api", reason="the viewer's tests need playwright")
     api.expect.set_options(timeout=20_000)
     with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        kind, channel = (playwright.firefox, "moz-firefox") if is_firefox else (playwright.chromium, None)
+        yield kind.launch(executable_path=program, channel=channel)
 
 
 @pytest.fixture

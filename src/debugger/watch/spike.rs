@@ -20,7 +20,7 @@ pub struct Spikes {
 
 impl Spikes {
     pub const WINDOW: f64 = 500.0;
-    pub const SPREADS: f64 = 10.0;
+    pub const SPREADS: f64 = 5.0;
 
     pub fn new(window: usize, spreads: f64) -> Self {
         Spikes { recent: VecDeque::new(), window, spreads }

@@ -135,7 +135,10 @@ impl World {
         };
         let (run, claim) = match opened {
             Ok((run, Some(claim))) if is_newest => (run, claim),
-            Err(Error::Mirror { refused: false, .. }) => return Ok(self.books.lock().free_disks.extend(used)),
+            Err(Error::Mirror { refused: false, .. }) => {
+                self.books.lock().free_disks.extend(used);
+                return Ok(());
+            }
             // It was replaced while it opened the run.
             _ if !is_newest && self.store.lock().leaders.contains(&number) => return Ok(()),
             // The folder has begun a run of its own, and another machine was first to publish one.

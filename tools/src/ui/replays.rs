@@ -23,7 +23,10 @@ pub struct Seat {
 
 type Slot = Arc<Mutex<Option<Replaying>>>;
 
-pub struct Replays(Mutex<LruCache<(Identity, Option<u32>, String), Slot>>);
+pub struct Replays(Mutex<LruCache<Question, Slot>>);
+
+/// The run, the attempt and the page that asks.
+type Question = (Identity, Option<u32>, String);
 
 impl Default for Replays {
     fn default() -> Self {
