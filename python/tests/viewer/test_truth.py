@@ -192,6 +192,7 @@ def test_a_click_opens_what_the_readout_names(page, serve, tmp_path):
     page.mouse.click(x, y)
     expect(chart(page)).to_have_accessible_name(re.compile("^loss, broken: "))
     page.wait_for_timeout(900)
+    x, y = point(page, 0.8, 0.06)
     page.mouse.move(int(x) + 0.6, y)
     step = re.search(r"debug step (\d+)", page.get_by_role("status").inner_text())[1]
     page.mouse.click(int(x) + 0.6, y)
@@ -251,6 +252,8 @@ def test_a_rollback_is_marked(page, serve, tmp_path):
 
 
 def test_a_phone_has_every_tab_and_reads_by_a_tap(browser, serve, tmp_path):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Playwright cannot tap in a stock Firefox")
     with lastgood.open(tmp_path / "job") as run:
         for step in run.loop({}, 20, commit_every=5):
             run.record(step, {"encoder.layers.0.attention.output": np.full(3, step if step < 18 else np.nan)})
