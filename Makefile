@@ -8,7 +8,7 @@ unexport MAKEFLAGS MFLAGS
 # uv does not compile what it installs, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-rust test-api list-api test-python test-slow test-versions test-firefox lint lint-rust lint-python lint-page develop browser s3-server bench
+.PHONY: test test-rust test-api list-api test-python test-slow test-versions test-firefox test-azure lint lint-rust lint-python lint-page develop browser s3-server bench
 
 test: test-rust test-python test-api lint
 
@@ -48,6 +48,11 @@ test-firefox: develop
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/firefox playwright==1.60.0
 	LASTGOOD_BROWSER=firefox PYTHONPATH=.venv/firefox unshare --map-root-user --net \
 		sh -c 'ip link set lo up && $(BIN)/pytest -q python/tests/viewer'
+
+test-azure: develop
+	npm install --no-audit --no-fund --silent --prefix .venv/azure azurite@3.37.0
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/azure/python azure-storage-blob==12.31.1
+	PYTHONPATH=.venv/azure/python $(BIN)/pytest -q python/tests/test_azure.py
 
 lint-rust: .venv/installed
 	cargo fmt --all --check
