@@ -6,6 +6,9 @@ import signal
 import pytest
 from jobs import Job
 
+# Sums depend on the number of threads, and tests compare the bits of this process with those of its children.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 # Importing these takes seconds, so the tests' many processes are forked from one that has done it.
 multiprocessing.set_forkserver_preload(
     [
