@@ -65,6 +65,17 @@ impl<T> Watched<T> {
         }
     }
 
+    /// As [`Watched::wait`], for a thread of the library's own, which nothing interrupts and only an update wakes.
+    pub fn sleep_until<R>(&self, mut ready: impl FnMut(&mut T) -> Option<R>) -> R {
+        let mut value = self.value.lock();
+        loop {
+            match ready(&mut value) {
+                Some(result) => return result,
+                None => self.changed.wait(&mut value),
+            }
+        }
+    }
+
     /// As [`Watched::wait`], but gives `None` after `timeout`.
     pub fn wait_for<R>(&self, timeout: Duration, mut ready: impl FnMut(&mut T) -> Option<R>) -> Result<Option<R>> {
         let started = Instant::now();

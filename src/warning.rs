@@ -111,6 +111,24 @@ pub enum Warning {
         /// The folder that now holds what was replaced, as a run of its own.
         path: std::path::PathBuf,
     },
+    /// The folder's last checkpoints had parts on a host that is gone, so the bucket's history has replaced the folder's.
+    #[non_exhaustive]
+    LostWithHost {
+        /// The folder's newest checkpoint.
+        step: Option<u64>,
+        /// The folder that now holds what was logged, without the tensors.
+        path: std::path::PathBuf,
+    },
+    /// A tensor that should be the same on all ranks is not, so it is stored for each. It is given once.
+    #[non_exhaustive]
+    UnequalReplicas {
+        /// The step of the commit.
+        step: u64,
+        /// A rank that stands out.
+        rank: u32,
+        /// The first such tensor.
+        tensor: String,
+    },
     /// Damaged bytes in the folder were fetched from the mirror again.
     #[non_exhaustive]
     Refetched {
@@ -196,6 +214,18 @@ impl fmt::Display for Warning {
                 f,
                 "the folder and {url} had different histories, and the run goes on from the bucket's. The folder's is kept in {}, which you may delete",
                 path.display()
+            ),
+            Warning::LostWithHost { step, path } => write!(
+                f,
+                "a host was lost before it had uploaded its part of the checkpoints{}, so the run goes on from what the \
+                 bucket has. What was logged since then is kept in {}, which you may delete",
+                step.map(|step| format!(" up to step {step}")).unwrap_or_default(),
+                path.display()
+            ),
+            Warning::UnequalReplicas { step, rank, tensor } => write!(
+                f,
+                "rank {rank}'s replica of {tensor} differs from the other ranks' at step {step}. Each rank's is stored, \
+                 so a resume is exact. Unless you let them drift apart on purpose, suspect that rank's hardware"
             ),
             Warning::Refetched { path } => {
                 write!(f, "{} is damaged, and was read from the mirror instead; you may delete it", path.display())

@@ -130,6 +130,8 @@ class Guarding:
                 refusal = error
         if self._run._any(refusal is not None):
             raise refusal or GuardError(f"the guard cannot get past step {step}; rank 0 says why")
+        # After a collective call, the ranks on other hosts see the note too.
+        self._run._native.on_rank_zero(lambda: None)
         if self._run.rank == 0:
             latest = _read(self._books)[-1]
             then = f"skip {len(latest['skipped'])} of the batches" if latest["skipped"] else "repeat the same batches"

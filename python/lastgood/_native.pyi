@@ -110,7 +110,7 @@ class Run:
         keep: _Retention,
         compress: bool,
         mirror: tuple[str | None, int | None] | None = None,
-        ranks: tuple[int, int, float, object] | None = None,
+        ranks: tuple[int, int, float, object, object, bool] | None = None,
         environment: _Node = None,
     ) -> Self: ...
     @property
@@ -120,6 +120,7 @@ class Run:
         self,
         step: int,
         tensors: Sequence[tuple[str, str, Sequence[int], _Region | _Fetched, _Place | None]],
+        replicated: Sequence[str],
         values: Sequence[tuple[_Node, _Node]],
         device_memory: int,
         background: bool,

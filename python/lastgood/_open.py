@@ -28,6 +28,7 @@ def open(
     handle_signals: bool = False,
     distributed: bool = True,
     timeout: float = 1800,
+    check_replicas: bool = False,
 ) -> Run:
     """Open the run in the folder `path`. For a writer, a missing or empty folder becomes a new run.
 
@@ -54,6 +55,8 @@ def open(
         handle_signals: let SIGTERM and SIGUSR1 set `stop_requested` instead of ending the process.
         distributed: pass False to write a run from this rank alone.
         timeout: how many seconds a rank waits for the others before it fails.
+        check_replicas: compare all of DDP's weights and their optimizer state across the ranks at each commit, and
+            raise `DamageError` with the rank and the tensor if they differ.
     """
     path = path_of(path, "a run's path")
     keep = retention(keep_last, keep_every, keep_best, readonly)
@@ -75,8 +78,8 @@ def open(
             old.close()
     together = distributed and not readonly and _ranks.rank_and_size()[1] > 1
     advice = "Every rank must call lastgood.open; to open a run on one rank alone, pass distributed=False"
-    ranks = _ranks.Ranks(timeout, "opened the run", advice) if together else None
-    transport = (ranks.rank, ranks.world_size, ranks.timeout, ranks) if ranks else None
+    ranks = _ranks.Ranks(timeout, "opened the run", advice, channels=2) if together else None
+    transport = (ranks.rank, ranks.world_size, ranks.timeout, *ranks.channels, bool(check_replicas)) if ranks else None
     describes_machine = not readonly and _machine.is_wanted()
     try:
         native = _native.Run(
@@ -94,6 +97,7 @@ def open(
             raise LockedError(f"{error}. With several ranks, call init_process_group before lastgood.open") from None
         raise
     run = Run(native, ranks, handle_signals)
+    run._replicas.must_find = bool(ranks and check_replicas)
     if describes_machine:
         _machine.sample_in_background(run._progress.books, run.path, run._ended)
     if orders:

@@ -7,11 +7,12 @@ and `destroy_process_group` does not cut off a commit that is under way.
 import sys
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
 from ._arguments import whole
+from ._channel import Channel
 from ._errors import UnavailableError, UsageError, warn
 
 _WARN_AFTER_SECONDS = 30
@@ -39,41 +40,25 @@ def checked_rank_and_size(rank: int | None, world_size: int | None) -> tuple[int
     return whole(rank, "rank", most=world_size - 1), world_size
 
 
-class RankLost(Exception):
-    """Tells Rust that a rank is unreachable. Its arguments are the rank's number and the cause."""
-
-
 class Ranks:
     """Carries messages between the ranks of one open run or loader. Every rank must create it at the same point."""
 
-    def __init__(self, timeout: float, action: str, advice: str) -> None:
+    def __init__(self, timeout: float, action: str, advice: str, channels: int = 1) -> None:
         """`action` and `advice` are for the message if a rank does not come."""
         dist, self._absent = distributed(), (action, advice)
         (self.rank, self.world_size), self.timeout = rank_and_size(), timeout
         store = dist.PrefixStore("lastgood", dist.distributed_c10d._get_default_store())
         store = dist.PrefixStore(self._rendezvous(store), store)
         try:
-            self._groups = [
+            self._flags, *groups = (
                 dist.ProcessGroupGloo(
-                    dist.PrefixStore(name, store), self.rank, self.world_size, timedelta(seconds=timeout)
+                    dist.PrefixStore(str(number), store), self.rank, self.world_size, timedelta(seconds=timeout)
                 )
-                for name in ("messages", "stop")
-            ]
+                for number in range(1 + channels)
+            )
         except RuntimeError as error:
             raise UnavailableError(f"the ranks cannot reach each other over gloo: {error}") from error
-
-    def gather(self, message: bytes, timeout: float) -> list[bytes]:
-        if self.rank:
-            return self._with_each([0], timeout, lambda rank, deadline: self._send(rank, message, deadline))
-        return [message, *self._with_each(list(range(1, self.world_size)), timeout, self._receive)]
-
-    def broadcast(self, message: bytes, timeout: float) -> list[bytes]:
-        if self.rank:
-            return self._with_each([0], timeout, self._receive)
-        self._with_each(
-            list(range(1, self.world_size)), timeout, lambda rank, deadline: self._send(rank, message, deadline)
-        )
-        return [message]
+        self.channels = [Channel(group) for group in groups]
 
     def any(self, flags: Sequence[object], what: str) -> list[bool]:
         """Return for each flag whether it is set on any rank."""
@@ -81,7 +66,7 @@ class Ranks:
 
         totals = torch.tensor([int(bool(flag)) for flag in flags], device="cpu")
         try:
-            self._groups[1].allreduce([totals]).wait()
+            self._flags.allreduce([totals]).wait()
         except RuntimeError as error:
             raise UnavailableError(
                 f"a rank has died, or has not asked for {what} as every rank must: {error}"
@@ -90,7 +75,9 @@ class Ranks:
 
     def close(self) -> None:
         """Drop the connections, so that a rank which still waits for this one fails at once."""
-        self._groups.clear()
+        self._flags = None
+        for channel in self.channels:
+            channel.close()
 
     def _rendezvous(self, store: Any) -> str:
         """Wait for every rank, and agree on a prefix that no earlier opening has used.
@@ -100,61 +87,24 @@ class Ranks:
         """
         own, prefix = uuid.uuid4().hex, ""
         store.set(f"asks/{self.rank}", own)
-        began, warned, missing = time.monotonic(), False, list(range(self.world_size))
+        began, warned, unanswered = time.monotonic(), False, list(range(self.world_size if self.rank == 0 else 0))
         while True:
-            if self.rank == 0:
-                for rank in missing:
-                    if store.check([f"asks/{rank}"]):
-                        store.set(f"answers/{store.get(f'asks/{rank}').decode()}", own)
+            for rank in unanswered:
+                if store.check([f"asks/{rank}"]):
+                    store.set(f"answers/{store.get(f'asks/{rank}').decode()}", own)
             if not prefix and store.check([f"answers/{own}"]):
                 prefix = store.get(f"answers/{own}").decode()
                 store.set(f"{prefix}/{self.rank}", "")
-            while prefix and missing and store.check([f"{prefix}/{missing[0]}"]):
-                del missing[0]
-            if not missing:
+                store.add(f"{prefix}/count", 1)
+            if prefix and store.add(f"{prefix}/count", 0) == self.world_size:
                 return prefix
+            unanswered = [rank for rank in unanswered if not store.check([f"{prefix}/{rank}"])]
             waited = time.monotonic() - began
-            message = f"rank {missing[0]} has not {self._absent[0]} after {waited:.0f} s. {self._absent[1]}"
-            if waited > self.timeout:
-                raise UnavailableError(message)
-            if waited > _WARN_AFTER_SECONDS and not warned:
+            if waited > self.timeout or (waited > _WARN_AFTER_SECONDS and not warned):
+                missing = next((rank for rank in range(self.world_size) if not store.check([f"{prefix}/{rank}"])), 0)
+                message = f"rank {missing} has not {self._absent[0]} after {waited:.0f} s. {self._absent[1]}"
+                if waited > self.timeout:
+                    raise UnavailableError(message)
                 warned = True
                 warn([message])
             time.sleep(min(0.5, 0.005 + waited / 10))
-
-    def _with_each(self, ranks: list[int], timeout: float, step: Callable[[int, float], bytes | None]) -> list[bytes]:
-        """Call `step` for each rank. A failure is raised only at the end, so that no other rank is left waiting."""
-        deadline, messages, lost = time.monotonic() + timeout, [], []
-        for rank in ranks:
-            try:
-                messages.append(step(rank, deadline))
-            except RuntimeError:
-                late = time.monotonic() >= deadline
-                cause = f"it did not answer within {timeout:g} s" if late else "it has died, or has given up on a rank"
-                lost.append(RankLost(rank, f"{cause}; restart the job, which resumes from the last whole commit"))
-        if lost:
-            raise lost[0]
-        return [message for message in messages if message is not None]
-
-    def _send(self, rank: int, message: bytes, deadline: float) -> None:
-        import torch
-
-        # `frombuffer` refuses an empty buffer.
-        for part in filter(None, (len(message).to_bytes(8, "little"), message)):
-            _wait(self._groups[0].send([torch.frombuffer(bytearray(part), dtype=torch.uint8)], rank, 0), deadline)
-
-    def _receive(self, rank: int, deadline: float) -> bytes:
-        import torch
-
-        def part(size: int) -> bytes:
-            buffer = bytearray(size)
-            _wait(self._groups[0].recv([torch.frombuffer(buffer, dtype=torch.uint8)], rank, 0), deadline)
-            return bytes(buffer)
-
-        size = int.from_bytes(part(8), "little")
-        return part(size) if size else b""
-
-
-def _wait(work: Any, deadline: float) -> None:
-    # The extra 0.01 s is there because gloo takes a timeout of 0 to mean no timeout.
-    work.wait(timedelta(seconds=max(deadline - time.monotonic(), 0) + 0.01))

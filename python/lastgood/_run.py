@@ -15,6 +15,7 @@ from typing import Any
 
 from . import _loop, _native, _ranks, _signals, _state
 from ._arguments import attempt_id, path_of, whole
+from ._buckets import Buckets
 from ._counters import Counters
 from ._data import Datasets
 from ._debugger import Debugging
@@ -56,6 +57,8 @@ class Run(History, Debugging, Datasets, Exchange):
         self._rank, self._world_size = (ranks.rank, ranks.world_size) if ranks else (0, 1)
         self._progress = Progress(native.books())
         self._configs = Configs(native.books())
+        self._replicas = _state.Replicas(self._world_size)
+        self._buckets = Buckets(native.books())
         self._stop = self._debugger.request_stop
         if handle_signals:
             _signals.listen(self._stop)
@@ -169,6 +172,8 @@ class Run(History, Debugging, Datasets, Exchange):
                 )
 
         done = self._native.resume(None if self._progress.rerun else step, restore)
+        if done:
+            self._buckets.restore(self._replicas.wrappers(state.values()))
         self._progress.resumed(done, state)
         self._warn(*notes)
         return done or 0
@@ -264,7 +269,9 @@ class Run(History, Debugging, Datasets, Exchange):
         self._progress.committing(step, state)
         captured = _state.capture(state)
         self._configs.note(state)
-        pending = self._native.commit(step, captured.tensors, captured.values, _device_memory(), background)
+        self._buckets.note(self._replicas.wrappers(state.values()))
+        replicated = self._replicas.names(captured)
+        pending = self._native.commit(step, captured.tensors, replicated, captured.values, _device_memory(), background)
         self._warn()
         if self._progress.rerun:
             self._progress.rerun.committed(step, pending)

@@ -17,6 +17,17 @@ pub fn blocking<T: Send>(py: Python<'_>, work: impl FnOnce() -> lastgood::Result
     RAISED.take().map_or_else(|| outcome.map_err(raise), Err)
 }
 
+/// Runs `work`, which logs. That only appends to memory, and releasing the GIL can cost milliseconds.
+///
+/// So it keeps the GIL, unless it may have to wait for the ranks' transport, which needs that.
+pub fn logging(
+    py: Python<'_>,
+    run: &lastgood::Run,
+    work: impl FnOnce() -> lastgood::Result<()> + Send,
+) -> PyResult<()> {
+    if run.waits_for_rank_0() { blocking(py, work) } else { work().map_err(raise) }
+}
+
 /// Keeps an exception for the enclosing [`blocking`] to raise, and returns an error that stops the library.
 pub fn hold(exception: PyErr) -> Error {
     RAISED.set(Some(exception));

@@ -3,7 +3,7 @@
 use lastgood::tensor::Source;
 use pyo3::prelude::*;
 
-use crate::call::{blocking, raise};
+use crate::call::blocking;
 use crate::memory::Region;
 use crate::value::{Pairs, to_pairs};
 
@@ -57,8 +57,8 @@ impl Tensor {
         self.0.size()
     }
 
-    fn part(&self, offsets: Vec<usize>, shape: Vec<usize>) -> PyResult<Tensor> {
-        self.0.part(&offsets, &shape).map(Tensor).map_err(raise)
+    fn part(&self, py: Python<'_>, offsets: Vec<usize>, shape: Vec<usize>) -> PyResult<Tensor> {
+        blocking(py, || self.0.part(&offsets, &shape)).map(Tensor)
     }
 
     fn read_range(&self, py: Python<'_>, offset: u64, out: Region) -> PyResult<()> {

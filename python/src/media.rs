@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::arguments::timeline;
-use crate::call::{blocking, raise};
+use crate::call::{blocking, logging, raise};
 use crate::value::to_node;
 
 #[pyclass(frozen, module = "lastgood._native")]
@@ -24,9 +24,11 @@ impl Media {
     #[classattr]
     const MAX_BYTES: usize = lastgood::Media::MAX_BYTES;
 
-    /// With a `shape`, the bytes are pixels. It keeps the GIL, as `Run.log` does.
+    /// With a `shape`, the bytes are pixels.
+    #[allow(clippy::too_many_arguments)]
     fn log(
         &self,
+        py: Python<'_>,
         step: u64,
         name: &str,
         media_type: &str,
@@ -36,7 +38,7 @@ impl Media {
     ) -> PyResult<()> {
         let media =
             shape.map_or_else(|| lastgood::Media::new(media_type, bytes), |it| lastgood::Media::image(it, bytes));
-        self.0.log_media(step, name, media.with_caption(caption)).map_err(raise)
+        logging(py, &self.0, || self.0.log_media(step, name, media.with_caption(caption)))
     }
 
     fn names(&self, py: Python<'_>, attempt: Option<u32>, rank: u32) -> PyResult<Vec<String>> {

@@ -12,7 +12,7 @@ use pyo3::types::{PyByteArray, PyDict};
 
 use crate::arguments::timeline;
 use crate::bookkeeping::Books;
-use crate::call::{blocking, invalid, raise, stop_on};
+use crate::call::{blocking, invalid, logging, stop_on};
 use crate::checkpoint::Checkpoint;
 use crate::counters::Counters;
 use crate::dataset_import::Datasets;
@@ -86,8 +86,7 @@ impl Run {
             options = options.environment(from_node(&environment)?);
         }
         if let Some(ranks) = ranks {
-            let timeout = ranks.timeout();
-            options = options.ranks(Arc::new(ranks), timeout);
+            options = ranks.added_to(options);
         }
         let run = blocking(py, || if readonly { lastgood::Run::open_readonly(path) } else { options.open(path) })?;
         Ok(Run(Arc::new(run)))
@@ -104,11 +103,13 @@ impl Run {
         blocking(py, || self.0.on_rank_zero(work)).map(drop)
     }
 
+    #[allow(clippy::too_many_arguments)]
     fn commit(
         &self,
         py: Python<'_>,
         step: u64,
         tensors: Vec<Entry>,
+        replicated: Vec<String>,
         values: Pairs<'_>,
         device_memory: u64,
         background: bool,
@@ -118,7 +119,8 @@ impl Run {
             values.iter().map(|(key, value)| Ok((from_node(key)?, from_node(value)?))).collect::<PyResult<Vec<_>>>()?;
         let dtypes = tensors.iter().map(|(_, name, ..)| dtype(name)).collect::<PyResult<Vec<_>>>()?;
         let outcome = blocking(py, || {
-            let mut state = State::new().device_memory_bytes(device_memory);
+            let mut state =
+                replicated.into_iter().fold(State::new(), State::replicated).device_memory_bytes(device_memory);
             for ((name, _, shape, data, place), dtype) in tensors.into_iter().zip(dtypes) {
                 let place = place.map(|(whole, offsets)| lastgood::session::Place::within(&whole).at(&offsets));
                 state = match (data, place) {
@@ -190,14 +192,12 @@ impl Run {
         Ok(checkpoints.iter().map(|checkpoint| checkpoint.step).collect())
     }
 
-    /// Keeps the GIL: this only appends to memory, and releasing the GIL can cost milliseconds.
-    ///
     /// Returns the warnings, and whether the debugger wants the trainer to pause.
-    fn log(&self, step: i64, values: &Bound<'_, PyDict>, gauge: bool) -> PyResult<(Vec<String>, bool)> {
+    fn log(&self, py: Python<'_>, step: i64, values: &Bound<'_, PyDict>, gauge: bool) -> PyResult<(Vec<String>, bool)> {
         let step = u64::try_from(step).map_err(|_| PyOverflowError::new_err("a step is negative"))?;
         let values = values.iter().map(|(name, value)| Ok((name.extract::<PyBackedStr>()?, value.extract::<f64>()?)));
         let values = values.collect::<PyResult<Vec<_>>>()?;
-        if gauge { self.0.log_gauges(step, values) } else { self.0.log(step, values) }.map_err(raise)?;
+        logging(py, &self.0, || if gauge { self.0.log_gauges(step, values) } else { self.0.log(step, values) })?;
         Ok((self.take_warnings(), self.0.pause_due()))
     }
 

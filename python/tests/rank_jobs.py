@@ -1,10 +1,14 @@
 """What each rank does in the tests of several ranks. Every job runs in real processes, on gloo over loopback."""
 
 import os
+import random
 import signal
+import subprocess
+import sys
 import time
 import traceback
 import warnings
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -14,6 +18,7 @@ from torch import nn
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 
 import lastgood
+import lastgood._channel
 import lastgood._ranks
 from lastgood.torch import Loader
 
@@ -98,12 +103,80 @@ def dies_before_writing(path):
     """Rank 1 has told the others of its tensors, and dies when it is told which to write."""
     with lastgood.open(path) as run:
         run.commit(1, {"own": torch.rand(9000)})
-        lastgood._ranks.Ranks.broadcast = _then(lastgood._ranks.Ranks.broadcast, lambda: die(1))
+        channel = run._ranks.channels[0]
+        channel.scatter = _then(channel.scatter, lambda: die(1))
         run.commit(2, {"own": torch.full((9000,), dist.get_rank() + 1.0)})
 
 
 def _then(function, action):
     return lambda *arguments: (function(*arguments), action())[0]
+
+
+def shares(folder):
+    torch.manual_seed(0)
+    model = nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(6, 1500), nn.Linear(1500, 1500)))
+    optimizer, rank = torch.optim.AdamW(model.parameters()), dist.get_rank()
+    update(model, optimizer, torch.randn(2, 6) + rank)
+    state, weight = {"model": model, "optimizer": optimizer}, model.module[1].weight
+    whole = 3 * sum(it.nbytes for it in model.parameters())
+
+    with lastgood.open(folder / "shared") as run:
+        run.commit_async(1, state).wait()
+        # The copy is what stays charged.
+        assert rank or 0.25 * whole < run.counters.usage("host").used_bytes < 0.4 * whole
+        stored = run.load()
+        assert torch.equal(stored["model"]["1.weight"], weight)
+        assert torch.equal(stored["optimizer"]["state"][2]["exp_avg"], optimizer.state[weight]["exp_avg"])
+        with torch.no_grad():
+            model.module[0].bias += rank
+        with (
+            pytest.warns(lastgood.RunWarning, match="rank 1's replica of model/0.bias") if rank == 0 else nullcontext()
+        ):
+            run.commit(2, state)
+        assert torch.equal(run.load()["model"]["0.bias"], model.module[0].bias)
+
+    with lastgood.open(folder / "checked", check_replicas=True) as run:
+        dist.broadcast(model.module[0].bias.detach(), 0)
+        run.commit(1, state)
+        weight.detach().view(torch.int32)[3, 7] ^= rank == 0
+        with pytest.raises(lastgood.DamageError, match="rank 0: its replica of model/1.weight differs"):
+            run.commit_async(2, state)
+        with pytest.warns(lastgood.RunWarning, match="nothing to check"):
+            run.commit(3, {"model": model.module})
+        assert run.steps() == [1, 3]
+
+
+def talks():
+    lastgood._channel._CHILDREN = 2
+    (channel,) = lastgood._ranks.Ranks(60, "", "").channels
+    rank = dist.get_rank()
+    for lengths in (0, 0, 0, 0), (5, 0, 1, 90_000), (70_000, 3, 3, 3), (1, 70_000, 9, 2):
+        messages = [random.Random(length + own).randbytes(length) for own, length in enumerate(lengths)]
+        assert channel.gather([messages[rank]], 60) == ([] if rank else messages)
+        assert channel.scatter([] if rank else messages, 60) == [messages[rank]]
+        assert channel.broadcast([messages[rank]], 60) == messages[:1]
+
+
+def steered(path):
+    """Only rank 1 has a value that the watchpoint finds."""
+    with lastgood.open(path) as run, warnings.catch_warnings():
+        warnings.simplefilter("ignore", lastgood.RunWarning)
+        commands = "pause\nwatch tensor_too_large:max_gt=5@x\n"
+        debugger = None
+        for step in range(1, 3000):
+            run.record(step, {"x": torch.tensor([10.0 * run.rank])})
+            if run.rank == 0 and debugger is None:
+                debugger = subprocess.Popen(
+                    [sys.executable, "-m", "lastgood", "debug", path], stdin=subprocess.PIPE, text=True
+                )
+                debugger.stdin.write(commands)
+                debugger.stdin.close()
+            time.sleep(0.02)
+            if run._any(run.rank == 0 and bool(run.hits())):
+                break
+        run.commit(step, {})
+        assert debugger is None or debugger.wait(60) == 0
+        return list({(hit.name, hit.rank) for hit in run.hits()})
 
 
 def hangs(path):
@@ -268,7 +341,7 @@ def under_transformers(folder, kill_at=None):
     from transformers_job import After, build
 
     trainer = build(folder, folder / "run", callbacks=[After(kill_at, lambda: die(1))], ddp_backend="gloo")
-    assert trainer.args.world_size == 2
+    assert trainer.args.world_size == dist.get_world_size()
     trainer.train()
     return trainer.model.state_dict()
 
@@ -277,8 +350,16 @@ def under_lightning(folder, kill_at=None):
     import lightning_trainer
 
     callbacks = [lightning_trainer.Signal(kill_at)] if kill_at and dist.get_rank() == 1 else []
-    model, _ = lightning_trainer.train(folder / "run", *callbacks, strategy="ddp", devices=2)
-    return model.state_dict()
+    means = {}
+
+    class Means(lightning_trainer.L.Callback):
+        def on_train_epoch_end(self, trainer, _):
+            means[trainer.current_epoch] = trainer.callback_metrics["loss_epoch"]
+
+    size = dist.get_world_size()
+    model, _ = lightning_trainer.train(folder / "run", *callbacks, Means(), strategy="ddp", devices=size)
+    # The third epoch's is the last, and the second is the one that the kill cuts in two.
+    return model.state_dict(), means[1] if size > 2 else None
 
 
 def mirrored(variables, path, url, kill_at=None):

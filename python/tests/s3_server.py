@@ -5,6 +5,7 @@ import http.client
 import http.server
 import json
 import socket
+import socketserver
 import subprocess
 import threading
 import time
@@ -96,13 +97,18 @@ class Proxy(http.server.ThreadingHTTPServer):
 
     request_queue_size = 64
 
-    def __init__(self, upstream):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.upstream, self.endpoint = upstream, f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, upstream, address="127.0.0.1"):
+        super().__init__((address, 0), Handler)
+        self.upstream, self.endpoint = upstream, f"http://{address}:{self.server_port}"
         self.answer = lambda method, path, forward: forward()
         # The method, the path and the bytes moved, in the order of the replies.
         self.requests = []
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def server_bind(self):
+        """The base class would ask a name server about the address."""
+        socketserver.TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
     def moved(self, method):
         return sum(size for own, _, size in self.requests if own == method)

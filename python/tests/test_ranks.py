@@ -52,6 +52,29 @@ def assert_equal(a, b):
 
 
 @pytest.mark.kills
+def test_ddp_on_three_ranks_resumes_to_the_same_bits(tmp_path):
+    """With more than two, a sum depends on the gradient's place in DDP's buckets."""
+    expected = launch(3, rank_jobs.replicated, tmp_path / "calm")
+    assert launch(3, rank_jobs.replicated, tmp_path / "killed", 5, 2)[2] == KILLED
+    resumed = launch(3, rank_jobs.replicated, tmp_path / "killed")
+    assert [step for step, _ in resumed] == [3] * 3
+    assert_equal([weights for _, weights in resumed], [weights for _, weights in expected])
+
+
+def test_each_rank_handles_its_share_of_ddps_state_and_replicas_that_differ_are_named(tmp_path):
+    assert launch(3, rank_jobs.shares, tmp_path) == [None] * 3
+
+
+def test_messages_of_any_lengths_pass_through_a_deeper_tree():
+    assert launch(4, rank_jobs.talks) == [None] * 4
+
+
+def test_a_debuggers_watchpoint_reaches_the_other_ranks_at_once(tmp_path):
+    first, second = launch(2, rank_jobs.steered, tmp_path)
+    assert first == second == [("x", 1)]
+
+
+@pytest.mark.kills
 def test_ddp_resumes_to_the_same_bits_whichever_rank_is_killed(tmp_path):
     calm, killed = tmp_path / "calm", tmp_path / "killed"
     expected = [weights for _, weights in launch(2, rank_jobs.replicated, calm)]
@@ -130,6 +153,16 @@ def test_a_framework_on_two_ranks_resumes_to_the_same_bits(tmp_path, job, kill_a
     assert_equal(launch(2, job, tmp_path / "killed"), expected)
     with lastgood.open(tmp_path / "killed" / "run", readonly=True) as run:
         assert run.attempts()[-1].resumed_from > 0
+
+
+@pytest.mark.parametrize("framework", ["transformers", "lightning"])
+def test_a_framework_on_three_ranks_resumes_to_the_same_bits_and_means(tmp_path, framework):
+    job, kill_at = {"transformers": (rank_jobs.under_transformers, 4), "lightning": (rank_jobs.under_lightning, 7)}[
+        framework
+    ]
+    expected = launch(3, job, tmp_path / "calm")
+    assert launch(3, job, tmp_path / "killed", kill_at)[1] == KILLED
+    assert_equal(launch(3, job, tmp_path / "killed"), expected)
 
 
 def test_the_example_runs_under_torchrun(tmp_path):

@@ -187,9 +187,7 @@ def test_a_newer_version_warns_and_is_refused_once_a_hook_is_gone(tmp_path, monk
         build(tmp_path, tmp_path / "run")
 
 
-@pytest.mark.parametrize(
-    "name", ["deepspeed", "fsdp", "save_only_model", "auto_find_batch_size", "enable_jit_checkpoint"]
-)
+@pytest.mark.parametrize("name", ["deepspeed", "save_only_model", "auto_find_batch_size", "enable_jit_checkpoint"])
 def test_setups_that_bypass_the_run_are_refused(tmp_path, name):
     args = transformers.TrainingArguments(str(tmp_path), use_cpu=True)
     setattr(args, name, True)

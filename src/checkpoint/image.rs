@@ -16,6 +16,12 @@ pub(crate) struct Image {
 
 pub(crate) struct Chunks(std::vec::IntoIter<ChunkRef>);
 
+impl From<Vec<ChunkRef>> for Chunks {
+    fn from(chunks: Vec<ChunkRef>) -> Self {
+        Chunks(chunks.into_iter())
+    }
+}
+
 impl Chunks {
     /// Takes those of the next tensor.
     pub fn of(&mut self, tensor: &records::Tensor) -> Vec<ChunkRef> {
@@ -36,13 +42,13 @@ impl Image {
         match row.ok_or_else(|| Error::Removed { path: store.db.root().to_owned() })? {
             SnapshotRow::Inline(snapshot) => {
                 let chunks = Vec::from_iter(snapshot.blobs().flat_map(Blob::rows));
-                Ok(Image { snapshot, chunks: Chunks(chunks.into_iter()), contents: None })
+                Ok(Image { snapshot, chunks: chunks.into(), contents: None })
             }
             SnapshotRow::Bundled(records::Space { session, explicit, bundle, .. }) => {
                 let contents = store.blobs.contents(&bundle)?;
                 let ((variables, stash), chunks) = (store.blobs.read_space(&contents)?, store.blobs.kept(&contents)?);
                 let snapshot = records::Snapshot { session, explicit, variables, stash };
-                Ok(Image { snapshot, chunks: Chunks(chunks.into_iter()), contents: Some(contents) })
+                Ok(Image { snapshot, chunks: chunks.into(), contents: Some(contents) })
             }
         }
     }

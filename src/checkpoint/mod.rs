@@ -3,6 +3,7 @@
 pub(crate) mod flat;
 mod image;
 mod manifest;
+mod parts;
 mod staging;
 mod state;
 mod tensor;
@@ -13,6 +14,7 @@ pub use tensor::Tensor;
 
 pub(crate) use image::Image;
 pub(crate) use manifest::{HashedState, Manifest, NewTensor};
+pub(crate) use parts::{NewParts, Parts};
 pub(crate) use staging::Staging;
 pub(crate) use state::StateTensor;
 pub(crate) use tensor::tensor_record;

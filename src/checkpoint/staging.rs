@@ -21,6 +21,7 @@ struct Staged {
     dtype: DType,
     shape: Vec<usize>,
     place: Option<Box<Place>>,
+    share: Option<u64>,
     len: usize,
 }
 
@@ -52,11 +53,11 @@ impl Staging {
         self.layout.clear();
         let threads = threads::for_bytes(self.buffer.len() as u64);
         let (mut rest, mut pieces) = (&mut self.buffer[..], Vec::new());
-        for StateTensor { name, dtype, shape, source, place } in &state.tensors {
+        for StateTensor { name, dtype, shape, source, place, share } in &state.tensors {
             let own;
             (own, rest) = rest.split_at_mut(source.size() as usize);
             let (name, shape, place) = (name.clone(), shape.clone(), place.clone());
-            self.layout.push(Staged { name, dtype: *dtype, shape, place, len: own.len() });
+            self.layout.push(Staged { name, dtype: *dtype, shape, place, share: *share, len: own.len() });
             pieces.extend(
                 (0..).step_by(COPY_BYTES).zip(own.chunks_mut(COPY_BYTES)).map(|(offset, out)| (source, offset, out)),
             );
@@ -72,11 +73,11 @@ impl Staging {
 
     pub fn tensors(&self) -> Vec<StateTensor<'_>> {
         let mut rest = &self.buffer[..];
-        let tensors = self.layout.iter().map(|Staged { name, dtype, shape, place, len }| {
+        let tensors = self.layout.iter().map(|Staged { name, dtype, shape, place, share, len }| {
             let own;
             (own, rest) = rest.split_at(*len);
             let (name, shape, place) = (name.clone(), shape.clone(), place.clone());
-            StateTensor { name, dtype: *dtype, shape, source: Box::new(own), place }
+            StateTensor { name, dtype: *dtype, shape, source: Box::new(own), place, share: *share }
         });
         tensors.collect()
     }

@@ -1,6 +1,7 @@
 //! What a trainer hands to a commit.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use crate::store::Source;
 use crate::{DType, Error, Result, TensorView, Value};
@@ -12,6 +13,7 @@ use crate::{DType, Error, Result, TensorView, Value};
 pub struct State<'a> {
     pub(crate) tensors: Vec<StateTensor<'a>>,
     pub(crate) values: Vec<(Value, Value)>,
+    pub(crate) replicated: HashSet<String>,
     pub(crate) device_memory_bytes: u64,
 }
 
@@ -22,6 +24,8 @@ pub(crate) struct StateTensor<'a> {
     pub source: Box<dyn Source + 'a>,
     /// Set for a shard.
     pub place: Option<Box<Place>>,
+    /// Set for a replica of which `source` has only this rank's share, to the offset of that.
+    pub share: Option<u64>,
 }
 
 /// Where a shard lies in its tensor, as in `Place::within(&[8, 16]).at(&[4, 0])`.
@@ -49,6 +53,26 @@ impl StateTensor<'_> {
     pub fn with_width(&self) -> (&dyn Source, usize) {
         (&*self.source, self.dtype.size())
     }
+
+    pub fn keep_share(&mut self, range: Range<u64>) {
+        let whole = std::mem::replace(&mut self.source, Box::new(&[][..]));
+        (self.share, self.source) = (Some(range.start), Box::new(Share { whole, range }));
+    }
+}
+
+struct Share<'a> {
+    whole: Box<dyn Source + 'a>,
+    range: Range<u64>,
+}
+
+impl Source for Share<'_> {
+    fn size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.whole.read(self.range.start + offset, out)
+    }
 }
 
 impl<'a> State<'a> {
@@ -73,7 +97,7 @@ impl<'a> State<'a> {
         source: impl Source + 'a,
     ) -> Self {
         let (name, shape) = (name.into(), shape.to_vec());
-        self.tensors.push(StateTensor { name, dtype, shape, source: Box::new(source), place: None });
+        self.tensors.push(StateTensor { name, dtype, shape, source: Box::new(source), place: None, share: None });
         self
     }
 
@@ -97,7 +121,17 @@ impl<'a> State<'a> {
         place: Place,
     ) -> Self {
         let (name, shape, place) = (name.into(), shape.to_vec(), Some(Box::new(place)));
-        self.tensors.push(StateTensor { name, dtype, shape, source: Box::new(source), place });
+        self.tensors.push(StateTensor { name, dtype, shape, source: Box::new(source), place, share: None });
+        self
+    }
+
+    /// Declares that every rank has the same tensor `name`, so that each copies, hashes and writes only a share of it.
+    ///
+    /// The ranks compare a sample of it first, and store it whole if that differs.
+    /// [`Options::check_replicas`](crate::Options::check_replicas) compares all of it.
+    #[must_use]
+    pub fn replicated(mut self, name: impl Into<String>) -> Self {
+        self.replicated.insert(name.into());
         self
     }
 
@@ -115,12 +149,17 @@ impl<'a> State<'a> {
 
     pub(crate) fn check(&self) -> Result<()> {
         let mut names = HashSet::new();
-        for StateTensor { name, dtype, shape, source, place } in &self.tensors {
+        for StateTensor { name, dtype, shape, source, place, .. } in &self.tensors {
             dtype.check_size(shape, source.size()).map_err(|error| Error::Invalid(format!("{name}: {error}")))?;
             if !names.insert((name, place.as_ref().map(|place| &place.offsets))) {
                 return Err(Error::Invalid(format!("the state has two tensors named {name}")));
             }
         }
-        Ok(())
+        match self.replicated.iter().find(|name| !names.contains(&(*name, None))) {
+            Some(name) => {
+                Err(Error::Invalid(format!("{name} is declared as replicated, but is no whole tensor of the state")))
+            }
+            None => Ok(()),
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! An immutable tensor that spaces and checkpoints share.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::Parts;
 use super::tiles::{Tile, is_tiling, is_within};
 use crate::format::records::{self, Blob, ChunkRef};
 use crate::memory::{Charge, Counters};
@@ -23,9 +24,22 @@ struct Inner {
 }
 
 enum Data {
-    Memory { bytes: Box<[u8]>, _charge: Charge },
-    Stored { store: Arc<Store>, chunks: Arc<[ChunkRef]>, label: Box<str> },
+    Memory {
+        bytes: Box<[u8]>,
+        _charge: Charge,
+    },
+    Stored {
+        store: Arc<Store>,
+        chunks: Arc<[ChunkRef]>,
+        label: Box<str>,
+    },
     Tiled(Vec<Tile>),
+    /// A sharded tensor whose shards are looked up when a box of it is needed. `whole` is the box of all of it.
+    InParts {
+        parts: Arc<Parts>,
+        index: usize,
+        whole: OnceLock<Tensor>,
+    },
 }
 
 impl Tensor {
@@ -43,17 +57,18 @@ impl Tensor {
     pub fn size(&self) -> u64 {
         match &self.0.data {
             Data::Memory { bytes, .. } => bytes.len() as u64,
-            Data::Stored { .. } | Data::Tiled(_) => self.dtype().bytes_for(self.shape()).unwrap_or(0),
+            _ => self.dtype().bytes_for(self.shape()).unwrap_or(0),
         }
     }
 
-    /// The box of this `shape` whose first element is at `offsets`. Nothing is read yet.
+    /// The box of this `shape` whose first element is at `offsets`. None of its elements is read yet.
     pub fn part(&self, offsets: &[usize], shape: &[usize]) -> Result<Tensor> {
         if !is_within(offsets, shape, self.shape()) {
             return Err(Error::Invalid(format!("{self:?} has no part of shape {shape:?} at {offsets:?}")));
         }
         let tiles: Vec<Tile> = match &self.0.data {
             Data::Tiled(tiles) => tiles.iter().filter_map(|tile| tile.clip(offsets, shape)).collect(),
+            Data::InParts { parts, index, .. } => parts.tiles(*index, offsets, shape)?,
             _ => Tile::whole(self.clone(), vec![0; shape.len()]).clip(offsets, shape).into_iter().collect(),
         };
         Ok(Self::tiled(self.dtype(), shape.to_vec(), tiles))
@@ -84,7 +99,8 @@ impl Tensor {
         if let Some((tensor, out)) = jobs.iter().find(|(tensor, out)| tensor.size() != out.len() as u64) {
             return Err(Error::Invalid(format!("cannot read {} bytes into a buffer of {}", tensor.size(), out.len())));
         }
-        let tiled: Vec<_> = jobs.extract_if(.., |(tensor, _)| matches!(tensor.0.data, Data::Tiled(_))).collect();
+        let tiled: Vec<_> =
+            jobs.extract_if(.., |(tensor, _)| matches!(tensor.0.data, Data::Tiled(_) | Data::InParts { .. })).collect();
         let threads = threads::for_bytes(tiled.iter().map(|(tensor, _)| tensor.size()).sum());
         threads::spread(threads, tiled.into_iter(), |tiled| {
             for (tensor, out) in tiled {
@@ -144,6 +160,10 @@ impl Tensor {
         (fits && dtype.bytes_for(&shape).is_some()).then(|| Self::tiled(dtype, shape, tiles))
     }
 
+    pub(super) fn of_parts(dtype: DType, shape: Vec<usize>, parts: Arc<Parts>, index: usize) -> Self {
+        Tensor(Arc::new(Inner { dtype, shape, data: Data::InParts { parts, index, whole: OnceLock::new() } }))
+    }
+
     fn tiled(dtype: DType, shape: Vec<usize>, tiles: Vec<Tile>) -> Self {
         match &tiles[..] {
             [only] if only.tensor.shape() == shape => only.tensor.clone(),
@@ -155,7 +175,7 @@ impl Tensor {
     pub(crate) fn stored(&self) -> Option<(&[ChunkRef], &str)> {
         match &self.0.data {
             Data::Stored { chunks, label, .. } => Some((chunks, label)),
-            Data::Memory { .. } | Data::Tiled(_) => None,
+            _ => None,
         }
     }
 
@@ -199,6 +219,13 @@ impl Source for Tensor {
                 store.blobs.read_range(chunks, offset, out).map_err(|error| error.within(|| label.to_string()))
             }
             Data::Tiled(tiles) => tiles.iter().try_for_each(|tile| tile.read(self.shape(), offset as usize, out)),
+            Data::InParts { whole, .. } => match whole.get() {
+                Some(whole) => whole.read(offset, out),
+                None => {
+                    let part = self.part(&vec![0; self.shape().len()], self.shape())?;
+                    whole.get_or_init(|| part).read(offset, out)
+                }
+            },
         }
     }
 }

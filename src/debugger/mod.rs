@@ -26,5 +26,6 @@ pub use watch::spike::Spikes;
 pub use watch::watchpoint::{OnHit, Watchpoint};
 
 pub(crate) use live::Trainer;
+pub(crate) use live::peers::{Changes, ask_to_pause, take_pause};
 pub(crate) use replay::health::Health;
 pub(crate) use replay::replay;

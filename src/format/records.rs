@@ -314,6 +314,30 @@ stored! {
         pub shards: Vec<(String, Vec<u64>)>,
     }
 
+    /// What every rank reads of a checkpoint of several. With the [`RankPart`]s, it says again what the variables and
+    /// the [`Skeleton`] do, so that a rank need not read the records of the others.
+    #[derive(Default)]
+    pub struct CommonPart {
+        /// Rank 0's tensors, other than shards. Their blobs have lengths, and no chunks.
+        pub tensors: Vec<(String, Tensor)>,
+        /// The name, the type and the shape of each sharded tensor.
+        pub sharded: Vec<(String, String, Vec<u64>)>,
+        /// Those of `tensors`, in order.
+        pub chunks: Vec<ChunkRef>,
+    }
+
+    /// What only one rank committed. The first three fields are as in [`RankState`], and empty for rank 0.
+    #[derive(Default)]
+    pub struct RankPart {
+        pub values: Vec<RankValue>,
+        pub own: Vec<(String, Tensor)>,
+        pub absent: Vec<String>,
+        /// The place of each one's tensor in [`CommonPart::sharded`], the index of its first element, and its shape.
+        pub shards: Vec<(u32, Vec<u64>, Vec<u64>)>,
+        /// Those of `own` and then of `shards`, in order.
+        pub chunks: Vec<ChunkRef>,
+    }
+
     /// A plain value that outlives the timeline, such as the batches that a loader is to skip.
     pub struct Note {
         pub value: Vec<Node>,

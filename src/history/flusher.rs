@@ -10,7 +10,7 @@ use super::intake::History;
 use crate::error::IoContext;
 use crate::{Result, Warning};
 
-/// Half the promised second, which leaves the rest for the syncs. Another rank's events wait twice.
+/// Half the promised second, which leaves the rest for the syncs. Another rank's events first wait to be sent.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Flusher {

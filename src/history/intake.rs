@@ -106,6 +106,11 @@ impl History {
         self.log.lock().trained
     }
 
+    /// Whether so much is waiting that the next addition may have to wait for it to be written or passed on.
+    pub fn is_backlogged(&self) -> bool {
+        self.log.lock().waiting_bytes > DUE_BYTES
+    }
+
     /// From here on, what is added leaves the run's status as it is.
     pub fn stop_counting_as_training(&self) {
         self.log.lock().is_upkeep = true;

@@ -86,7 +86,7 @@ impl Pruner {
             Ok((dead, Sweep::plan(view, reach.needs, Scope::Tensors)?))
         })?;
         dead.iter().for_each(|row| batch.remove_row(row));
-        let sweep = if store.db.dir().remote.is_some() { sweep.compacting_rarely() } else { sweep };
+        let sweep = if store.db.dir().remote.is_some() { sweep.compacting_rarely(store.db.dir()) } else { sweep };
         store.blobs.sweep(&store.blobs.measure(sweep)?, batch).map(|()| state.unswept = 0)
     }
 }

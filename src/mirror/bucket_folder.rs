@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::bucket::{Bucket, CHANGES, wrap};
 use super::{PATIENCE, note};
 use crate::format::records::{MirrorHead, MirrorImage, MirrorNote};
-use crate::store::{File, FileSystem, Format, Open, RunDir};
+use crate::store::{File, FileSystem, Format, Open, RunDir, read_only};
 use crate::{Error, Result, threads};
 
 /// A reader looks for a new head at most this often.
@@ -129,10 +129,6 @@ impl BucketFolder {
     }
 }
 
-fn read_only<T>() -> io::Result<T> {
-    Err(io::ErrorKind::ReadOnlyFilesystem.into())
-}
-
 impl FileSystem for BucketFolder {
     fn open(&self, path: &Path, how: Open) -> io::Result<Box<dyn File>> {
         if how != Open::Read {
@@ -191,21 +187,5 @@ impl File for Pieces {
 
     fn len(&self) -> io::Result<u64> {
         Ok(self.0.iter().map(|(_, bytes)| bytes.len() as u64).sum())
-    }
-
-    fn write_at(&self, _: &[u8], _: u64) -> io::Result<()> {
-        read_only()
-    }
-
-    fn set_len(&self, _: u64) -> io::Result<()> {
-        read_only()
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        read_only()
-    }
-
-    fn set_direct(&self, _: bool) -> io::Result<()> {
-        read_only()
     }
 }

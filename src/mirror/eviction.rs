@@ -3,15 +3,17 @@
 use std::collections::{HashMap, HashSet};
 
 use super::inventory::Inventory;
+use super::uploader::Settings;
 use crate::Result;
 use crate::format::records::PackContent;
 use crate::store::{RunDir, Store};
 
 /// Removes the fetched copies of packs that have gone, and with `keep_local` the mirrored tensors of older checkpoints.
-pub(super) fn evict(store: &Store, inventory: &Inventory, keep_local: Option<u64>) -> Result<()> {
-    let dir = store.db.dir();
+pub(super) fn evict(store: &Store, inventory: &Inventory, settings: &Settings) -> Result<()> {
+    let (dir, keep_local) = (store.db.dir(), settings.keep_local);
+    let hosts = settings.hosts.as_ref().filter(|_| keep_local.is_some());
     let (own, cached) = (keep_local.map_or(Vec::new(), |_| dir.pack_ids()), dir.pack_ids_in(RunDir::CACHE));
-    if own.is_empty() && cached.is_empty() {
+    if own.is_empty() && cached.is_empty() && hosts.is_none() {
         return Ok(());
     }
     let (packs, recent): (HashMap<_, _>, Option<HashSet<_>>) = store.db.read(|view| {
@@ -24,6 +26,7 @@ pub(super) fn evict(store: &Store, inventory: &Inventory, keep_local: Option<u64
         recent.as_ref().is_some_and(|recent| !recent.contains(id))
             && packs.get(id).is_some_and(|pack| pack.content == PackContent::Tensors && is_mirrored(pack.len))
     };
+    hosts.iter().for_each(|hosts| hosts.remove(|id| is_spare(&id)));
     let cached = cached.into_iter().filter(|id| !packs.contains_key(id) || is_spare(id)).map(|id| dir.cached_pack(id));
     // Retention may be removing the same file.
     cached.chain(own.into_iter().filter(is_spare).map(|id| dir.pack(id))).for_each(|path| drop(dir.fs.remove(&path)));

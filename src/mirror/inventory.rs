@@ -7,15 +7,15 @@ use super::bucket::{Bucket, Key, PART_BYTES};
 use crate::Result;
 
 /// A part of a pack.
-#[derive(Clone, Copy)]
-pub(super) struct Part {
+#[derive(Clone, Copy, PartialEq, Eq, Hash, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+pub(crate) struct Part {
     pub pack: u64,
     pub offset: u64,
     pub len: u64,
 }
 
 impl Part {
-    pub fn key(&self) -> Key {
+    pub(super) fn key(&self) -> Key {
         Key::Part(self.pack, self.offset / PART_BYTES)
     }
 }

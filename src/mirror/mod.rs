@@ -14,7 +14,10 @@ mod bucket_folder;
 #[cfg(feature = "mirror")]
 mod cloud;
 mod eviction;
+mod hosts;
+mod informed;
 mod inventory;
+mod keeper;
 mod lease;
 mod note;
 mod objects;
@@ -27,15 +30,18 @@ pub use note::MirrorStatus;
 pub use transfer::Transfer;
 
 pub(crate) use address::Address;
-pub(crate) use attach::{Claim, Destination, Purpose};
+pub(crate) use attach::{Claim, Destination, Held, Purpose};
 pub(crate) use bucket::Bucket;
 pub(crate) use bucket_folder::BucketFolder;
+pub(crate) use hosts::{Dispatch, Hosts};
+pub(crate) use informed::{FollowerEnd, Informed};
+pub(crate) use keeper::{Keeper, packs_in};
 pub(crate) use note::Note;
 #[cfg(test)]
 pub(crate) use objects::Objects;
 pub(crate) use transfer::{fork, pull, push};
 pub(crate) use uploader::{Settings, Uploader};
-pub(crate) use worker::{Worker, wait_for_writer};
+pub(crate) use worker::{Watcher, Worker, wait_for_writer};
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

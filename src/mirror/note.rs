@@ -15,6 +15,8 @@ use crate::store::{Open, RunDir};
 const FOLDER: &str = "mirror";
 /// It holds the URL that the packs which the folder lacks are read from.
 const URL: &str = "mirror/url";
+/// An empty file. It is there once the folder has been rank 0's in a job whose other hosts wrote packs of their own.
+const HOSTS: &str = "mirror/hosts";
 const MAX_BYTES: u64 = 1 << 20;
 
 /// How far a run's mirror has come.
@@ -68,6 +70,20 @@ impl Note {
         let _ = self.dir.check_present().and_then(|()| store(&self.dir, &name(&self.url), &wrap(&self.record)));
     }
 
+    /// The note on a mirror that rank 0 has told of.
+    pub(super) fn told(dir: &RunDir, url: &str, record: MirrorNote) -> Self {
+        Note { dir: dir.clone(), url: url.into(), record }
+    }
+
+    /// What the other ranks are told.
+    pub(super) fn brief(&self) -> MirrorNote {
+        MirrorNote { folder: Vec::new(), images: Vec::new(), ..self.record.clone() }
+    }
+
+    pub(super) fn set_other_hosts(&self) -> Result<()> {
+        if has_other_hosts(&self.dir) { Ok(()) } else { store(&self.dir, HOSTS, &[]) }
+    }
+
     pub fn url(&self) -> &str {
         &self.url
     }
@@ -85,11 +101,6 @@ impl Note {
         self.record.confirmed.and_then(|(head, _)| head.summary.checkpoint)
     }
 
-    /// Whether the bucket has all that the journal had at `head`.
-    pub(super) fn covers(&self, head: &Head) -> bool {
-        matches!(self.record.confirmed, Some((confirmed, true)) if confirmed.sequence >= head.sequence)
-    }
-
     /// `local` is where the folder's journal ends.
     pub fn status(&self, local: &Head) -> MirrorStatus {
         let MirrorNote { confirmed, confirmed_ms, waiting_bytes, local_step, .. } = self.record;
@@ -98,7 +109,7 @@ impl Note {
             checkpoint: self.checkpoint(),
             step: confirmed.map_or(0, |(head, _)| head.summary.step),
             local_step: local_step.unwrap_or(local.summary.step),
-            complete: self.covers(local) && waiting_bytes == 0,
+            complete: self.record.covers(local.sequence) && waiting_bytes == 0,
             waiting_bytes,
             updated: confirmed.map(|_| time_from_ms(confirmed_ms)),
             failure: self.record.failure.clone(),
@@ -106,8 +117,19 @@ impl Note {
     }
 }
 
+impl MirrorNote {
+    /// Whether the bucket has all that the journal had up to this entry.
+    pub(super) fn covers(&self, entry: u64) -> bool {
+        matches!(self.confirmed, Some((confirmed, true)) if confirmed.sequence >= entry)
+    }
+}
+
 pub(super) fn name(url: &str) -> String {
     format!("{FOLDER}/{:016x}", checksum(url.as_bytes()))
+}
+
+pub(super) fn has_other_hosts(dir: &RunDir) -> bool {
+    contents(dir, HOSTS).is_some()
 }
 
 /// The mirror that the folder was last opened with.

@@ -11,6 +11,7 @@ use super::address::Address;
 use super::attach::Claim;
 use super::bucket::{Bucket, Key, PART_BYTES};
 use super::eviction::evict;
+use super::hosts::Hosts;
 use super::inventory::{Inventory, Part};
 use super::lease::Lease;
 use super::note::Note;
@@ -28,6 +29,7 @@ pub(super) const INTERVAL: Duration = Duration::from_secs(5);
 const MAX_GIVEN_UP: u32 = 3;
 /// How many images whose fate is unknown the note remembers.
 const MAX_NOTED: usize = 1024;
+pub(super) const PARTS_AT_ONCE: usize = 8;
 
 pub(crate) struct Settings {
     /// Whether nothing is published until all of the run is in the bucket, and a pack that cannot be read is a failure.
@@ -45,6 +47,8 @@ pub(crate) struct Settings {
     pub first_bad_step: Box<dyn Fn() -> Option<u64> + Send + Sync>,
     /// For a fork: the folder whose packs it names, and that folder's mirror.
     pub parent: Option<(RunDir, Option<Address>)>,
+    /// Set if other ranks have folders of their own.
+    pub hosts: Option<Arc<Hosts>>,
     pub warnings: Warnings,
 }
 
@@ -53,12 +57,13 @@ impl Default for Settings {
         Settings {
             whole: false,
             keep_local: None,
-            parts_at_once: 8,
+            parts_at_once: PARTS_AT_ONCE,
             small_backlog_bytes: PART_BYTES,
             grace: Duration::from_secs(60),
             stop: Arc::default(),
             first_bad_step: Box::new(|| None),
             parent: None,
+            hosts: None,
             warnings: Warnings::default(),
         }
     }
@@ -181,7 +186,7 @@ impl Uploader {
     fn try_step(&mut self, inventory: &mut Inventory, progress: Progress<'_>) -> Result<bool> {
         let kept = self.round.take().filter(|round| !self.is_overtaken(&round.head));
         let (is_new, local) = (kept.is_none(), self.store.db.head()?);
-        if is_new && self.image.as_ref().is_some_and(|image| image.journal == local && image.amendment.is_empty()) {
+        if is_new && self.image.as_ref().is_some_and(|image| image.is_all_up_to(&local)) {
             if self.lease.is_due() { self.lease.renew() } else { self.lease.check() }?;
             self.tidy(inventory);
             return Ok(true);
@@ -198,6 +203,7 @@ impl Uploader {
         let (started, published) = (Instant::now(), round.head);
         self.backlog = round.later;
         drop(round.held);
+        self.settings.hosts.iter().for_each(|hosts| hosts.hold(std::iter::empty()));
         self.tidy(inventory);
         let (db, closing, backlog) = (self.store.db.clone(), self.closing, self.backlog.clone());
         let is_behind = |now: Head| {
@@ -240,6 +246,7 @@ impl Uploader {
         round.hold(&Vec::from_iter(
             [self.store.db.dir()].into_iter().chain(self.settings.parent.iter().map(|it| &it.0)),
         ));
+        self.settings.hosts.iter().for_each(|hosts| hosts.hold(round.first.iter().map(|(id, _)| *id)));
         Ok(round)
     }
 
@@ -301,16 +308,25 @@ impl Uploader {
     ) -> Result<bool> {
         let Uploader { store, settings, gauge, bucket, lease, lost, failing, .. } = self;
         let wanted = packs.iter().filter(|(id, _)| !lost.contains_key(id));
-        let parts = Vec::from_iter(wanted.flat_map(|pack| inventory.missing(*pack)));
+        let (mut parts, mut elsewhere) = (Vec::new(), Vec::new());
+        for pack in wanted.filter(|pack| inventory.missing(**pack).next().is_some()) {
+            let is_elsewhere = settings.hosts.as_ref().is_some_and(|hosts| hosts.has(pack.0));
+            if is_elsewhere { &mut elsewhere } else { &mut parts }.extend(inventory.missing(*pack));
+        }
+        // Whether or not an answer comes, they may have to be deleted.
+        elsewhere.iter().for_each(|part| inventory.add(part.key(), part.len, false));
         // On a slow line, few requests finish in time where many do not.
         let threads = parts.len().min(settings.parts_at_once).min(if *failing { 2 } else { usize::MAX });
-        let (left, shared, lease) =
-            (AtomicU64::new(parts.len() as u64), Mutex::new((inventory, lost)), Mutex::new(lease));
-        let parent = settings.parent.as_ref().and_then(|(_, address)| address.as_ref());
-        let upload = |part: Part| {
-            let is_copied = parent.map_or(Ok(false), |parent| bucket.copy_from(parent, part.key()));
-            let outcome =
-                is_copied.and_then(|done| if done { Ok(()) } else { bucket.put(part.key(), read(store, held, part)?) });
+        let left = AtomicU64::new((parts.len() + elsewhere.len()) as u64);
+        let (shared, lease) = (Mutex::new((inventory, lost)), Mutex::new(lease));
+        let show_life = || {
+            let Some(mut lease) = lease.try_lock().filter(|lease| lease.is_due()) else { return Ok(()) };
+            let waiting = gauge.waiting_bytes.load(SeqCst);
+            (lease.head.local_step, lease.head.waiting_bytes) = (store.db.summary()?.step, waiting);
+            gauge.update(|_| ());
+            lease.renew()
+        };
+        let settle = |(part, outcome): (Part, Result<()>)| {
             shared.lock().0.add(part.key(), part.len, outcome.is_ok());
             match outcome {
                 Err(cause) if cause.kind() == ErrorKind::Damage => {
@@ -327,24 +343,37 @@ impl Uploader {
             left.fetch_sub(1, SeqCst);
             let (sent, waiting) = gauge.count(part.len);
             progress(sent, sent + waiting);
-            let Some(mut lease) = lease.try_lock().filter(|lease| lease.is_due()) else { return Ok(()) };
-            (lease.head.local_step, lease.head.waiting_bytes) = (store.db.summary()?.step, waiting);
-            gauge.update(|_| ());
-            lease.renew()
+            show_life()
         };
-        if !parts.is_empty() && !settings.whole {
+        let parent = settings.parent.as_ref().and_then(|(_, address)| address.as_ref());
+        let upload = |part: Part| {
+            let is_copied = parent.map_or(Ok(false), |parent| bucket.copy_from(parent, part.key()));
+            is_copied.and_then(|done| if done { Ok(()) } else { bucket.put(part.key(), read(store, held, part)?) })
+        };
+        if left.load(SeqCst) > 0 && !settings.whole {
             gauge.update(|_| ());
         }
-        let parts = parts.into_iter().take_while(|_| !gauge.pause.load(SeqCst) && !yields());
-        threads::spread(threads, parts, |mut parts| (&mut parts).try_for_each(upload))?;
+        let goes_on = || !gauge.pause.load(SeqCst) && !yields();
+        if let Some(hosts) = &settings.hosts {
+            hosts.order(elsewhere);
+        }
+        let parts = parts.into_iter().take_while(|_| goes_on());
+        threads::spread(threads, parts, |mut parts| (&mut parts).try_for_each(|part| settle((part, upload(part)))))?;
+        while let Some(answered) = settings.hosts.as_ref().map(|hosts| hosts.answered()).transpose()?.flatten() {
+            // Those that have arrived count, whichever host has failed.
+            Vec::from_iter(answered.into_iter().map(settle)).into_iter().collect::<Result<()>>()?;
+            show_life()?;
+            if !goes_on() {
+                break;
+            }
+        }
         Ok(left.into_inner() == 0)
     }
 
     /// Frees space in the bucket and in the folder. A failure only leaves more than was asked.
     fn tidy(&mut self, inventory: &mut Inventory) {
         inventory.discard(self.lease.superseded.drain(..).map(Key::Head));
-        let evicted =
-            if self.settings.whole { Ok(()) } else { evict(&self.store, inventory, self.settings.keep_local) };
+        let evicted = if self.settings.whole { Ok(()) } else { evict(&self.store, inventory, &self.settings) };
         match evicted.and(inventory.sweep(&self.bucket, self.settings.grace)) {
             Ok(()) | Err(Error::Mirror { refused: false, .. }) => {}
             // Once is enough, and closing tries again.

@@ -9,7 +9,7 @@ use super::note::Note;
 use super::uploader::{Gauge, INTERVAL, Uploader};
 use super::{PATIENCE, pause_after};
 use crate::error::IoContext;
-use crate::store::{Store, WriterLock};
+use crate::store::{Database, Store, WriterLock};
 use crate::wait::{POLL, Watched};
 use crate::{Error, Result, Warning};
 
@@ -17,6 +17,12 @@ use crate::{Error, Result, Warning};
 const LEAST_GAP: Duration = Duration::from_secs(1);
 
 pub(crate) struct Worker {
+    pub watcher: Watcher,
+}
+
+/// Follows a [`Worker`], and does not keep it going.
+#[derive(Clone)]
+pub(crate) struct Watcher {
     state: Arc<Watched<State>>,
     gauge: Arc<Gauge>,
 }
@@ -38,8 +44,8 @@ struct State {
 
 impl Worker {
     pub fn start(uploader: Uploader, store: &Store) -> Result<Self> {
-        let worker = Worker { state: Arc::default(), gauge: uploader.gauge.clone() };
-        let (state, root) = (worker.state.clone(), store.db.root().to_owned());
+        let watcher = Watcher { state: Arc::default(), gauge: uploader.gauge.clone() };
+        let (state, root) = (watcher.state.clone(), store.db.root().to_owned());
         let work = move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| work(uploader, &state)));
             state.update(|state| match outcome.unwrap_or_else(|panic| Err(Error::panicked(root, panic))) {
@@ -48,13 +54,28 @@ impl Worker {
             })
         };
         let thread = std::thread::Builder::new().name("lastgood-mirror".into()).spawn(work);
-        thread.doing("start a thread for", store.db.root()).map(|_| worker)
+        thread.doing("start a thread for", store.db.root()).map(|_| Worker { watcher })
     }
 
+    /// Ends the thread, and uploads the rest on this one.
+    pub fn finish(&self) -> Result<()> {
+        let Watcher { state, gauge } = &self.watcher;
+        gauge.pause.store(true, SeqCst);
+        let uploader = state.wait(|state| state.idle.take().map(Ok).or_else(|| state.ended.clone().map(Err)))??;
+        uploader.complete(&|_, _| ()).map(drop)
+    }
+}
+
+impl Watcher {
     pub fn note(&self) -> Note {
         let mut note = self.gauge.note.lock().clone();
         note.record.waiting_bytes = self.gauge.waiting_bytes.load(SeqCst);
         note
+    }
+
+    /// Starts the next step at once, since another rank is waiting.
+    pub(super) fn hurry(&self) {
+        self.state.update(|state| state.awaited = true);
     }
 
     /// The bytes that have been sent, and those that are waiting.
@@ -74,35 +95,27 @@ impl Worker {
     }
 
     /// Waits until the bucket has all that the journal has now.
-    pub fn wait(&self, store: &Store) -> Result<()> {
-        let (head, steps) = (store.db.head()?, self.state.update(|state| state.steps));
+    pub fn wait(&self, db: &Database) -> Result<()> {
+        let (head, steps) = (db.head()?, self.state.update(|state| state.steps));
         self.state.wait(|state| {
             let failure = state.failure.as_ref().filter(|(_, step)| *step > steps).map(|(error, _)| error);
             let is_closing = self.gauge.pause.load(SeqCst);
             match state.ended.as_ref().or(failure) {
                 Some(error) => Some(Err(error.clone())),
-                None if self.gauge.note.lock().covers(&head) => Some(Ok(())),
+                None if self.gauge.note.lock().record.covers(head.sequence) => Some(Ok(())),
                 None => {
                     state.awaited = true;
                     // Another thread is closing the run, and uploads the rest itself.
-                    store.db.check_open().err().filter(|_| is_closing).map(Err)
+                    db.check_open().err().filter(|_| is_closing).map(Err)
                 }
             }
         })?
-    }
-
-    /// Ends the thread, and uploads the rest on this one.
-    pub fn finish(&self) -> Result<()> {
-        self.gauge.pause.store(true, SeqCst);
-        let uploader =
-            self.state.wait(|state| state.idle.take().map(Ok).or_else(|| state.ended.clone().map(Err)))??;
-        uploader.complete(&|_, _| ()).map(drop)
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.gauge.pause.store(true, SeqCst);
+        self.watcher.gauge.pause.store(true, SeqCst);
     }
 }
 
@@ -129,8 +142,12 @@ fn work(mut uploader: Uploader, state: &Watched<State>) -> Result<Uploader> {
             Ok(_) => _ = state.update(|state| state.failure.take()).map(|_| uploader.note_failure(None)),
             Err(Error::Mirror { refused: false, .. }) if since.elapsed() < PATIENCE => {}
             Err(cause) => {
-                if state.update(|state| state.failure.replace((cause.clone(), step))).is_none() || uploader.has_ended()
-                {
+                // Whoever hears of the failure must find the next commit refused.
+                let is_new = state.update(|state| {
+                    state.ended = uploader.has_ended().then(|| cause.clone());
+                    state.failure.replace((cause.clone(), step)).is_none()
+                });
+                if is_new || uploader.has_ended() {
                     uploader.note_failure(Some(&cause));
                     warnings.push(Warning::NotMirrored { cause: cause.clone() });
                 }
@@ -152,14 +169,14 @@ fn work(mut uploader: Uploader, state: &Watched<State>) -> Result<Uploader> {
     Ok(uploader)
 }
 
-/// As [`Worker::wait`], for another rank than 0, which has only the folder's note to go by.
+/// As [`Watcher::wait`], for another rank than 0 whose transport has no background. It has only the folder's note to go by.
 pub(crate) fn wait_for_writer(store: &Store, note: impl Fn() -> Result<Note>) -> Result<()> {
     let (head, idle) = (store.db.head()?, Watched::<()>::default());
     loop {
         let (is_alive, note) = (WriterLock::holder(store.db.dir()).is_some(), note()?);
         let failure = note.record.failure.clone().or((!is_alive).then(|| "rank 0 no longer has the run open".into()));
         match failure {
-            _ if note.covers(&head) => return Ok(()),
+            _ if note.record.covers(head.sequence) => return Ok(()),
             Some(detail) => return Err(Error::lost_rank(0, detail)),
             None => idle.wait_for(POLL, |()| None::<()>)?,
         };

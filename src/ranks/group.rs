@@ -1,54 +1,33 @@
-//! Collective calls: every rank reports to rank 0, which decides and tells them all.
+//! Collective calls: every rank reports to rank 0, which decides and tells each what it needs.
 
-use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::relay::FileRelay;
-use crate::format::codec::{self, Record, Stored};
-use crate::history::History;
+use super::folders::Folders;
+use super::link::Pulse;
+use super::topics::{Messages, Owed, Topics, WITH_COLLECTIVES};
+use super::transport::{Ranks, Transport, check_gathered, decode, encode};
+use crate::format::codec::Stored;
 use crate::{Error, ErrorKind, Result};
 
-/// How the processes of a job reach each other, such as through MPI or `torch.distributed`.
-///
-/// A run makes one call at a time, from any thread. Each call must fail once `timeout` has passed,
-/// preferably with an [`Error::lost_rank`] that names the rank which did not answer.
-pub trait Transport: Send + Sync {
-    /// This process's rank, from 0.
-    fn rank(&self) -> u32;
-
-    /// The number of ranks.
-    fn world_size(&self) -> u32;
-
-    /// Sends `message` to rank 0. There it returns every rank's message in rank order, and elsewhere none.
-    fn gather(&self, message: &[u8], timeout: Duration) -> Result<Vec<Vec<u8>>>;
-
-    /// Returns rank 0's `message` on every rank. If one rank cannot be reached, the others still get it.
-    fn broadcast(&self, message: &[u8], timeout: Duration) -> Result<Vec<u8>>;
-}
-
-/// A transport, and how long a rank waits for the others.
-#[derive(Clone)]
-pub(crate) struct Ranks {
-    pub transport: Arc<dyn Transport>,
-    pub timeout: Duration,
-}
-
-impl fmt::Debug for Ranks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "rank {} of {}", self.transport.rank(), self.transport.world_size())
-    }
-}
-
 /// The ranks of a handle. Without a transport it is a group of one, and a collective call is a plain one.
-#[derive(Default)]
 pub(crate) struct Group {
     ranks: Option<Ranks>,
-    /// Once this is set, all that the ranks have logged is in rank 0's history before it decides anything.
-    pub relay: Option<(Arc<FileRelay>, Arc<History>)>,
+    /// They travel with each collective call. So all that the ranks have logged is in rank 0's history before it
+    /// decides anything, and they all know of its decision's entry in the journal.
+    pub topics: Arc<Topics>,
+    /// Set if the transport has a background.
+    pub pulse: Option<Arc<Pulse>>,
+    background: Option<Arc<dyn Transport>>,
+    /// Set on rank 0 if some ranks have folders of their own.
+    pub folders: Option<Arc<Folders>>,
+    /// Whether a commit compares all bytes of the replicas, and fails if any differ.
+    pub checks_replicas: bool,
+    pub(super) warned_of_replicas: std::sync::Once,
     /// Why the ranks are no longer in step. Every later collective call fails with it.
     broken: Mutex<Option<Error>>,
 }
@@ -57,13 +36,19 @@ pub(crate) struct Group {
 struct Report {
     /// What the rank is doing, as in "committing step 5".
     doing: String,
-    /// How many files of history it has sent.
-    relayed: u64,
+    messages: Messages,
     outcome: Result<Vec<u8>, Failure>,
 }
 
+#[derive(Archive, Serialize, Deserialize)]
+struct Verdict {
+    messages: Messages,
+    outcome: Result<Vec<u8>, Failure>,
+}
+
+/// An error on its way to another rank.
 #[derive(Archive, Serialize, Deserialize, Clone)]
-struct Failure {
+pub(crate) struct Failure {
     rank: u32,
     /// A place in [`KINDS`].
     kind: u8,
@@ -82,15 +67,19 @@ const KINDS: [ErrorKind; 6] = [
 ];
 
 impl Failure {
-    fn new(rank: u32, error: &Error, lasting: bool) -> Self {
+    pub fn new(rank: u32, error: &Error) -> Self {
         let kind = KINDS.iter().position(|kind| *kind == error.kind()).unwrap_or(0) as u8;
         match error {
-            Error::Rank { rank, detail, .. } => Failure { rank: *rank, kind, detail: detail.clone(), lasting },
-            _ => Failure { rank, kind, detail: error.to_string(), lasting },
+            Error::Rank { rank, detail, .. } => Failure { rank: *rank, kind, detail: detail.clone(), lasting: false },
+            _ => Failure { rank, kind, detail: error.to_string(), lasting: false },
         }
     }
 
-    fn error(&self) -> Error {
+    fn lasting(rank: u32, error: &Error) -> Self {
+        Failure { lasting: true, ..Self::new(rank, error) }
+    }
+
+    pub fn error(&self) -> Error {
         let kind = KINDS.get(usize::from(self.kind)).copied().unwrap_or(ErrorKind::Usage);
         Error::Rank { rank: self.rank, kind, detail: self.detail.clone() }
     }
@@ -98,7 +87,12 @@ impl Failure {
 
 impl Group {
     pub fn new(ranks: Option<Ranks>) -> Self {
-        Group { ranks: ranks.filter(|ranks| ranks.transport.world_size() > 1), ..Group::default() }
+        let ranks = ranks.filter(|ranks| ranks.transport.world_size() > 1);
+        let background = ranks.as_ref().and_then(|ranks| ranks.transport.background());
+        let pulse = ranks.as_ref().filter(|_| background.is_some()).map(|it| Arc::new(Pulse::new(it.timeout)));
+        let (topics, folders, checks_replicas, broken) = Default::default();
+        let warned_of_replicas = std::sync::Once::new();
+        Group { ranks, topics, pulse, background, folders, checks_replicas, warned_of_replicas, broken }
     }
 
     pub fn rank(&self) -> u32 {
@@ -112,6 +106,29 @@ impl Group {
     /// Starts a collective call. The caller holds the commit lock, which keeps them in one order on all ranks.
     pub fn collective(&self, doing: impl Into<String>) -> Collective<'_> {
         Collective { group: self, doing: doing.into(), most: Duration::MAX }
+    }
+
+    /// Gives every rank what rank 0 has, right after a collective call in which they agreed on that.
+    pub fn share(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let Some(Ranks { transport, timeout }) = &self.ranks else { return Ok(bytes) };
+        transport.broadcast(&bytes, *timeout)
+    }
+
+    /// Starts the rounds between collective calls, once the topics have their ends.
+    pub fn start_background(&mut self, root: &Path) -> Result<()> {
+        let Some((pulse, transport)) = self.pulse.as_ref().zip(self.background.take()) else { return Ok(()) };
+        pulse.start(transport, self.topics.clone(), root)
+    }
+
+    /// Ends the rounds for all ranks. Rank 0 tells the others `outcome`.
+    pub fn leave(&self, outcome: Result<()>) {
+        self.pulse.iter().for_each(|pulse| pulse.leave(outcome.clone()));
+        self.topics.clear();
+    }
+
+    /// Waits until rank 0 leaves, and returns what it has to tell.
+    pub fn wait_for_end(&self) -> Result<()> {
+        self.pulse.as_ref().map_or(Ok(()), |pulse| pulse.wait_for_end())
     }
 }
 
@@ -128,95 +145,116 @@ impl Collective<'_> {
     }
 
     /// Gives every rank what `decide` makes of all their reports on rank 0, or else errors of one kind.
-    pub fn agree<Q: Stored, A: Stored>(self, own: Result<Q>, decide: impl FnOnce(Vec<Q>) -> Result<A>) -> Result<A> {
-        self.agree_or(own, decide, drop)
-    }
-
-    /// As [`Collective::agree`]. If some ranks have failed, `give_up` gets the reports of the rest on rank 0.
-    pub fn agree_or<Q: Stored, A: Stored>(
+    pub fn agree<Q: Stored, A: Stored + Clone>(
         self,
         own: Result<Q>,
         decide: impl FnOnce(Vec<Q>) -> Result<A>,
+    ) -> Result<A> {
+        let size = self.group.size() as usize;
+        self.deal(own, |reports| decide(reports).map(|answer| vec![answer; size]), drop)
+    }
+
+    /// As [`Collective::agree`], with an answer for each rank, which only that rank gets.
+    ///
+    /// If some ranks have failed, `give_up` gets the reports of the rest on rank 0.
+    pub fn deal<Q: Stored, A: Stored>(
+        self,
+        own: Result<Q>,
+        decide: impl FnOnce(Vec<Q>) -> Result<Vec<A>>,
         give_up: impl FnOnce(Vec<Q>),
     ) -> Result<A> {
-        let Some(Ranks { transport, timeout }) = &self.group.ranks else { return decide(vec![own?]) };
+        let Some(Ranks { transport, timeout }) = &self.group.ranks else {
+            return decide(vec![own?]).map(|mut answers| answers.swap_remove(0));
+        };
         if let Some(error) = &*self.group.broken.lock() {
             return Err(error.clone());
         }
         let (rank, timeout) = (transport.rank(), self.most.min(*timeout));
-        let relayed = self.group.relay.as_ref().map_or(Ok(0), |(relay, _)| relay.send());
-        let own = relayed.clone().and(own);
-        let outcome = own.as_ref().map(|own| codec::encode(own).to_vec()).map_err(|it| Failure::new(rank, it, false));
-        let report = Report { doing: self.doing.clone(), relayed: relayed.unwrap_or(0), outcome };
+        let messages = self.group.topics.report(WITH_COLLECTIVES);
+        let own = messages.as_ref().map_err(Error::clone).and(own);
+        let outcome = own.as_ref().map(encode).map_err(|error| Failure::new(rank, error));
+        let report = Report { doing: self.doing.clone(), messages: messages.unwrap_or_default(), outcome };
         let mut local = own.err();
 
-        let verdict = match transport.gather(&codec::encode(&report), timeout) {
-            Err(error) if rank != 0 => return Err(self.break_off(error)),
-            Err(error) => Err(Failure::new(0, &error, true)),
-            Ok(_) if rank != 0 => Ok(Vec::new()),
-            Ok(messages) => self.reports(&messages, give_up).and_then(|reports| {
-                let answer = decide(reports).map(|answer| codec::encode(&answer).to_vec());
-                answer.map_err(|error| Failure::new(0, local.insert(error), false))
-            }),
-        };
-        let verdict = match transport.broadcast(&codec::encode(&verdict), timeout) {
-            Ok(message) if rank != 0 => decode(&message, 0).map_err(|failure| self.break_off(failure.error()))?,
-            Err(error) if rank != 0 => return Err(self.break_off(error)),
-            // What rank 0 has decided stands, whoever has heard of it.
-            Err(error) => {
-                self.break_off(verdict.as_ref().err().map_or(error, Failure::error));
-                verdict
+        let outcome = match transport.gather(&encode(&report), timeout) {
+            gathered if rank != 0 => {
+                let heard = gathered.and_then(|_| transport.scatter(Vec::new(), timeout)).and_then(|it| self.hear(&it));
+                heard.map_err(|error| self.break_off(error))?
             }
-            Ok(_) => verdict,
+            gathered => {
+                let mut owed = Vec::new();
+                let answers = gathered
+                    .map_err(|error| Failure::lasting(0, &error))
+                    .and_then(|messages| self.reports(messages, &mut owed, give_up))
+                    .and_then(|reports| decide(reports).map_err(|error| Failure::new(0, local.insert(error))));
+                self.tell(&**transport, answers, owed, timeout)
+            }
         };
-        verdict.and_then(|answer| decode(&answer, 0)).map_err(|failure| match failure.error() {
+        let answer = outcome.and_then(|answer| decode(&answer).map_err(|error| Failure::lasting(0, &error)));
+        answer.map_err(|failure| match failure.error() {
             error if failure.lasting => self.break_off(error),
             error => local.filter(|local| local.kind() == error.kind()).unwrap_or(error),
         })
     }
 
-    fn reports<Q: Stored>(&self, messages: &[Vec<u8>], give_up: impl FnOnce(Vec<Q>)) -> Result<Vec<Q>, Failure> {
-        if messages.len() != self.group.size() as usize {
-            let detail = format!("the transport gathered {} messages from {} ranks", messages.len(), self.group.size());
-            return Err(Failure::new(0, &Error::Invalid(detail), true));
-        }
-        let reports: Vec<Report> = (0..).zip(messages).map(|(rank, it)| decode(it, rank)).collect::<Result<_, _>>()?;
+    fn reports<Q: Stored>(
+        &self,
+        messages: Vec<Vec<u8>>,
+        owed: &mut Vec<Owed>,
+        give_up: impl FnOnce(Vec<Q>),
+    ) -> Result<Vec<Q>, Failure> {
+        check_gathered(&messages, self.group.size()).map_err(|error| Failure::lasting(0, &error))?;
         let (mut answers, mut failures) = (Vec::new(), Vec::new());
-        for (rank, report) in (0..).zip(reports) {
-            let received = self
-                .group
-                .relay
-                .as_ref()
-                .map_or(Ok(()), |(relay, history)| relay.receive(rank, report.relayed, |it| history.add(rank, it)));
-            if report.doing != self.doing {
+        for (rank, message) in (0..).zip(messages) {
+            let Report { doing, messages, outcome } = decode(&message).map_err(|it| Failure::lasting(rank, &it))?;
+            let (taken, own) = self.group.topics.take(rank, messages);
+            owed.push(own);
+            if doing != self.doing {
                 let detail = format!(
-                    "it is {} while rank 0 is {}; every rank must make the same calls, in the same order",
-                    report.doing, self.doing
+                    "it is {doing} while rank 0 is {}; every rank must make the same calls, in the same order",
+                    self.doing
                 );
-                return Err(Failure::new(rank, &Error::Invalid(detail), true));
+                failures.push(Failure::lasting(rank, &Error::Invalid(detail)));
+                continue;
             }
-            failures.extend(received.err().map(|error| Failure::new(0, &error, false)));
-            match report.outcome {
-                Ok(answer) => answers.push(decode(&answer, rank)?),
+            failures.extend(taken.err().map(|error| Failure::new(0, &error)));
+            match outcome.and_then(|answer| decode(&answer).map_err(|error| Failure::lasting(rank, &error))) {
+                Ok(answer) => answers.push(answer),
                 Err(failure) => failures.push(failure),
             }
         }
         // Damage comes last, since a resume goes on after it.
-        let Some(failure) = failures.into_iter().min_by_key(|it| it.error().kind() == ErrorKind::Damage) else {
-            return Ok(answers);
-        };
+        let urgency = |it: &Failure| (!it.lasting, it.error().kind() == ErrorKind::Damage);
+        let Some(failure) = failures.into_iter().min_by_key(urgency) else { return Ok(answers) };
         give_up(answers);
         Err(failure)
+    }
+
+    /// Sends each rank its answer, and returns rank 0's. What has been decided stands, whoever hears of it.
+    fn tell<A: Stored>(
+        &self,
+        transport: &dyn Transport,
+        answers: Result<Vec<A>, Failure>,
+        mut owed: Vec<Owed>,
+        timeout: Duration,
+    ) -> Result<Vec<u8>, Failure> {
+        owed.resize_with(self.group.size() as usize, Owed::default);
+        let outcome = |rank: usize| answers.as_ref().map(|all| encode(&all[rank])).map_err(Failure::clone);
+        let verdict = |(rank, owed): (_, Owed)| encode(&Verdict { messages: owed.answer(), outcome: outcome(rank) });
+        if let Err(error) = transport.scatter(owed.into_iter().enumerate().map(verdict).collect(), timeout) {
+            self.break_off(answers.as_ref().err().map_or(error, Failure::error));
+        }
+        outcome(0)
+    }
+
+    fn hear(&self, verdict: &[u8]) -> Result<Result<Vec<u8>, Failure>> {
+        let Verdict { messages, outcome } = decode(verdict)?;
+        self.group.topics.hear(messages)?;
+        self.group.pulse.iter().for_each(|pulse| pulse.notify());
+        Ok(outcome)
     }
 
     fn break_off(&self, error: Error) -> Error {
         self.group.broken.lock().get_or_insert(error).clone()
     }
-}
-
-fn decode<T: Stored>(message: &[u8], rank: u32) -> Result<T, Failure> {
-    Record::<T>::new(codec::aligned(message)).map(|record| record.owned()).ok_or_else(|| {
-        let error = Error::Invalid("its message makes no sense; every rank needs the same version of lastgood".into());
-        Failure::new(rank, &error, true)
-    })
 }

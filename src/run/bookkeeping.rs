@@ -32,6 +32,11 @@ impl Run {
         self.core.pruner.keep_at_least(count);
     }
 
+    /// Whether a call of `log` may have to wait for the transport, as it never does on rank 0.
+    pub fn waits_for_rank_0(&self) -> bool {
+        self.core.store.db.rank() > 0 && self.core.store.db.check_process().is_ok() && self.core.history.is_backlogged()
+    }
+
     /// Logs values that no list of scalars shows.
     pub fn log_own(&self, step: u64, values: &[(String, f64)]) -> Result<()> {
         self.core.history.log_own(step, values)

@@ -10,7 +10,7 @@ use crate::checkpoint::{Manifest, NewTensor, Staging, StateTensor};
 use crate::error::IoContext;
 use crate::format::{now_ms, records};
 use crate::memory::resident_bytes;
-use crate::mirror::Worker;
+use crate::mirror::Watcher;
 use crate::session::Captured;
 use crate::store::{Batch, Process};
 use crate::wait::Watched;
@@ -54,8 +54,7 @@ impl Run {
     /// Committing the newest step again replaces it. An earlier step needs a [`Run::resume`] first.
     pub fn commit(&self, step: u64, mut state: State<'_>) -> Result<()> {
         let _guard = self.core.store.commits.lock()?;
-        let capture =
-            self.core.capture(step, &mut state).map_err(|error| self.core.group().refuse_commit(step, error))?;
+        let capture = self.core.begin_commit(step, &mut state)?;
         self.core.commit_in_place(capture, &state)
     }
 
@@ -68,7 +67,7 @@ impl Run {
         let core = Arc::clone(&self.core);
         let guard = core.store.commits.lock()?;
         let refuse = |error| self.core.group().refuse_commit(step, error);
-        let capture = core.capture(step, &mut state).map_err(refuse)?;
+        let capture = core.begin_commit(step, &mut state)?;
         let (root, process) = (self.path().into(), Process::this());
         let pending = PendingCommit { step, outcome: Outcome::default(), core: Arc::downgrade(&core), root, process };
         let recycled = core.staging.lock().take();
@@ -98,7 +97,13 @@ impl Run {
 }
 
 impl Core {
-    /// Refuses a commit or captures it. The caller holds the commit lock.
+    /// Refuses a commit, on all ranks, or captures it and leaves `state` only what this rank is to handle.
+    /// The caller holds the commit lock.
+    fn begin_commit(&self, step: u64, state: &mut State<'_>) -> Result<Capture> {
+        let capture = self.capture(step, state).map_err(|error| self.group().refuse_commit(step, error))?;
+        self.group().share_replicas(&self.store, step, state, &self.warnings).map(|()| capture)
+    }
+
     fn capture(&self, step: u64, state: &mut State<'_>) -> Result<Capture> {
         state.check()?;
         let values = Value::Map(std::mem::take(&mut state.values)).to_nodes()?;
@@ -120,7 +125,7 @@ impl Core {
     }
 
     fn check_step(&self, step: u64) -> Result<()> {
-        self.mirror.get().map_or(Ok(()), Worker::check)?;
+        self.watcher().map_or(Ok(()), Watcher::check)?;
         match self.store.db.summary()?.checkpoint {
             Some(newest) if newest > step => Err(Error::StepBehind { path: self.store.db.root().into(), step, newest }),
             _ => Ok(()),
@@ -141,7 +146,10 @@ impl Core {
             return self.record_commit(capture, Manifest::of_one(values, tensors), Batch::default());
         }
         let record = |manifest: Manifest<NewTensor<'_>>, batch| self.record_commit(capture, manifest, batch);
-        self.group().commit((&self.store, &self.counters), step, (values, tensors), || self.check_step(step), record)
+        let check = || self.check_step(step);
+        let outcome = self.group().commit((&self.store, &self.counters), step, (values, tensors), check, record);
+        self.release_packs();
+        outcome
     }
 
     /// Adds the checkpoint to `batch`, and writes it.
@@ -167,7 +175,7 @@ impl Core {
         let replaces = self.store.db.read(|view| view.checkpoint((attempt, step)))?.is_some();
         self.store.db.write(batch)?;
         self.sessions.confirm_commit(sessions);
-        self.mirror.get().into_iter().for_each(Worker::note_commit);
+        self.watcher().into_iter().for_each(Watcher::note_commit);
         if replaces {
             self.pruner.note_replaced();
         }

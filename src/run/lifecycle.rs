@@ -29,7 +29,14 @@ impl Timeline<'_> {
         let fork = Fork { parent: &self.core.store, attempt: self.attempt, choose, sharing: Some(sharing) };
         let (path, parent) = (path.as_ref(), self.core.store.db.dir());
         match (Address::parse(path)?, Address::parse(&parent.root)?) {
-            (Some(address), _) => mirror::fork(&fork, address),
+            (Some(address), _) => {
+                let packs = self.core.store.db.read(|view| view.packs())?;
+                // The server cannot copy what another host has not uploaded yet.
+                for (remote, (id, _)) in parent.remote.iter().flat_map(|it| packs.iter().map(move |pack| (it, pack))) {
+                    remote.await_upload(*id)?;
+                }
+                mirror::fork(&fork, address)
+            }
             (None, Some(_)) => fork.create(&RunDir::new(path)?),
             (None, None) => fork.create(&RunDir::on(parent.fs.clone(), path)?),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Core, Run};
 use crate::debugger::Recordings;
-use crate::mirror::{self, Claim, MirrorStatus, Note, Settings, Transfer, Uploader, Worker};
+use crate::mirror::{self, Claim, MirrorStatus, Note, Settings, Transfer, Uploader, Watcher};
 use crate::{Error, Result};
 
 impl Run {
@@ -30,10 +30,11 @@ impl Run {
         drop(core.store.commits.lock()?);
         core.take_failure()?;
         self.flush()?;
-        match core.mirror.get() {
-            Some(worker) => worker.wait(&core.store),
-            None if core.store.db.is_writer() => Err(none()),
-            None => mirror::wait_for_writer(&core.store, || core.note().ok_or_else(none)),
+        match (core.watcher(), &core.peers().informed) {
+            (Some(watcher), _) => watcher.wait(&core.store.db),
+            (_, Some(informed)) => informed.wait(),
+            _ if core.store.db.is_writer() => Err(none()),
+            _ => mirror::wait_for_writer(&core.store, || core.note().ok_or_else(none)),
         }
     }
 
@@ -42,7 +43,7 @@ impl Run {
     /// It never waits, so another thread can show the progress of a resume, a flush or a close.
     pub fn transferred(&self) -> (u64, u64) {
         let down = self.core.store.db.dir().remote.as_ref().map_or((0, 0), |remote| remote.progress());
-        let up = self.core.mirror.get().map_or((0, 0), Worker::progress);
+        let up = self.core.watcher().map_or((0, 0), Watcher::progress);
         (down.0 + up.0, down.1 + up.1)
     }
 
@@ -80,6 +81,7 @@ impl Core {
     }
 
     fn note(&self) -> Option<Note> {
-        self.mirror.get().map(Worker::note).or_else(|| Note::of(self.store.db.dir()))
+        let (dir, informed) = (self.store.db.dir(), self.peers.get().and_then(|peers| peers.informed.as_ref()));
+        self.watcher().map(Watcher::note).or_else(|| informed.map(|it| it.note(dir))).or_else(|| Note::of(dir))
     }
 }

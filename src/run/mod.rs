@@ -18,6 +18,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod together;
 
 pub use checkpoint::{Checkpoint, Which};
 pub use commit::PendingCommit;
@@ -36,13 +37,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use self::together::Peers;
 use crate::checkpoint::Staging;
 use crate::debugger::{Health, Trainer};
 use crate::history::{Flusher, History};
 use crate::lifecycle::Pruner;
 use crate::memory::Counters;
-use crate::mirror::Worker;
-use crate::ranks::{FileRelay, Group};
+use crate::mirror::{Watcher, Worker};
+use crate::ranks::{Group, clear_marks};
 use crate::session::Sessions;
 use crate::store::{Batch, Store};
 use crate::warning::Warnings;
@@ -79,11 +81,34 @@ pub(crate) struct Core {
     opened_crashed: bool,
     /// Set once every rank has opened the run.
     group: OnceLock<Group>,
+    peers: OnceLock<Peers>,
 }
 
 impl Core {
     fn group(&self) -> &Group {
-        self.group.get_or_init(Group::default)
+        self.group.get_or_init(|| Group::new(None))
+    }
+
+    fn peers(&self) -> &Peers {
+        self.peers.get_or_init(Peers::default)
+    }
+
+    fn watcher(&self) -> Option<&Watcher> {
+        self.mirror.get().map(|worker| &worker.watcher)
+    }
+
+    /// Has the other hosts remove the packs that the run no longer names. The caller holds the commit lock.
+    fn release_packs(&self) {
+        // After a failure, they go next time.
+        let _ = self.peers().hosts.as_ref().map(|hosts| hosts.release());
+    }
+
+    /// Ends a follower's part. `together` says whether all ranks are closing the run.
+    fn part_from_rank_0(&self, together: bool) -> Result<()> {
+        // Rank 0 may still need this host's uploads, and has the last word on them.
+        let ended = if together { self.group().wait_for_end() } else { Ok(()) };
+        self.group().leave(Ok(()));
+        if self.peers().are_apart { ended } else { Ok(()) }
     }
 
     /// Writes what is left, with the run's status. Only training clears an earlier trainer's crash.
@@ -92,7 +117,7 @@ impl Core {
         if let Err(gone) = self.store.db.dir().check_present() {
             return if trained { Err(gone) } else { Ok(()) };
         }
-        FileRelay::clear(self.store.db.dir());
+        clear_marks(self.store.db.dir());
         if trained {
             self.trainer.warn_of_unmatched(true);
             self.pruner.prune(&self.history, &self.health, true);
@@ -162,18 +187,26 @@ impl Run {
             let closing =
                 core.group().collective("closing the run").within(if finished { Duration::MAX } else { ABORT_GRACE });
             // A rank that is lost now costs the run its mark of having finished, and nothing else.
-            let all_finished = closing.agree(Ok(finished), |all| Ok(all.iter().all(|it| *it))).unwrap_or(false);
-            flusher.stop();
-            let passed = core.history.pass_relayed();
-            if finished {
-                outcome = outcome.and(passed);
+            let all_finished = closing.agree(Ok(finished), |all| Ok(all.iter().all(|it| *it)));
+            if !core.store.db.is_writer() {
+                outcome = outcome.and(core.part_from_rank_0(all_finished.is_ok()));
+            } else if !core.peers().are_apart {
+                core.group().leave(Ok(()));
             }
-            finished = all_finished;
+            flusher.stop();
+            match core.history.pass_relayed() {
+                Err(cause @ Error::Rank { .. }) if finished => core.warnings.push(Warning::NotFlushed { cause }),
+                passed if finished => outcome = outcome.and(passed),
+                _ => {}
+            }
+            finished = all_finished.unwrap_or(false);
         }
         if opened && core.store.db.is_writer() {
             let written = core.write_last(finished && outcome.is_ok());
             // After a failure too, since the mirror is then wanted most.
             let mirrored = core.mirror.get().map_or(Ok(()), Worker::finish);
+            core.release_packs();
+            core.group().leave(mirrored.clone());
             outcome = outcome.and(written).and(mirrored);
         }
         core.store.db.close();

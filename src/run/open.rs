@@ -1,5 +1,6 @@
 //! Opens a run, to write or to read.
 
+use std::collections::HashMap;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -12,8 +13,8 @@ use crate::debugger::{Health, Trainer};
 use crate::history::{Attempt, Flusher, History};
 use crate::lifecycle::{Pruner, Retention};
 use crate::memory::Counters;
-use crate::mirror::{self, Claim, Destination, Purpose, Settings, Worker};
-use crate::ranks::{FileRelay, Group, Ranks, Transport};
+use crate::mirror::{self, Claim, Destination, Held, Hosts, Purpose, Settings, Worker};
+use crate::ranks::{Group, Ranks, Transport, clear_marks};
 use crate::session::Sessions;
 use crate::store::{Batch, BlobOptions, Store};
 use crate::{Error, Result, Value, Warning, migrations};
@@ -26,6 +27,7 @@ pub struct Options {
     pub(super) blob_options: BlobOptions,
     pub(super) retention: Retention,
     ranks: Option<Ranks>,
+    check_replicas: bool,
     mirror: Option<PathBuf>,
     keep_local: Option<u64>,
 }
@@ -54,8 +56,12 @@ impl Options {
         /// Opening, committing, resuming and closing are then collective: every rank calls them, in one order.
         /// Each rank keeps its own state, scalars and recordings, and what they have in common is stored once.
         /// Rank 0's settings, sessions and counters are the run's. The ranks must agree among themselves on
-        /// [`Run::stop_requested`], and several hosts need a shared file system.
+        /// [`Run::stop_requested`]. Several hosts need a shared file system, or else a mirror and a
+        /// [`Transport::background`].
         ranks(transport: Arc<dyn Transport>, timeout: Duration) => ranks = Some(Ranks { transport, timeout });
+        /// Has each commit compare every byte of the tensors that are [`State::replicated`](crate::State::replicated), and
+        /// fail with the rank and the tensor if they differ. Every rank must give the same setting.
+        check_replicas(check: bool) => check_replicas = check;
         /// Keeps a copy of the run at a URL, from which it goes on if the folder is lost. See [`mirror`].
         mirror(url: impl Into<PathBuf>) => mirror = Some(url.into());
         /// Leaves only so many of the newest checkpoints on the disk, once the others are in the mirror.
@@ -70,37 +76,50 @@ impl Options {
     }
 
     pub(super) fn open_on(&self, destination: impl Into<Destination>) -> Result<Run> {
-        let (destination, group) = (destination.into(), Group::new(self.ranks.clone()));
+        let (destination, mut group) = (destination.into(), Group::new(self.ranks.clone()));
+        group.checks_replicas = self.check_replicas;
         if group.size() > 1 { self.open_together(destination, group) } else { self.open_in(destination) }
     }
 
     /// Opens the run for a trainer.
     pub(crate) fn open_in(&self, destination: impl Into<Destination>) -> Result<Run> {
         let (run, claim) = self.open_with(&destination.into(), Purpose::Training)?;
-        if let Some(claim) = claim {
-            let uploader = run.core.uploader(claim, Settings { keep_local: self.keep_local, ..Settings::default() });
-            let _ = run.core.mirror.set(Worker::start(uploader, &run.core.store)?);
-        }
-        Ok(run)
+        claim.map_or(Ok(()), |claim| self.start_mirror(&run, claim, None)).map(|()| run)
+    }
+
+    pub(super) fn start_mirror(&self, run: &Run, claim: Claim, hosts: Option<Arc<Hosts>>) -> Result<()> {
+        let uploader = run.core.uploader(claim, Settings { keep_local: self.keep_local, hosts, ..Settings::default() });
+        Worker::start(uploader, &run.core.store).map(|worker| _ = run.core.mirror.set(worker))
     }
 
     /// Also returns the claim on the mirror, to which nothing is uploaded yet.
     pub(super) fn open_with(&self, destination: &Destination, purpose: Purpose) -> Result<(Run, Option<Claim>)> {
-        let (dir, config, mut mark) =
-            (&destination.dir, self.config.as_ref().unwrap_or(&Value::None), Batch::default());
-        // Until a trainer closes it, the run counts as crashed.
-        if purpose == Purpose::Training {
-            mark.summarise(|summary| summary.unfinished = true);
-        }
+        self.open_held(self.hold(destination, purpose)?, &HashMap::new())
+    }
+
+    /// Checks the settings, and locks the folder.
+    pub(super) fn hold<'a>(&self, destination: &'a Destination, purpose: Purpose) -> Result<Held<'a>> {
         self.retention.check()?;
         match self.keep_local {
             Some(0) => return Err(Error::Invalid("keep_local must be at least 1".into())),
             Some(_) if destination.bucket.is_none() => return Err(Error::Invalid("keep_local needs a mirror".into())),
             _ => {}
         }
-        let (nodes, (lock, claim)) = (config.to_nodes()?, destination.take(purpose)?);
+        self.config.as_ref().map(Value::to_nodes).transpose()?;
+        destination.hold(purpose)
+    }
+
+    /// `elsewhere` has the length of each pack that the other ranks' folders hold.
+    pub(super) fn open_held(&self, held: Held<'_>, elsewhere: &HashMap<u64, u64>) -> Result<(Run, Option<Claim>)> {
+        let (dir, config, mut mark) =
+            (&held.destination.dir, self.config.as_ref().unwrap_or(&Value::None), Batch::default());
+        // Until a trainer closes it, the run counts as crashed.
+        if held.purpose == Purpose::Training {
+            mark.summarise(|summary| summary.unfinished = true);
+        }
+        let (nodes, (lock, claim)) = (config.to_nodes()?, held.claim(elsewhere)?);
         let run = Run::assemble(migrations::open_locked(dir, lock, self.blob_options)?, self.retention.clone())?;
-        FileRelay::clear(dir);
+        clear_marks(dir);
         let Core { history, warnings, .. } = &**run.core;
 
         let previous = Attempt::last_config(&run.core.store)?;
@@ -172,6 +191,7 @@ impl Run {
             staging: Mutex::default(),
             failure: Mutex::default(),
             group: OnceLock::new(),
+            peers: OnceLock::new(),
         };
         Ok(Run { core: ManuallyDrop::new(Arc::new(core)) })
     }

@@ -2,6 +2,7 @@
 
 use super::{Checkpoint, Core, Run, Timeline, Which};
 use crate::catalog::{CheckpointInfo, CheckpointKey};
+use crate::checkpoint::Parts;
 use crate::history::Expected;
 use crate::store::Batch;
 use crate::{Error, ErrorKind, Result, Tensor, Warning};
@@ -16,7 +17,7 @@ impl Run {
     /// but stay readable through [`Run::timeline_of`]. [`Which::Newest`] passes over damaged
     /// checkpoints with a warning, and gives `None` only if the run has no checkpoint at all.
     pub fn resume(&self, which: impl Into<Which>) -> Result<Option<Checkpoint>> {
-        self.resume_with(which, |checkpoint| self.core.check_state(checkpoint))
+        self.resume_verifying(which.into(), u64::MAX, |_| Ok(()))
     }
 
     /// As [`Run::resume`], but `restore` reads the tensors, so that a large state is read only once.
@@ -27,9 +28,19 @@ impl Run {
     pub fn resume_with(
         &self,
         which: impl Into<Which>,
+        restore: impl FnMut(&Checkpoint) -> Result<()>,
+    ) -> Result<Option<Checkpoint>> {
+        self.resume_verifying(which.into(), VERIFY_FIRST_BYTES, restore)
+    }
+
+    /// A state of at most `verified_bytes` is verified before `restore` is given it.
+    fn resume_verifying(
+        &self,
+        which: Which,
+        verified_bytes: u64,
         mut restore: impl FnMut(&Checkpoint) -> Result<()>,
     ) -> Result<Option<Checkpoint>> {
-        let (core, which) = (&**self.core, which.into());
+        let core = &**self.core;
         core.trainer.check_idle()?;
         let _guard = core.store.commits.lock()?;
         // Named in the collective call, so that a rank which wants another checkpoint is not silently given rank 0's.
@@ -47,7 +58,7 @@ impl Run {
         }
         let mut skipped = Vec::new();
         for &key in candidates.iter().rev() {
-            match core.rewind(key, &mut restore) {
+            match core.rewind(key, verified_bytes, &mut restore) {
                 Ok(checkpoint) => {
                     for (step, cause) in skipped.into_iter().filter(|_| core.store.db.is_writer()) {
                         core.warnings.push(Warning::SkippedCheckpoint { step, cause });
@@ -78,20 +89,29 @@ impl Core {
     }
 
     /// Restores every rank's state, and only then starts the attempt.
-    fn rewind(&self, key: CheckpointKey, restore: &mut impl FnMut(&Checkpoint) -> Result<()>) -> Result<Checkpoint> {
-        let (mut batch, mut sessions) = (Batch::default(), None);
-        let restored = Checkpoint::read(self, key, self.store.db.rank()).and_then(|checkpoint| {
+    fn rewind(
+        &self,
+        key: CheckpointKey,
+        verified_bytes: u64,
+        restore: &mut impl FnMut(&Checkpoint) -> Result<()>,
+    ) -> Result<Checkpoint> {
+        let (mut batch, mut sessions, mut read_back) = (Batch::default(), None, Vec::new());
+        let restored = Checkpoint::read_with_parts(self, key, self.store.db.rank()).and_then(|(checkpoint, parts)| {
             if self.store.db.is_writer() {
                 let staged = sessions.insert(self.sessions.stage_rewind(&checkpoint.record.sessions, &mut batch)?);
                 Tensor::check(&self.store, staged.other_tensors())?;
             }
-            if checkpoint.info().bytes <= VERIFY_FIRST_BYTES {
-                self.check_state(&checkpoint)?;
+            if checkpoint.info().bytes <= verified_bytes {
+                self.check_state(&checkpoint, parts.as_deref())?;
             }
-            restore(&checkpoint).map(|()| checkpoint)
+            restore(&checkpoint)?;
+            read_back.extend(parts.iter().flat_map(|parts| parts.read_back()));
+            Ok(checkpoint)
         });
-        let outcome = restored.as_ref().map(drop).map_err(Error::clone);
-        self.group().collective(format!("resuming from step {}", key.1)).agree(outcome, |_| {
+        let outcome = restored.as_ref().map(|_| read_back).map_err(Error::clone);
+        self.group().collective(format!("resuming from step {}", key.1)).agree(outcome, |read_back| {
+            // Before a commit reuses a frozen shard, rank 0 would otherwise read it back itself.
+            read_back.iter().for_each(|chunks| self.store.blobs.trust(chunks));
             let saved = &restored.as_ref().map_err(Error::clone)?.record.counters;
             let counters = self.counters.detached();
             counters.rewind(saved);
@@ -138,9 +158,18 @@ impl Core {
         Ok((!names.is_empty()).then_some(Warning::ScalarsCutOff { names, attempt }))
     }
 
-    /// Rank 0 verifies the tensors of all ranks.
-    fn check_state(&self, checkpoint: &Checkpoint) -> Result<()> {
-        let state = checkpoint.base().state().filter(|_| self.store.db.is_writer());
-        Tensor::check(&self.store, state.map(|(_, tensor)| tensor))
+    /// Each rank verifies its share of the parts, and rank 0 whatever is in none of them.
+    fn check_state(&self, checkpoint: &Checkpoint, parts: Option<&Parts>) -> Result<()> {
+        let is_first = self.store.db.is_writer();
+        match parts {
+            Some(parts) => {
+                let common = parts.common.iter().filter(|_| is_first).map(|(_, tensor)| tensor);
+                Tensor::check(&self.store, parts.share()?.iter().chain(common))
+            }
+            None => {
+                let state = checkpoint.try_base()?.state().filter(|_| is_first);
+                Tensor::check(&self.store, state.map(|(_, tensor)| tensor))
+            }
+        }
     }
 }

@@ -6,6 +6,7 @@ use super::Sessions;
 use super::registry::{BASE, LiveSpace};
 use super::snapshot::{Snapshots, inline_room, unwritten};
 use crate::catalog::Row;
+use crate::checkpoint::NewParts;
 use crate::checkpoint::flat::{Encoded, WrittenState};
 use crate::format::records::{self, Blob};
 use crate::store::Batch;
@@ -58,11 +59,12 @@ impl Sessions {
         let inline = inline_room(&self.store, spaces.clone()).is_some_and(|room| state.fits(room));
         let new = (&unwritten(&self.store, spaces, inline)?[..], inline);
 
-        let WrittenState { skeleton, list, others } = state.write(&self.store, &self.counters, new, batch)?;
+        let WrittenState { skeleton, holdings, list, others } = state.write(&self.store, &self.counters, new, batch)?;
         let (bytes, base) = (list.iter().map(|(_, tensor)| tensor.size()).sum(), captured.0.entry(BASE).or_default());
         list.into_iter().try_for_each(|(name, tensor)| base.space.put_of_state(name, Some(tensor)))?;
+        let parts = NewParts::of(&skeleton, holdings, base.space.state());
         let mut snapshots = Snapshots::new(&self.store, new, others)?;
-        let (mut skeleton, mut blob) = (Some(skeleton), None);
+        let (mut skeleton, mut blob) = (Some((skeleton, parts)), None);
         // The base comes first.
         for (&id, live) in captured.0.iter_mut().filter(|(_, live)| changed(live)) {
             let (snapshot, own) = snapshots.add((id, &live.space), false, skeleton.take(), batch)?;

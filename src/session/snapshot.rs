@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Key, Space, Variable};
 use crate::catalog::{IdKind, SnapshotRow};
-use crate::checkpoint::{Image, tensor_record};
+use crate::checkpoint::{Image, NewParts, tensor_record};
 use crate::format::codec;
 use crate::format::records::{self, Blob, ChunkRef, PackContent, Skeleton};
 use crate::store::{Batch, BundleWriter, Store};
@@ -57,16 +57,17 @@ impl<'a> Snapshots<'a> {
         Ok(Snapshots { store, inline, written: tensors.iter().map(Tensor::identity).zip(chunks).collect(), last_id })
     }
 
-    /// Adds a snapshot of a space whose tensors are stored, with a checkpoint's skeleton if it is the base of one.
+    /// Adds a snapshot of a space whose tensors are stored, with a checkpoint's skeleton and parts if it is the base of one.
     ///
     /// Returns its id, and the skeleton's blob for the checkpoint's row.
     pub fn add(
         &mut self,
         (session, space): (u64, &Space),
         explicit: bool,
-        skeleton: Option<Skeleton>,
+        state: Option<(Skeleton, Option<NewParts>)>,
         batch: &mut Batch,
     ) -> Result<(u64, Blob)> {
+        let (skeleton, parts) = state.unzip();
         let record = |tensor: &Tensor| tensor_record(tensor.dtype(), tensor.shape(), Blob::of(self.chunks(tensor)));
         let variables = space.variables().map(|variable| records::Variable {
             node: variable.key.node,
@@ -91,6 +92,7 @@ impl<'a> Snapshots<'a> {
             let mut bundle = BundleWriter::new(self.store.db.dir(), batch, PackContent::Tensors)
                 .sharing(borrows.then_some(&self.store.blobs));
             chunks().try_for_each(|chunk| bundle.keep(*chunk))?;
+            parts.flatten().map_or(Ok(()), |parts| parts.write(&mut bundle))?;
             let only_state = space.stash().len() == 0 && space.variables().all(|variable| variable.of_state);
             let bundle = bundle.finish_space(variables, stash, skeleton)?;
             (SnapshotRow::Bundled(records::Space { session, explicit, only_state, bundle }), None)

@@ -33,7 +33,7 @@ pub(crate) use fs::lock::WriterLock;
 pub(crate) use fs::process::PerProcess;
 pub(crate) use fs::process::Process;
 pub(crate) use fs::remote::{Origin, Remote};
-pub(crate) use fs::seam::{Disk, File, FileSystem, Open};
+pub(crate) use fs::seam::{Disk, File, FileSystem, Open, read_only};
 pub(crate) use index::salvage::Salvage;
 pub(crate) use index::trees::View;
 

@@ -4,8 +4,12 @@
 #[path = "../durability/support.rs"]
 mod runs;
 
+#[path = "../common/channels.rs"]
+mod channels;
 mod fork;
 mod gc;
+#[cfg(feature = "mirror")]
+mod hosts;
 mod layers;
 #[cfg(feature = "mirror")]
 mod mirror;
@@ -13,6 +17,7 @@ mod process;
 mod ranks;
 mod reach;
 mod readers;
+mod replicas;
 mod resources;
 mod retention;
 mod shortcuts;

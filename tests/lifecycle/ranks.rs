@@ -6,18 +6,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use lastgood::debugger::{Recording, TensorId};
 use lastgood::session::Place;
 use lastgood::tensor::Source;
-use lastgood::{
-    DType, Error, ErrorKind, Gc, Options, Result, Retention, Run, State, TensorView, Transport, Value, Which,
-};
+use lastgood::{DType, Error, ErrorKind, Gc, Options, Result, Retention, Run, State, TensorView, Value, Which};
 use proptest::prelude::*;
 
+use crate::channels::on_ranks;
 use crate::runs::{assert_packed, assert_whole, edit, files, noise, place};
 
-#[path = "../common/channels.rs"]
-mod channels;
-
 fn with_options<T: Send>(size: u32, work: impl Fn(u32, Options) -> T + Sync) -> Vec<T> {
-    channels::on_ranks(size, &Options::new(), work)
+    on_ranks(size, false, &Options::new(), |rank| work(rank.number, rank.options))
 }
 
 fn job<T: Send>(path: &Path, size: u32, work: impl Fn(u32, &Run) -> T + Sync) -> Vec<T> {
@@ -194,6 +190,62 @@ fn a_fork_and_a_gc_keep_every_ranks_state_and_verify_reads_it() {
     edit(&pack, |bytes| bytes[7] ^= 1);
     let findings = Run::verify(&fork, |_, _| ()).unwrap().findings;
     assert!(matches!(&findings[..], [it] if it.steps.contains(&2) && it.items.contains("own@1")), "{findings:?}");
+}
+
+#[test]
+fn a_transport_without_a_background_passes_history_through_the_folder() {
+    let (_folder, path) = place();
+    on_ranks(3, true, &Options::new(), |rank| {
+        let run = rank.options.open(&path).unwrap();
+        commit(&run, 1).unwrap();
+        run.log(2, [("loss", f64::from(rank.number))]).unwrap();
+        // No collective call is made meanwhile.
+        while run.timeline().rank(2).scalars("loss").is_err() {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        let own = run.resume(Which::Newest).unwrap().unwrap().tensor("own").unwrap().to_bytes().unwrap();
+        assert_eq!(own, noise(100 + u64::from(rank.number), 50_000));
+    });
+    assert!(files(&path.join("inbox")).is_empty());
+}
+
+/// Each rank has a row of each of 50 tensors.
+fn rows<'a>(run: &Run, row: &'a [u8]) -> Result<()> {
+    let place = || Place::within(&[run.world_size() as usize, row.len()]).at(&[run.rank() as usize, 0]);
+    let shard =
+        |state: State<'a>, n| state.put_shard(format!("w{n}"), TensorView::new(&[1, row.len()], row).unwrap(), place());
+    run.commit(1, (0..50).fold(State::new(), shard))
+}
+
+#[test]
+fn what_another_rank_than_0_sends_and_receives_in_a_commit_does_not_grow_with_their_number() {
+    let [few, many] = [4, 32].map(|size| {
+        let (_folder, path) = place();
+        on_ranks(size, false, &Options::new(), |rank| {
+            let (run, row) = (rank.options.open(&path).unwrap(), noise(rank.number.into(), 64));
+            let before = rank.moved.load(Relaxed);
+            rows(&run, &row).unwrap();
+            rank.moved.load(Relaxed) - before
+        })
+    });
+    assert_eq!(few[1..].iter().max(), many[1..].iter().max());
+    assert_eq!(few[0] / 3, many[0] / 31);
+}
+
+#[test]
+fn a_rank_finds_any_box_among_the_parts_of_the_others_and_can_still_see_the_whole_base() {
+    let (_folder, path) = place();
+    job(&path, 5, |rank, run| rows(run, &noise(rank.into(), 64)).unwrap());
+    let whole = Vec::from_iter((0..5).flat_map(|rank| noise(rank, 64)));
+    for size in [2, 5, 7] {
+        job(&path, size, |_, run| {
+            let checkpoint = run.resume(1).unwrap().unwrap();
+            let tensor = checkpoint.tensor("w7").unwrap();
+            assert_eq!(tensor.to_bytes().unwrap(), whole);
+            assert_eq!(tensor.part(&[3, 60], &[2, 1]).unwrap().to_bytes().unwrap(), [whole[252], whole[316]]);
+            assert_eq!((checkpoint.tensors().count(), checkpoint.base().total().entries), (50, 250));
+        });
+    }
 }
 
 #[test]

@@ -10,6 +10,7 @@ from .config import decode_config, encode_config
 from .decode import checkpoint_of, load
 from .encode import capture
 from .objects import containers, dataloaders, enums, generators, modules, optimizers, records, stateful
+from .replicas import Replicas
 from .restore import advising, on_host, restore
 from .single import dense, read_tensor
 
@@ -30,6 +31,7 @@ adapters.OBJECTS += [
 ]
 
 __all__ = [
+    "Replicas",
     "advising",
     "capture",
     "checkpoint_of",

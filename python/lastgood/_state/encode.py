@@ -25,6 +25,8 @@ class Encoder:
         self.tensors: list[tuple[str, str, Any, Any, Any]] = []
         self.values: list[tuple[Node, Node]] = []
         self.arrays: dict[memory.StridedArrays, list[Any]] = defaultdict(list)
+        # The modules and the optimizers that it has met.
+        self.trained: list[Any] = []
         self._name_by_identity: dict[object, str] = {}
         self._name_counts: dict[str, int] = {}
         self._ancestors: set[int] = set()
@@ -72,6 +74,11 @@ class Encoder:
             name = self._name_by_identity[key] = self.new_name(path)
             self.add(name, array, dtype or "uint8", list(array.shape) if dtype else [array.nbytes])
         return "tensor", name
+
+    def name_of(self, array: Any) -> str | None:
+        """Return the name under which a strided array has been added whole, if it has."""
+        adapter = memory.strided_adapter(array)
+        return None if adapter.obstacle(array) else self._name_by_identity.get(adapter.identity(array))
 
     def add(self, name: str, array: Any, dtype: str, shape: list[int], within: Any = None) -> None:
         """Add a strided array's bytes. For a shard, `within` is the whole tensor's shape and the shard's offsets."""

@@ -16,7 +16,7 @@ from ._callback import RunCallback
 from ._checkpoints import Connector, RunCheckpointIO
 from ._logger import RunLogger
 from ._loops import FitLoop
-from ._pl import Callback, ModelCheckpoint, Strategy, Trainer
+from ._pl import Callback, ModelCheckpoint, ModelParallelStrategy, Strategy, Trainer
 
 
 def attach(
@@ -70,10 +70,11 @@ def _check_trainer(trainer: Trainer) -> None:
         kind = type(trainer)
         raise UsageError(f"attach takes a lightning.Trainer first, not a {kind.__module__}.{kind.__name__}")
     strategy = type(trainer.strategy)
-    if any(getattr(strategy, name) is not getattr(Strategy, name) for name in ("save_checkpoint", "load_checkpoint")):
+    known = ModelParallelStrategy if issubclass(strategy, ModelParallelStrategy) else Strategy
+    if any(getattr(strategy, name) is not getattr(known, name) for name in ("save_checkpoint", "load_checkpoint")):
         raise UsageError(
             f"{strategy.__name__} writes checkpoints its own way, so a run would not hold all of the state; "
-            "use one device or DDP"
+            "use one device, DDP, or FSDP2 through ModelParallelStrategy"
         )
     if trainer.global_step or any(isinstance(other, RunCallback) for other in vars(trainer)["callbacks"]):
         raise UsageError("this trainer has already trained or been attached; make a new one")

@@ -1,20 +1,24 @@
 """Stores Lightning's checkpoints in a run, and works out which of them a `ckpt_path` means."""
 
+import contextlib
 import warnings
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from .._errors import UsageError, warn
-from .._run import PendingCommit
+from .._frameworks import is_torch
+from .._run import PendingCommit, Run
 from .._state import advising, decode_config, encode_config, on_host
 from .._state.objects import generators
 from . import _stock_callbacks
 from ._callback import RunCallback
-from ._pl import CheckpointIO, Trainer, TrainerFn, _CheckpointConnector
+from ._pl import CheckpointIO, ModelParallelStrategy, Trainer, TrainerFn, _CheckpointConnector
 
 _PATH = str | Path
 _PREFIX = "lastgood:"
 _NAMES = ("last", "best", "good")
+_ADVICE = "fit resumes only from what a Lightning trainer committed, sharded if this one is; give it a new run."
 
 
 class RunCheckpointIO(CheckpointIO):
@@ -25,8 +29,16 @@ class RunCheckpointIO(CheckpointIO):
         self.resumed: dict[str, Any] | None = None
         self._pending: PendingCommit | None = None
 
-    def commit(self, checkpoint: dict[str, Any], loop_state: dict[str, Any]) -> None:
+    def commit(self, trainer: Trainer, loop_state: dict[str, Any]) -> None:
         """Commit, on every rank. `save_checkpoint` cannot, since Lightning calls it on the first rank alone."""
+        with contextlib.ExitStack() as stack:
+            if live := _sharded(trainer):
+                # The strategy would copy or gather the shards, which are committed where they lie.
+                stack.enter_context(
+                    patch.object(trainer.strategy, "lightning_module_state_dict", live["model"].state_dict)
+                )
+                stack.enter_context(patch.object(trainer.strategy, "optimizer_state", lambda _: {}))
+            checkpoint = trainer._checkpoint_connector.dump_checkpoint(False)
         for owner in "", "datamodule_":
             # Hyper-parameters can be any object, and no resume reads them.
             checkpoint.pop(f"{owner}hparams_type", None)
@@ -38,8 +50,12 @@ class RunCheckpointIO(CheckpointIO):
             if isinstance(scheduler, dict) and callable(scheduler.get("anneal_func")):
                 del scheduler["anneal_func"]
         # "place" is the key under which stored runs have the state of the loops.
-        state = {"model": checkpoint.pop("state_dict"), "lightning": checkpoint, "place": loop_state}
-        self._pending = self._callback.run.commit_async(checkpoint["global_step"], state)
+        state = {"model": checkpoint.pop("state_dict"), "lightning": checkpoint, "place": loop_state} | live
+        self._pending = self.run.commit_async(checkpoint["global_step"], state)
+
+    @property
+    def run(self) -> Run:
+        return self._callback.run
 
     def wait(self) -> None:
         """Return once the last commit is durable."""
@@ -47,14 +63,14 @@ class RunCheckpointIO(CheckpointIO):
         if pending is not None:
             pending.wait()
 
-    def resume(self, path: _PATH) -> dict[str, Any] | None:
+    def resume(self, trainer: Trainer, path: _PATH) -> dict[str, Any] | None:
         """Start an attempt, and return its checkpoint; None for a new run."""
-        state: dict[str, Any] = dict.fromkeys(("model", "lightning", "place"))
+        state: dict[str, Any] = dict.fromkeys(("model", "lightning", "place")) | _sharded(trainer)
         # Lightning holds the checkpoint while the model moves to its device.
-        with on_host(), advising("fit resumes only from what a Lightning trainer committed; give it a new run."):
+        with on_host(), advising(_ADVICE):
             guarding = self._callback._guarding
             due = guarding.destination() if guarding else None
-            self._callback.run.resume(state, _step(path) if due is None else due)
+            self.run.resume(state, _step(path) if due is None else due)
         if state["place"] is None:
             self.resumed = None
             return None
@@ -64,7 +80,7 @@ class RunCheckpointIO(CheckpointIO):
 
     def load_checkpoint(self, path: _PATH, map_location: Any = None, weights_only: bool | None = None) -> Any:
         if _in_run(path):
-            return _checkpoint(self._callback.run.load(_step(path)))
+            return _checkpoint(self.run.load(_step(path)))
         given = {"map_location": map_location, "weights_only": weights_only}
         return self._files.load_checkpoint(path, **{name: it for name, it in given.items() if it is not None})
 
@@ -100,9 +116,17 @@ class Connector(_CheckpointConnector):
 
     def resume_start(self, checkpoint_path: _PATH | None = None, *args: Any, **kwargs: Any) -> None:
         if self.trainer.state.fn != TrainerFn.FITTING:
+            if checkpoint_path and _in_run(checkpoint_path) and (live := _sharded(self.trainer)):
+                # That strategy reads only its own files.
+                state = {"model": live["model"], "lightning": None}
+                self._plugin.run.load(_step(checkpoint_path), into=state)
+                self._ckpt_path, self._loaded_checkpoint = checkpoint_path, _checkpoint(state)
+                return None
             return super().resume_start(checkpoint_path, *args, **kwargs)
         file = None if checkpoint_path is None or _in_run(checkpoint_path) else checkpoint_path
-        checkpoint = self._plugin.resume(f"{_PREFIX}last" if file or not checkpoint_path else checkpoint_path)
+        checkpoint = self._plugin.resume(
+            self.trainer, f"{_PREFIX}last" if file or not checkpoint_path else checkpoint_path
+        )
         if checkpoint is None:
             if file is None and self.trainer.is_global_zero and (unread := self._default_choice()):
                 warn(
@@ -130,6 +154,13 @@ class Connector(_CheckpointConnector):
         return found or (last if self._asked and moved and last.is_file() else None)
 
 
+def _sharded(trainer: Trainer) -> dict[str, Any]:
+    """Return the live objects that a sharded state is committed from and restored into; none for any other."""
+    if not isinstance(trainer.strategy, ModelParallelStrategy):
+        return {}
+    return {"model": trainer.lightning_module, "optimizers": list(trainer.optimizers)}
+
+
 def _in_run(path: _PATH) -> bool:
     return str(path).startswith(_PREFIX)
 
@@ -146,4 +177,5 @@ def _step(path: _PATH) -> int | str | None:
 def _checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     if "lightning" not in state:
         raise UsageError("this checkpoint was not committed by a Lightning trainer; read it with run.load")
-    return {**state["lightning"], "state_dict": state["model"]}
+    model = state["model"]
+    return {**state["lightning"], "state_dict": model.state_dict() if is_torch(model, "nn.Module") else model}

@@ -41,7 +41,12 @@ class FitLoop(_FitLoop):
         self._accumulating = self._cut_short = self._callback._stopped = False
 
     def run(self) -> None:
-        if rerun := self._callback.run._progress.rerun:
+        run = self._callback.run
+        run._replicas.know(self.trainer.strategy.model, *self.trainer.optimizers)
+        if self._plugin.resumed and self.epoch_loop.global_step:
+            # The resume came before there was a wrapper.
+            run._buckets.restore(run._replicas.wrappers(()))
+        if rerun := run._progress.rerun:
             optimizers = self.trainer.optimizers
             rerun.watch({"model": self.trainer.lightning_module}, optimizers[-1] if len(optimizers) > 1 else None)
             rerun.leave_commits_to_the_loop()
@@ -84,6 +89,12 @@ class FitLoop(_FitLoop):
                 guarding.step_ended(last=False)
 
     def setup_data(self) -> None:
+        mesh = getattr(self.trainer.strategy, "_device_mesh", None)
+        if self._converts and mesh is not None and mesh["tensor_parallel"].size() > 1:
+            raise UsageError(
+                "resumable_data would give each rank its own samples, and tensor parallelism needs the same ones; "
+                "train on a lastgood.torch.Loader with the rank and the world_size of the data-parallel mesh"
+            )
         source, before = self._data_source, self._combined_loader
         request, select = source.dataloader, vars(fit_loop)["_select_data_fetcher"]
         # Lightning has no hook for either, and its own fetcher would take a batch before this call returns.
@@ -169,7 +180,7 @@ class FitLoop(_FitLoop):
     def _commit(self, *, mid_epoch: bool, wait: bool) -> None:
         loop_state = _loop_state.capture(self.trainer, mid_epoch=mid_epoch)
         loop_state["totals"].update(self._totals)
-        self._plugin.commit(self.trainer._checkpoint_connector.dump_checkpoint(False), loop_state)
+        self._plugin.commit(self.trainer, loop_state)
         self._committed = self.epoch_loop.global_step
         if wait:
             self._plugin.wait()

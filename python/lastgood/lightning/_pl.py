@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from lightning.pytorch.loops.fit_loop import _FitLoop as _FitLoop
     from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop as _TrainingEpochLoop
     from lightning.pytorch.plugins import CheckpointIO as CheckpointIO
+    from lightning.pytorch.strategies import ModelParallelStrategy as ModelParallelStrategy
     from lightning.pytorch.strategies import Strategy as Strategy
     from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector as _CheckpointConnector
     from lightning.pytorch.trainer.connectors.signal_connector import _SignalConnector as _SignalConnector
@@ -71,7 +72,7 @@ else:
         ".loops.fit_loop": ["_FitLoop"],
         ".loops.training_epoch_loop": ["_TrainingEpochLoop"],
         ".plugins": ["CheckpointIO"],
-        ".strategies": ["Strategy"],
+        ".strategies": ["ModelParallelStrategy", "Strategy"],
         ".trainer.connectors.checkpoint_connector": ["_CheckpointConnector"],
         ".trainer.connectors.signal_connector": ["_SignalConnector"],
         ".trainer.states": ["TrainerFn"],

@@ -65,6 +65,7 @@ class Job(transformers.TrainerCallback):  # type: ignore[misc]
 
     def resume(self) -> None:
         """Restore the live objects, which exist by now."""
+        self.run._replicas.know(self.trainer.model_wrapped)
         if self._folder and self.saved:
             _takeover.carry_over(self.trainer, self._folder, self.run, self.batches, self.saved)
         expected, self._folder = self.saved, None

@@ -11,12 +11,13 @@ from .._frameworks import check_hooks
 _HOOKS = (
     "_evaluate",
     "_inner_training_loop",
+    "_load_from_checkpoint",
     "_load_optimizer_and_scheduler",
     "_load_rng_state",
     "_maybe_log_save_evaluate",
     "_save_checkpoint",
 )
-_SHARDED = "{} keeps the model and optimizer in shards that lastgood's Trainer cannot commit; use one process or DDP"
+_SHARDED = "{} keeps the model and optimizer in shards that lastgood's Trainer cannot commit; use DDP or FSDP2"
 
 
 def check_version() -> None:
@@ -26,7 +27,6 @@ def check_version() -> None:
 def check_arguments(args: Any) -> None:
     refusals = {
         "deepspeed": _SHARDED.format("DeepSpeed"),
-        "fsdp": _SHARDED.format("FSDP"),
         "save_only_model": "save_only_model leaves out what a resume needs; unset it, and call save_model at the end",
         "auto_find_batch_size": "auto_find_batch_size moves a resumed job's place in the data; set the batch size",
         "enable_jit_checkpoint": "enable_jit_checkpoint saves in the middle of a step; "
@@ -38,6 +38,9 @@ def check_arguments(args: Any) -> None:
 
 
 def check_model(model: Any) -> None:
+    # FSDP2 can load the weights on one rank, and give the others theirs as it shards them.
+    if transformers.integrations.is_fsdp_enabled():
+        return
     if offloaded := next((name for name, weight in model.named_parameters() if weight.is_meta), None):
         raise UsageError(
             f"the model's {offloaded} is offloaded or on the meta device, so a checkpoint could not hold it; "
@@ -49,7 +52,8 @@ def check_trainer(trainer: Any) -> None:
     """Check what a launcher or the model can switch on without any argument."""
     for name, active in (
         ("DeepSpeed", trainer.is_deepspeed_enabled),
-        ("FSDP", trainer.is_fsdp_enabled or trainer.is_fsdp_xla_enabled),
+        ("FSDP1", trainer.is_fsdp_enabled and not trainer.accelerator.is_fsdp2),
+        ("FSDP on XLA", trainer.is_fsdp_xla_enabled),
         ("A model sharded at load time", getattr(trainer, "is_distributed_loading_by_transformers", False)),
         ("Tensor parallelism", trainer.get_tp_size() > 1),
         ("SageMaker model parallelism", transformers.utils.is_sagemaker_mp_enabled()),

@@ -18,6 +18,10 @@ def read(trainer: Any, folder: Path, batches: Batches | None, per_epoch: int) ->
     """Check that the folder has all that an exact resume needs. The stock trainer would go on without it."""
     if not folder.is_dir():
         raise NotFoundError(f"{folder} is not a folder; resume_from_checkpoint takes a stock trainer's checkpoint-N")
+    if trainer.is_fsdp_enabled:
+        raise UsageError(
+            f"a sharded job cannot go on from the stock trainer's {folder}; start a new job from its weights"
+        )
     ranks, rank = trainer.args.world_size, trainer.args.process_index
     generators = f"rng_state_{rank}.pth" if ranks > 1 else "rng_state.pth"
     for name in ("trainer_state.json", "optimizer.pt", "scheduler.pt", generators):

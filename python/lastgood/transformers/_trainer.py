@@ -100,6 +100,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             with contextlib.suppress(Restart), self._current.leading() as folder:
                 return super()._inner_training_loop(*args, **{**kwargs, "resume_from_checkpoint": folder})
 
+    def _load_from_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        # Under FSDP, the loop asks for the weights just before the optimizer.
+        if self._job is None:
+            super()._load_from_checkpoint(*args, **kwargs)
+
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         self._current.resume()
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::Tensor;
-use super::manifest::{Manifest, NewTensor, RankChanges, ShardedTensor};
+use super::manifest::{Holdings, Manifest, NewTensor, RankChanges, ShardedTensor};
 use super::tensor::tensor_record;
 use crate::Result;
 use crate::format::codec;
@@ -24,19 +24,21 @@ use crate::store::{Batch, Store};
 /// A manifest that is ready to be written.
 pub(crate) struct Encoded<'a> {
     skeleton: Skeleton,
+    holdings: Holdings,
     list: IndexMap<String, NewTensor<'a>>,
 }
 
 /// What [`Encoded::write`] has stored.
 pub(crate) struct WrittenState {
     pub skeleton: Skeleton,
+    pub holdings: Holdings,
     pub list: Vec<(String, Tensor)>,
     /// The chunks of the other tensors that were written with it.
     pub others: Vec<Vec<ChunkRef>>,
 }
 
 impl<'a> Encoded<'a> {
-    pub fn new(Manifest { values, tensors, ranks, sharded }: Manifest<NewTensor<'a>>) -> Self {
+    pub fn new(Manifest { values, tensors, ranks, holdings, sharded }: Manifest<NewTensor<'a>>) -> Self {
         let (mut list, mut skeleton) = (IndexMap::from_iter(tensors), Skeleton { values, ..Skeleton::default() });
         let mut add = |mut name: String, tensor| {
             while list.contains_key(&name) {
@@ -57,7 +59,7 @@ impl<'a> Encoded<'a> {
             });
             skeleton.sharded.push(Sharded { shards: shards.collect(), name, dtype, shape });
         }
-        Encoded { skeleton, list }
+        Encoded { skeleton, holdings, list }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
@@ -96,27 +98,29 @@ impl<'a> Encoded<'a> {
                 .map(|tensor| (name, tensor))
         });
         let list = list.collect::<Result<_>>()?;
-        Ok(WrittenState { list, skeleton: self.skeleton, others: blobs.map(|blob| batch.chunks_of(&blob)).collect() })
+        let others = blobs.map(|blob| batch.chunks_of(&blob)).collect();
+        Ok(WrittenState { list, skeleton: self.skeleton, holdings: self.holdings, others })
     }
 }
 
 /// `None` if the skeleton names a tensor that the list lacks.
 pub(crate) fn decode<'a>(
-    skeleton: Skeleton,
+    skeleton: &Skeleton,
     list: impl Iterator<Item = (&'a str, &'a Tensor)>,
 ) -> Option<Manifest<Tensor>> {
     let mut list: IndexMap<&str, Option<&Tensor>> = list.map(|(name, tensor)| (name, Some(tensor))).collect();
-    let mut take = |name: String| list.get_mut(name.as_str())?.take().cloned();
-    let ranks = skeleton.ranks.into_iter().map(|RankState { values, own, absent }| {
-        let own = own.into_iter().map(|(name, listed)| Some((name, take(listed)?))).collect::<Option<_>>()?;
-        Some(RankChanges { values, own, absent })
+    let mut take = |name: &String| list.get_mut(name.as_str())?.take().cloned();
+    let ranks = skeleton.ranks.iter().map(|RankState { values, own, absent }| {
+        let own = own.iter().map(|(name, listed)| Some((name.clone(), take(listed)?))).collect::<Option<_>>()?;
+        Some(RankChanges { values: values.clone(), own, absent: absent.clone() })
     });
     let ranks = ranks.collect::<Option<_>>()?;
-    let sharded = skeleton.sharded.into_iter().map(|Sharded { name, dtype, shape, shards }| {
-        let shards = shards.into_iter().map(|(listed, corner)| Some((take(listed)?, corner))).collect::<Option<_>>()?;
-        Some(ShardedTensor { name, dtype, shape, shards })
+    let sharded = skeleton.sharded.iter().map(|Sharded { name, dtype, shape, shards }| {
+        let shards =
+            shards.iter().map(|(listed, corner)| Some((take(listed)?, corner.clone()))).collect::<Option<_>>()?;
+        Some(ShardedTensor { name: name.clone(), dtype: dtype.clone(), shape: shape.clone(), shards })
     });
     let sharded = sharded.collect::<Option<_>>()?;
     let tensors = list.into_iter().filter_map(|(name, tensor)| Some((name.to_owned(), tensor?.clone()))).collect();
-    Some(Manifest { values: skeleton.values, tensors, ranks, sharded })
+    Some(Manifest { values: skeleton.values.clone(), tensors, ranks, holdings: Vec::new(), sharded })
 }

@@ -57,6 +57,9 @@ fn note_match(unmatched: &mut Unmatched, record: &TensorRecord) {
 impl Trainer {
     /// Judges the scalars that were just logged.
     pub fn judge_scalars<N: AsRef<str>>(&self, step: u64, values: &[(N, f64)]) -> Result<()> {
+        if self.follower_rank().is_some() {
+            self.try_live(|live| self.adopt_changes(live));
+        }
         let (mut alarms, mut hits) = (self.alarms.lock(), Vec::new());
         let Alarms { scalars, unmatched, .. } = &mut *alarms;
         if scalars.watchpoints.set.is_empty() {

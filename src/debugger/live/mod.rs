@@ -2,6 +2,7 @@
 
 mod alarms;
 pub(super) mod inbox;
+pub(super) mod peers;
 pub(super) mod remote;
 mod steering;
 mod tensor_watch;
@@ -15,6 +16,7 @@ use std::time::Instant;
 use parking_lot::{Mutex, ReentrantMutex};
 
 use self::alarms::Alarms;
+use self::peers::Changes;
 use self::tensor_watch::{TensorWatch, UNASKED_VALUE_BYTES};
 use super::commands::PROTOCOL;
 use super::watch::watchpoint::Watchpoints;
@@ -34,6 +36,7 @@ pub(crate) struct Trainer {
     /// A signal handler can run on the thread that holds it, and is refused instead of waiting for itself.
     live: ReentrantMutex<RefCell<Live>>,
     alarms: Mutex<Alarms>,
+    pub changes: Arc<Changes>,
 }
 
 #[derive(Default)]
@@ -49,6 +52,8 @@ struct Live {
     in_step: bool,
     nodes: BTreeSet<String>,
     polled: Option<Instant>,
+    /// How many of rank 0's changes to the watchpoints a follower has made.
+    adopted: usize,
 }
 
 enum Goal {
@@ -71,7 +76,7 @@ impl Trainer {
         let mut alarms = Alarms::default();
         alarms.scalars.watchpoints = live.watchpoints.for_scalars();
         let (live, alarms) = (ReentrantMutex::new(RefCell::new(live)), Mutex::new(alarms));
-        Ok(Trainer { recordings, counters, warnings, stop: Arc::default(), live, alarms })
+        Ok(Trainer { recordings, counters, warnings, stop: Arc::default(), live, alarms, changes: Arc::default() })
     }
 
     /// The flag that a request to stop sets.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::peers::ask_to_pause;
 use super::tensor_watch::UNASKED_VALUE_BYTES;
 use super::{Goal, Live, Trainer, inbox};
 use crate::catalog::StreamKind;
@@ -25,7 +26,7 @@ impl Trainer {
         if self.follower_rank().is_some() {
             // Only rank 0 takes commands. While it waits, the others wait for it in their next collective.
             self.recordings.history.pass_relayed()?;
-            return inbox::send(self.recordings.history.store.db.dir(), 0, Command::Pause).map(drop);
+            return ask_to_pause(self.recordings.history.store.db.dir());
         }
         self.enter(live, Phase::Waiting)?;
         let mut outcome = self.recordings.history.store.db.flush();
@@ -42,7 +43,11 @@ impl Trainer {
     }
 
     pub(super) fn poll(&self, live: &mut Live) -> Result<()> {
-        if self.follower_rank().is_some() || live.polled.is_some_and(|polled| polled.elapsed() < INBOX_POLL) {
+        if self.follower_rank().is_some() {
+            self.adopt_changes(live);
+            return Ok(());
+        }
+        if live.polled.is_some_and(|polled| polled.elapsed() < INBOX_POLL) {
             return Ok(());
         }
         live.polled = Some(Instant::now());
@@ -81,7 +86,9 @@ impl Trainer {
             Command::Dismiss(id) => self.dismiss(*id)?,
             Command::Reset(_) => return Err(Error::Invalid("only a replay can be reset, not a live trainer".into())),
             Command::Watch(_) | Command::Update(..) | Command::Unwatch(_) => {
+                let changes = command.changes(&live.watchpoints)?;
                 id = self.change(live, &command)?;
+                self.changes.extend(changes);
                 live.metadata.recheck = true;
             }
         }

@@ -9,7 +9,7 @@ macro_rules! add {
 
 pub(super) fn all() -> Lines {
     let mut lines = Lines::default();
-    for part in [journal, bulk, checkpoints, sparse, history, placement, format_2, mirror] {
+    for part in [journal, bulk, checkpoints, sparse, history, placement, format_2, mirror, parts] {
         part(&mut lines);
     }
     lines
@@ -199,5 +199,15 @@ fn mirror(lines: &mut Lines) {
             folder: vec![1], writer: 2, images: vec![3], confirmed: Some((journal, true)), confirmed_ms: 4,
             waiting_bytes: 5, local_step: Some(6), failure: Some(text("a")),
         },
+    );
+}
+
+fn parts(lines: &mut Lines) {
+    let chunks = vec![ChunkRef { key: [1; 16], pack: 2, offset: 3, len: 4, stored: 5, codec: *b"planes4\0" }];
+    let own =
+        vec![(text("t"), Tensor { dtype: text("int8"), shape: vec![4], data: Blob { len: 4, chunks: Vec::new() } })];
+    add!(lines:
+        CommonPart { tensors: own.clone(), sharded: vec![(text("s"), text("int8"), vec![6])], chunks: chunks.clone() },
+        RankPart { values: vec![RankValue::Same(7)], own, absent: vec![text("a")], shards: vec![(8, vec![9], vec![10])], chunks },
     );
 }

@@ -7,6 +7,7 @@ use super::packs::PackWriter;
 use super::write::{CHUNK_BYTES, WritePlan, chunks_of, empty_blobs};
 use crate::format::codec::hash;
 use crate::format::records::{Blob, ChunkRef, Hash, Pack};
+use crate::format::tables::PACKS;
 use crate::store::Source;
 use crate::store::batch::Batch;
 use crate::store::fs::dir::RunDir;
@@ -17,6 +18,12 @@ use crate::{Result, threads};
 pub(crate) struct Handover {
     chunks: Vec<ChunkRef>,
     packs: Vec<(u64, Pack)>,
+}
+
+impl Handover {
+    pub fn packs(&self) -> impl Iterator<Item = u64> {
+        self.packs.iter().map(|(id, _)| *id)
+    }
 }
 
 impl BlobStore {
@@ -80,11 +87,14 @@ impl BlobStore {
         Ok(Handover { chunks: batch.placed.into_values().collect(), packs })
     }
 
-    /// Adds what another process has written to `batch`, which then answers for its packs.
-    pub fn take_over(&self, written: Handover, batch: &mut Batch) -> Result<()> {
+    /// Adds what another process has written to `batch`, which then answers for its packs, unless they are in another folder.
+    pub fn take_over(&self, written: Handover, is_elsewhere: bool, batch: &mut Batch) -> Result<()> {
         batch.placed.extend(written.chunks.into_iter().map(|chunk| (chunk.key, chunk)));
         for (id, record) in written.packs {
-            batch.add_pack(PackWriter::adopt(self.db.dir(), id, record)?);
+            match is_elsewhere {
+                true => batch.put(PACKS, &id, &record),
+                false => batch.add_pack(PackWriter::adopt(self.db.dir(), id, record)?),
+            }
         }
         Ok(())
     }

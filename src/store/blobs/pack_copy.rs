@@ -32,6 +32,7 @@ impl RunDir {
         const PIECE_BYTES: u64 = 8 << 20;
         const THREADS: usize = 4;
         let download = |&(id, len): &(u64, u64)| {
+            owner.remote.as_ref().map(|remote| remote.await_upload(id)).transpose()?;
             self.replace(&format!("{}/{id:016x}.pack", RunDir::PACKS), |file, path| {
                 let threads = THREADS.min(len.div_ceil(PIECE_BYTES) as usize);
                 threads::spread(threads, (0..len).step_by(PIECE_BYTES as usize), |mut offsets| {

@@ -50,7 +50,6 @@ impl<'a> PackReader<'a> {
 
     /// Reads an extent as it is stored, without checking it.
     pub fn fill(&mut self, extent: &Extent, out: &mut [u8]) -> Result<()> {
-        // Only a checksum can tell whether the cache has it.
         self.any_replica(extent, false, |own, replica| own.fill_from(replica, extent, out))
     }
 
@@ -69,11 +68,11 @@ impl<'a> PackReader<'a> {
         outcome.inspect_err(|_| out.fill(0))
     }
 
-    /// Calls `read` with one copy after the other, until one is whole.
+    /// Calls `read` with one copy after the other, until one is whole. Only a checksum can tell whether the cache is.
     fn any_replica(
         &mut self,
         extent: &Extent,
-        cached: bool,
+        verified: bool,
         mut read: impl FnMut(&mut Self, Replica<'a>) -> Result<()>,
     ) -> Result<()> {
         let (Some(remote), &Extent::Packed { pack, offset, len }) = (self.dir.remote.as_deref(), extent) else {
@@ -87,8 +86,25 @@ impl<'a> PackReader<'a> {
             return own;
         }
         let is_here = self.open.iter().any(|(id, _)| *id == pack);
-        match if cached && read(self, Replica::Cached).is_ok() { Ok(()) } else { read(self, Replica::Mirrored(remote)) }
-        {
+        let mut elsewhere = || {
+            if !verified {
+                return read(self, Replica::Mirrored(remote));
+            }
+            if read(self, Replica::Cached).is_ok() {
+                return Ok(());
+            }
+            let turn = remote.take_turn(self.dir, (pack, offset), len.max(self.ahead))?;
+            if turn.is_some() && read(self, Replica::Cached).is_ok() {
+                return Ok(());
+            }
+            match read(self, Replica::Mirrored(remote)) {
+                Err(Error::Damaged { .. }) if !is_here && remote.await_upload(pack)? => {
+                    read(self, Replica::Mirrored(remote))
+                }
+                outcome => outcome,
+            }
+        };
+        match elsewhere() {
             Ok(()) if is_here => {
                 remote.warnings.push(Warning::Refetched { path: self.dir.pack(pack) });
                 Ok(())

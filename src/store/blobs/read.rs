@@ -105,6 +105,18 @@ impl BlobStore {
         self.db.shared.known.lock().add(chunks.into_iter(), false);
     }
 
+    /// Those of the offered chunks that have read back whole.
+    pub fn read_back(&self, chunks: impl Iterator<Item = ChunkRef>) -> Vec<ChunkRef> {
+        let known = self.db.shared.known.lock();
+        chunks.filter(|chunk| known.get(&chunk.key) == Some((*chunk, true))).collect()
+    }
+
+    /// Takes another rank's word that these chunks have read back whole.
+    pub fn trust(&self, chunks: &[ChunkRef]) {
+        let mut known = self.db.shared.known.lock();
+        chunks.iter().for_each(|chunk| known.note_read(chunk, true));
+    }
+
     /// The needed packs that are missing or cut short, each with the length that it has.
     ///
     /// A mirror makes up for any, which only a read can check.
@@ -182,7 +194,7 @@ impl BlobStore {
             }
             place = now;
         };
-        if self.db.is_writer() {
+        if self.db.trains() {
             self.db.shared.known.lock().note_read(chunk, outcome.is_ok());
         }
         outcome

@@ -3,7 +3,9 @@
 use super::BlobStore;
 use super::bundle::BundleWriter;
 use crate::Result;
-use crate::format::records::{Blob, Bundle, Contents, Skeleton, Snapshot, Stashed, Tensor, Variable};
+use crate::format::records::{
+    Blob, Bundle, ChunkRef, CommonPart, Contents, Node, RankPart, Skeleton, Snapshot, Stashed, Tensor, Variable,
+};
 
 /// Pieces of a `Vec<Variable>`, and of a `Vec<Stashed>`.
 const VARIABLES: &str = "variables";
@@ -11,6 +13,9 @@ const STASH: &str = "stash";
 /// A `Skeleton` without its `values`, and pieces of those.
 const SKELETON: &str = "skeleton";
 const VALUES: &str = "values";
+/// In a checkpoint of several ranks: a `CommonPart`, and a `RankPart` for each rank, in order.
+const COMMON: &str = "common";
+const RANK: &str = "rank";
 const PIECE_TENSORS: usize = 256;
 const PIECE_NODES: usize = 2048;
 
@@ -23,6 +28,11 @@ impl Snapshot {
 }
 
 impl BundleWriter<'_> {
+    pub fn add_parts(&mut self, common: &CommonPart, mut ranks: impl Iterator<Item = RankPart>) -> Result<()> {
+        self.add(COMMON, common)?;
+        ranks.try_for_each(|rank| self.add(RANK, &rank))
+    }
+
     /// Finishes the bundle of a snapshot, whose tensors' chunks it has been given to keep.
     pub fn finish_space(
         mut self,
@@ -42,10 +52,23 @@ impl BundleWriter<'_> {
     }
 }
 
+impl Contents {
+    /// The chunks of each rank's `RankPart`.
+    pub(crate) fn into_rank_parts(self) -> Vec<Vec<ChunkRef>> {
+        self.parts.into_iter().filter(|(name, _)| name == RANK).map(|(_, chunks)| chunks).collect()
+    }
+}
+
 impl BlobStore {
     /// The variables and the stash in a snapshot's bundle. Their blobs have lengths, and no chunks.
     pub fn read_space(&self, contents: &Contents) -> Result<(Vec<Variable>, Vec<Stashed>)> {
         Ok((self.read_list(contents, VARIABLES)?, self.read_list(contents, STASH)?))
+    }
+
+    /// What all ranks read of a checkpoint that has parts: rank 0's values, and the common part.
+    pub fn read_common(&self, contents: &Contents) -> Result<Option<(Vec<Node>, CommonPart)>> {
+        let Some((_, chunks)) = contents.parts.iter().find(|(name, _)| name == COMMON) else { return Ok(None) };
+        Ok(Some((self.read_list(contents, VALUES)?, self.read_record::<CommonPart>(chunks)?.owned())))
     }
 
     pub fn read_skeleton(&self, contents: &Contents) -> Result<Skeleton> {

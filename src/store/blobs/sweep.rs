@@ -119,7 +119,11 @@ impl Sweep {
     /// Leaves out the compactions, until the packs in question are twice the size of the largest snapshot.
     ///
     /// That bounds the waste, and a frozen layer then stays in its first pack, so a mirror uploads it only once.
-    pub fn compacting_rarely(mut self) -> Self {
+    /// Another host's packs are left for `gc`, or rank 0 would have to download them.
+    pub fn compacting_rarely(mut self, dir: &RunDir) -> Self {
+        if dir.remote.as_ref().is_some_and(|remote| remote.uploads.get().is_some()) {
+            self.packs.retain(|doomed| doomed.live.is_none() || !dir.is_remote(doomed.id));
+        }
         let size = |bundle: &Bundle| bundle.packs.iter().map(|(_, bytes)| bytes).sum::<u64>();
         let sparse: u64 = self.packs.iter().filter(|it| it.live.is_some()).map(|doomed| doomed.pack.len).sum();
         if self.bundles.iter().any(|bundle| sparse <= 2 * size(bundle)) {

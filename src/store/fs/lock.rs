@@ -1,6 +1,6 @@
-//! The writer's lock.
+//! Locks on files.
 //!
-//! It is two `fcntl` locks on one file, which the kernel frees when the writer dies.
+//! The writer's lock is two `fcntl` locks on one file, which the kernel frees when the writer dies.
 //!
 //! - The first byte has a process's lock, which tells others the writer's pid in their own namespace. It does not
 //!   exclude within a process, and closing any descriptor of the file drops it, as a copy of the folder does. So
@@ -11,15 +11,18 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::dir::RunDir;
 use super::process::{CloseOnFork, PerProcess};
 use crate::error::IoContext;
+use crate::wait::check_interrupt;
 use crate::{Error, Result};
 
 /// A lock file's device and inode, with the pid that took it.
@@ -84,6 +87,33 @@ impl Drop for WriterLock {
     }
 }
 
+/// A lock on a range of a file, against other threads too. It dies with its process.
+pub(crate) struct RangeLock(File);
+
+impl RangeLock {
+    /// Waits up to `patience` for it. `None` if that is not enough, or if the file or its locks cannot be had.
+    pub(super) fn acquire(path: &Path, range: Range<u64>, patience: Duration) -> Result<Option<Self>> {
+        const RETRY: Duration = Duration::from_millis(2);
+        let Ok(file) = OpenOptions::new().write(true).create(true).truncate(false).open(path) else { return Ok(None) };
+        let started = Instant::now();
+        while let Err(cause) = fcntl(&file, libc::F_OFD_SETLK, libc::F_WRLCK, range.start, range.end - range.start) {
+            if !matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) || started.elapsed() > patience {
+                return Ok(None);
+            }
+            check_interrupt()?;
+            std::thread::sleep(RETRY);
+        }
+        Ok(Some(RangeLock(file)))
+    }
+}
+
+impl Drop for RangeLock {
+    fn drop(&mut self) {
+        // Closing is not enough, since a forked child may have the descriptor too.
+        let _ = fcntl(&self.0, libc::F_OFD_SETLK, libc::F_UNLCK, 0, 0);
+    }
+}
+
 fn identity(path: &Path) -> Result<Identity> {
     let metadata = fs::metadata(path).doing("read", path)?;
     Ok((metadata.dev(), metadata.ino(), std::process::id()))
@@ -92,7 +122,7 @@ fn identity(path: &Path) -> Result<Identity> {
 fn take(file: &File, root: &Path, command: libc::c_int, start: u32, len: u32) -> Result<()> {
     let mut retried = false;
     loop {
-        let Err(cause) = fcntl(file, command, libc::F_WRLCK, start, len) else { return Ok(()) };
+        let Err(cause) = fcntl(file, command, libc::F_WRLCK, start.into(), len.into()) else { return Ok(()) };
         match cause.raw_os_error().unwrap_or(0) {
             libc::EAGAIN | libc::EACCES => match holder_of(file) {
                 // The holder left between the two calls. One more try decides it.
@@ -116,10 +146,10 @@ fn holder_of(file: &File) -> Option<u32> {
 }
 
 /// rustix has neither ranges nor locks for descriptors.
-fn fcntl(file: &File, command: libc::c_int, kind: libc::c_int, start: u32, len: u32) -> io::Result<libc::flock> {
+fn fcntl(file: &File, command: libc::c_int, kind: libc::c_int, start: u64, len: u64) -> io::Result<libc::flock> {
     // SAFETY: the struct holds only integers.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-    (lock.l_type, lock.l_whence, lock.l_start, lock.l_len) = (kind as _, libc::SEEK_SET as _, start.into(), len.into());
+    (lock.l_type, lock.l_whence, lock.l_start, lock.l_len) = (kind as _, libc::SEEK_SET as _, start as _, len as _);
     // SAFETY: the descriptor is open, and each of the lock commands takes a pointer to one `flock`.
     match unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } {
         -1 => Err(io::Error::last_os_error()),

@@ -30,15 +30,33 @@ pub(crate) trait FileSystem: Send + Sync {
     fn free_bytes(&self, path: &Path) -> io::Result<u64>;
 }
 
+/// A file that can only be read needs just the first two.
 pub(crate) trait File: Send + Sync {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
-    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+
     fn len(&self) -> io::Result<u64>;
-    fn set_len(&self, len: u64) -> io::Result<()>;
+
+    fn write_at(&self, _bytes: &[u8], _offset: u64) -> io::Result<()> {
+        read_only()
+    }
+
+    fn set_len(&self, _len: u64) -> io::Result<()> {
+        read_only()
+    }
+
     /// Makes the contents and the length durable.
-    fn sync(&self) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()> {
+        read_only()
+    }
+
     /// Asks that writes bypass the page cache, or no longer do. They must then be block-aligned.
-    fn set_direct(&self, direct: bool) -> io::Result<()>;
+    fn set_direct(&self, _direct: bool) -> io::Result<()> {
+        read_only()
+    }
+}
+
+pub(crate) fn read_only<T>() -> io::Result<T> {
+    Err(io::ErrorKind::ReadOnlyFilesystem.into())
 }
 
 /// The operating system's files.

@@ -24,6 +24,7 @@ class Modules(StatefulObjects):
         return next(chain(value.parameters(), value.buffers()), None) is not None
 
     def encode(self, value: Any, encoder: Encoder, path: Path) -> Node:
+        encoder.trained.append(value)
         return object_node(encoder.node(wrappers.state_dict(wrappers.unwrap(value)), path))
 
     def restore(self, live: Any, node: Node, plan: Plan, path: Path) -> Any:

@@ -39,6 +39,7 @@ class Optimizers(StatefulObjects):
         return bool(getattr(value, "state", None))
 
     def encode(self, value: Any, encoder: Encoder, path: Path) -> Node:
+        encoder.trained.append(value)
         state = encoder.node(value.state_dict(), path)
         return object_node(state, [_default_rate(value), [_describe(one) for one in _parameters(value)]])
 

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from ... import _ranks
+from ..._channel import RankLost
 from ..._errors import UnavailableError
 from ..._order import Order
 
@@ -29,9 +30,10 @@ class Pool:
     def exchange(self, value: Any) -> list[Any]:
         """Return every rank's value. They travel pickled between the job's own processes, and are never stored."""
         try:
-            gathered = self._ranks.gather(pickle.dumps(value), _TIMEOUT_SECONDS)
-            (message,) = self._ranks.broadcast(pickle.dumps(gathered), _TIMEOUT_SECONDS)
-        except _ranks.RankLost as lost:
+            (channel,) = self._ranks.channels
+            gathered = channel.gather([pickle.dumps(value)], _TIMEOUT_SECONDS)
+            (message,) = channel.broadcast([pickle.dumps(gathered)], _TIMEOUT_SECONDS)
+        except RankLost as lost:
             raise UnavailableError(f"the Loader has lost rank {lost.args[0]}: {lost.args[1]}") from None
         return [pickle.loads(part) for part in pickle.loads(message)]
 
