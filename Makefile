@@ -28,7 +28,7 @@ test-python: develop browser s3-server
 	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile -m "not slow"
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml lastgood._native
 
-test-slow: develop
+test-slow: develop s3-server
 	$(BIN)/pytest -q --numprocesses=2 -m slow
 	cargo test --locked --release -p lastgood --test damage -- --ignored
 

@@ -1,7 +1,7 @@
 """Gives a resumed DDP wrapper the gradient buckets that it had before.
 
 After its first backward pass, DDP sorts its buckets by the order in which the gradients came. From three ranks on, a
-gradient's place in its bucket decides the order of its sum. So without this, the first step after a resume would differ.
+gradient's place in its bucket decides the order of its sum. Without this, the first step after a resume would differ.
 """
 
 from typing import Any

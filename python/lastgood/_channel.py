@@ -155,7 +155,7 @@ class Channel:
             return rank, None
 
     def _wait(self, transfers: list[tuple[int, Any]]) -> list[int]:
-        """Return the ranks whose transfers have finished. It goes on past a failure, so that no other is left waiting."""
+        """Return the ranks whose transfers have finished. It goes on past a failure, so that none is left waiting."""
         done = []
         for rank, work in transfers:
             try:

@@ -79,7 +79,9 @@ def open(
     together = distributed and not readonly and _ranks.rank_and_size()[1] > 1
     advice = "Every rank must call lastgood.open; to open a run on one rank alone, pass distributed=False"
     ranks = _ranks.Ranks(timeout, "opened the run", advice, channels=2) if together else None
-    transport = (ranks.rank, ranks.world_size, ranks.timeout, *ranks.channels, bool(check_replicas)) if ranks else None
+    transport = None
+    if ranks:
+        transport = (ranks.rank, ranks.world_size, timeout, ranks.channels[0], ranks.channels[1], bool(check_replicas))
     describes_machine = not readonly and _machine.is_wanted()
     try:
         native = _native.Run(

@@ -44,7 +44,7 @@ def commit(run: _native.Run, path: Path, step: int, key: str | None) -> None:
         state = {part: state}
     encoder = Encoder()
     values = encoder.pairs(state if isinstance(state, Mapping) else {path.stem: state}, ())
-    run.commit(step, encoder.tensors, values, 0, False)
+    run.commit(step, encoder.tensors, [], values, 0, False)
 
 
 def save(state: Any, path: Path) -> None:

@@ -139,7 +139,7 @@ def shares(folder):
         dist.broadcast(model.module[0].bias.detach(), 0)
         run.commit(1, state)
         weight.detach().view(torch.int32)[3, 7] ^= rank == 0
-        with pytest.raises(lastgood.DamageError, match="rank 0: its replica of model/1.weight differs"):
+        with pytest.raises(lastgood.DamageError, match=r"rank 0: its replica of model/1\.weight differs"):
             run.commit_async(2, state)
         with pytest.warns(lastgood.RunWarning, match="nothing to check"):
             run.commit(3, {"model": model.module})
@@ -368,3 +368,14 @@ def mirrored(variables, path, url, kill_at=None):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* had another writer")
         return replicated(path, kill_at, dist.get_rank(), url)
+
+
+def on_hosts(hosts, variables, folder, url, kill_at=None):
+    """As `mirrored`. Each letter of `hosts` names a rank's folder."""
+    return mirrored(variables, folder / hosts[dist.get_rank()], url, kill_at)
+
+
+def loads(hosts, variables, folder, url):
+    os.environ.update(variables)
+    with lastgood.open(folder / hosts[dist.get_rank()], mirror=url) as run:
+        return run.load()["weights"].nbytes

@@ -19,13 +19,15 @@ REPLICATED_BYTES = 3 * 4 * (9 * 1100 + 1101 * 1100)
 
 
 def can_make_hosts():
-    probe = "mount -t tmpfs tmpfs /run && ip netns add a && ip link add b type veth peer name c netns a"
+    probe = "mount -t tmpfs tmpfs /run && ip netns add host && ip link add one type veth peer name eth0 netns host"
     try:
-        return not subprocess.run([*UNSHARE, "sh", "-c", f"{probe} && ip link add d type bridge"]).returncode
+        return not subprocess.run([*UNSHARE, "sh", "-c", f"{probe} && ip link add hub type bridge"]).returncode
     except FileNotFoundError:
         return False
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(1000)
 def test_a_job_that_loses_hosts_and_its_bucket_ends_with_the_same_bits(tmp_path):
     if not s3_server.WEED.exists():
         pytest.skip("the S3 server is not installed; run `make s3-server`")

@@ -344,6 +344,26 @@ def test_ranks_that_share_a_folder_survive_its_loss(proxy, tmp_path, url):
     command("diff", "calm", url)
 
 
+def test_ranks_with_a_folder_for_each_host_survive_the_loss_of_one_and_download_once_for_each(proxy, tmp_path, url):
+    import rank_jobs
+    from test_ranks import KILLED, assert_equal, launch
+
+    expected = [weights for _, weights in launch(3, rank_jobs.replicated, tmp_path / "calm")]
+    arguments = variables(proxy.endpoint), tmp_path, url
+    assert launch(3, rank_jobs.on_hosts, "abb", *arguments, 8) == [KILLED] * 3
+    shutil.rmtree("a")
+    steps, weights = zip(*launch(3, rank_jobs.on_hosts, "bcc", *arguments), strict=True)
+    assert steps == (6, 6, 6)
+    assert_equal(list(weights), expected)
+    command("diff", "calm", url)
+
+    with lastgood.open(f"{url} large") as run:
+        train(run, [1], 40 * MIB)
+    proxy.requests.clear()
+    assert launch(4, rank_jobs.loads, "deee", arguments[0], tmp_path, f"{url} large") == [40 * MIB] * 4
+    assert 80 * MIB < proxy.moved("GET") < 82 * MIB
+
+
 class PreemptedError(Exception):
     pass
 

@@ -239,7 +239,7 @@ def test_a_signal_handler_can_read_and_its_writes_are_refused_at_once(tmp_path, 
                 run.resume({"n": 0, "object": Signalling()})
             else:
                 fetch = lambda offset, region: signal.raise_signal(signal.SIGTERM)
-                run._native.commit(1, [("w", "uint8", [8], (fetch, 8), None)], [], 0, False)
+                run._native.commit(1, [("w", "uint8", [8], (fetch, 8), None)], [], [], 0, False)
             run.commit(2, {})
             print(run.steps())
     """

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 use super::address::Address;
 use super::objects::{self, Objects};
@@ -69,6 +70,11 @@ impl Bucket {
 
     pub fn url(&self) -> String {
         self.address.to_string()
+    }
+
+    /// Lets no request that has gone silent last much longer than this.
+    pub fn wait_at_most(&self, time: Duration) {
+        self.objects.iter().for_each(|objects| objects.wait_at_most(time));
     }
 
     /// What a folder reads its missing packs through.

@@ -5,11 +5,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::PATIENCE;
 use super::inventory::Part;
-use super::worker::Watcher;
+use super::worker::{Goal, Watcher};
 use crate::format::records::MirrorNote;
 use crate::ranks::{Answers, Failure, Folders, Pulse};
 use crate::store::Database;
@@ -29,8 +30,8 @@ pub(crate) struct Report {
 #[derive(Archive, Serialize, Deserialize)]
 pub(crate) struct Answer {
     pub(super) note: MirrorNote,
-    /// The number of the wait, and the journal's last entry since that began.
-    pub(super) awaited: Option<(u64, u64)>,
+    /// The number of a wait that has ended, and its failure.
+    pub(super) awaited: Option<(u64, Option<Failure>)>,
     pub(super) orders: Orders,
 }
 
@@ -138,12 +139,27 @@ impl Hosts {
 
 /// Rank 0's end of the ranks' talk about the mirror.
 pub(crate) struct Dispatch {
-    pub db: Arc<Database>,
-    pub watcher: Watcher,
-    pub hosts: Option<Arc<Hosts>>,
+    db: Arc<Database>,
+    watcher: Watcher,
+    hosts: Option<Arc<Hosts>>,
+    /// The number and the goal of each rank's last wait.
+    waits: Mutex<HashMap<u32, (u64, Result<Goal>)>>,
 }
 
 impl Dispatch {
+    pub fn new(db: Arc<Database>, watcher: Watcher, hosts: Option<Arc<Hosts>>) -> Self {
+        Dispatch { db, watcher, hosts, waits: Mutex::default() }
+    }
+
+    /// How a rank's wait has ended, if it has.
+    fn outcome(&self, rank: u32, number: u64) -> Option<Result<()>> {
+        let mut waits = self.waits.lock();
+        if waits.get(&rank).is_none_or(|(known, _)| *known != number) {
+            waits.insert(rank, (number, self.db.flush().and_then(|()| self.watcher.goal(&self.db))));
+        }
+        waits[&rank].1.clone().map_or_else(|error| Some(Err(error)), |goal| self.watcher.outcome(goal))
+    }
+
     /// Waits for the mirror, if another host has this pack to upload.
     pub fn await_upload(&self, pack: u64) -> Result<()> {
         if self.hosts.as_ref().is_some_and(|hosts| hosts.has(pack)) { self.watcher.wait(&self.db) } else { Ok(()) }
@@ -170,15 +186,9 @@ impl Answers for Dispatch {
     }
 
     fn answer(&self, rank: u32, report: Report) -> Answer {
-        let (mut note, mut awaited) = (self.watcher.note().brief(), None);
-        if let Some(number) = report.waiting {
-            match self.db.flush().and_then(|()| self.db.head()) {
-                Ok(head) => awaited = Some((number, head.sequence)),
-                Err(error) => note.failure = Some(error.to_string()),
-            }
-            self.watcher.hurry();
-        }
+        let failure = |outcome: Result<()>| outcome.err().map(|error| Failure::new(0, &error));
+        let awaited = report.waiting.and_then(|number| Some((number, failure(self.outcome(rank, number)?))));
         let orders = self.hosts.as_ref().and_then(|hosts| hosts.state.update(|state| state.orders.remove(&rank)));
-        Answer { note, awaited, orders: orders.unwrap_or_default() }
+        Answer { note: self.watcher.note().brief(), awaited, orders: orders.unwrap_or_default() }
     }
 }

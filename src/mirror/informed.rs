@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use super::hosts::{Answer, Report};
 use super::keeper::Keeper;
 use super::note::Note;
+use crate::Result;
 use crate::format::records::MirrorNote;
-use crate::ranks::{Pulse, Reports};
+use crate::ranks::{Failure, Pulse, Reports};
 use crate::store::RunDir;
-use crate::{Error, Result};
 
 pub(crate) struct Informed {
     pulse: Arc<Pulse>,
@@ -23,8 +23,8 @@ struct State {
     note: MirrorNote,
     /// How many waits have begun, and how many go on.
     waits: (u64, u64),
-    /// The last wait that rank 0 has heard of, and the journal's last entry by then.
-    awaited: (u64, u64),
+    /// The last wait that has ended, and its failure. The earlier ones have ended with it.
+    awaited: (u64, Option<Failure>),
 }
 
 impl Informed {
@@ -44,14 +44,9 @@ impl Informed {
             (*begun, *going_on) = (*begun + 1, *going_on + 1);
             *begun
         };
-        let mut entry = None;
         let outcome = self.pulse.wait(|| {
-            let State { note, awaited, .. } = &*self.state.lock();
-            entry = entry.or((awaited.0 >= number).then_some(awaited.1));
-            match note.failure.clone() {
-                _ if entry.is_some_and(|entry| note.covers(entry)) => Some(Ok(())),
-                failure => failure.map(|detail| Err(Error::lost_rank(0, detail))),
-            }
+            let (ended, failure) = &self.state.lock().awaited;
+            (*ended >= number).then(|| failure.as_ref().map_or(Ok(()), |failure| Err(failure.error())))
         });
         self.state.lock().waits.1 -= 1;
         outcome
@@ -79,6 +74,7 @@ impl Reports for FollowerEnd {
             keeper.obey(orders);
         }
         let state = &mut *self.informed.state.lock();
-        (state.note, state.awaited) = (note, awaited.unwrap_or(state.awaited));
+        state.note = note;
+        awaited.into_iter().for_each(|awaited| state.awaited = awaited);
     }
 }

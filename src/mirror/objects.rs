@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::address::Address;
 use crate::Result;
@@ -31,6 +32,9 @@ pub(crate) trait Objects: Send + Sync {
 
     /// Removes what killed puts have left in a folder. Only a local disk keeps any.
     fn remove_unfinished(&self, _folder: &str) {}
+
+    /// Lets no request that has gone silent last much longer than this.
+    fn wait_at_most(&self, _time: Duration) {}
 
     /// Tells one server from another.
     fn server(&self) -> Result<String>;

@@ -73,6 +73,7 @@ impl Default for Settings {
 pub(super) struct Gauge {
     pub note: Mutex<Note>,
     pub sent_bytes: AtomicU64,
+    last_sent: Mutex<Option<Instant>>,
     pub waiting_bytes: AtomicU64,
     /// Asks it to start no further part.
     pub pause: AtomicBool,
@@ -103,9 +104,11 @@ pub(super) type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
 impl Uploader {
     pub fn new(store: Arc<Store>, Claim { lease, note }: Claim, settings: Settings) -> Self {
-        let (sent_bytes, waiting_bytes, pause, inventory, image, round, backlog, lost) = Default::default();
-        let (gauge, bucket) =
-            (Arc::new(Gauge { note: Mutex::new(note), sent_bytes, waiting_bytes, pause }), lease.bucket.clone());
+        let (sent_bytes, last_sent, waiting_bytes, pause, inventory, image, round, backlog, lost) = Default::default();
+        let (gauge, bucket) = (
+            Arc::new(Gauge { note: Mutex::new(note), sent_bytes, last_sent, waiting_bytes, pause }),
+            lease.bucket.clone(),
+        );
         let (given_up, failing, closing) = Default::default();
         Uploader {
             store,
@@ -146,10 +149,9 @@ impl Uploader {
     pub fn complete(mut self, progress: Progress<'_>) -> Result<u64> {
         self.closing = true;
         self.gauge.pause.store(false, SeqCst);
-        let sent = |own: &Self| own.gauge.sent_bytes.load(SeqCst);
         let mut step = |since: &mut Instant| {
-            let (before, outcome) = (sent(&self), self.step(progress));
-            *since = if sent(&self) > before { Instant::now() } else { *since };
+            let outcome = self.step(progress);
+            *since = self.gauge.progress_since(*since);
             outcome
         };
         let uploaded = loop {
@@ -172,7 +174,7 @@ impl Uploader {
             Err(cause) if was_training => self.settings.warnings.push(Warning::NotPruned { cause }),
             outcome => outcome?,
         }
-        Ok(sent(&self))
+        Ok(self.gauge.sent_bytes.load(SeqCst))
     }
 
     /// Lets the folder's readers know why the mirror is behind.
@@ -395,8 +397,14 @@ impl Gauge {
         *self.note.lock() = note;
     }
 
+    /// When bytes were last sent, or `start` if none have been since.
+    pub fn progress_since(&self, start: Instant) -> Instant {
+        self.last_sent.lock().map_or(start, |time| time.max(start))
+    }
+
     /// Notes that some bytes have been sent. Returns how many have been in all, and how many are waiting.
     fn count(&self, bytes: u64) -> (u64, u64) {
+        *self.last_sent.lock() = Some(Instant::now());
         let waiting = self.waiting_bytes.update(SeqCst, SeqCst, |waiting| waiting.saturating_sub(bytes));
         (self.sent_bytes.fetch_add(bytes, SeqCst) + bytes, waiting.saturating_sub(bytes))
     }

@@ -73,11 +73,6 @@ impl Watcher {
         note
     }
 
-    /// Starts the next step at once, since another rank is waiting.
-    pub(super) fn hurry(&self) {
-        self.state.update(|state| state.awaited = true);
-    }
-
     /// The bytes that have been sent, and those that are waiting.
     pub fn progress(&self) -> (u64, u64) {
         (self.gauge.sent_bytes.load(SeqCst), self.gauge.waiting_bytes.load(SeqCst))
@@ -96,21 +91,38 @@ impl Watcher {
 
     /// Waits until the bucket has all that the journal has now.
     pub fn wait(&self, db: &Database) -> Result<()> {
-        let (head, steps) = (db.head()?, self.state.update(|state| state.steps));
+        let goal = self.goal(db)?;
         self.state.wait(|state| {
-            let failure = state.failure.as_ref().filter(|(_, step)| *step > steps).map(|(error, _)| error);
-            let is_closing = self.gauge.pause.load(SeqCst);
-            match state.ended.as_ref().or(failure) {
-                Some(error) => Some(Err(error.clone())),
-                None if self.gauge.note.lock().record.covers(head.sequence) => Some(Ok(())),
-                None => {
-                    state.awaited = true;
-                    // Another thread is closing the run, and uploads the rest itself.
-                    db.check_open().err().filter(|_| is_closing).map(Err)
-                }
-            }
+            // Another thread is closing the run, and uploads the rest itself.
+            let closed = || db.check_open().err().filter(|_| self.gauge.pause.load(SeqCst)).map(Err);
+            self.judge(state, goal).or_else(closed)
         })?
     }
+
+    /// What a wait that begins now is for.
+    pub(super) fn goal(&self, db: &Database) -> Result<Goal> {
+        Ok(Goal { entry: db.head()?.sequence, steps: self.state.update(|state| state.steps) })
+    }
+
+    /// How a wait has ended, if it has.
+    pub(super) fn outcome(&self, goal: Goal) -> Option<Result<()>> {
+        self.state.update(|state| self.judge(state, goal))
+    }
+
+    fn judge(&self, state: &mut State, Goal { entry, steps }: Goal) -> Option<Result<()>> {
+        let failure = state.failure.as_ref().filter(|(_, step)| *step > steps).map(|(error, _)| error);
+        let outcome = state.ended.as_ref().or(failure).cloned().map(Err);
+        let outcome = outcome.or_else(|| self.gauge.note.lock().record.covers(entry).then_some(Ok(())));
+        state.awaited |= outcome.is_none();
+        outcome
+    }
+}
+
+/// The journal's entry that a wait is for. Only a failure after the steps that had begun by then ends it.
+#[derive(Clone, Copy)]
+pub(super) struct Goal {
+    entry: u64,
+    steps: u64,
 }
 
 impl Drop for Worker {
@@ -125,18 +137,14 @@ fn work(mut uploader: Uploader, state: &Watched<State>) -> Result<Uploader> {
     // Since when it has failed without sending anything, and how often in a row.
     let (mut since, mut failures) = (Instant::now(), 0);
     while !gauge.pause.load(SeqCst) {
-        let (started, sent) = (Instant::now(), gauge.sent_bytes.load(SeqCst));
+        let started = Instant::now();
         let step = state.update(|state| {
             (state.committed, state.awaited, state.steps) = (false, false, state.steps + 1);
             state.steps
         });
         let outcome = uploader.step(&|_, _| ());
         let is_settled = matches!(outcome, Ok(true));
-        if outcome.is_ok() || gauge.sent_bytes.load(SeqCst) > sent {
-            since = Instant::now();
-        } else if failures == 0 {
-            since = started;
-        }
+        since = gauge.progress_since(if failures == 0 { started } else { since });
         failures = if outcome.is_ok() { 0 } else { failures + 1 };
         match outcome {
             Ok(_) => _ = state.update(|state| state.failure.take()).map(|_| uploader.note_failure(None)),

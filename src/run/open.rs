@@ -78,6 +78,9 @@ impl Options {
     pub(super) fn open_on(&self, destination: impl Into<Destination>) -> Result<Run> {
         let (destination, mut group) = (destination.into(), Group::new(self.ranks.clone()));
         group.checks_replicas = self.check_replicas;
+        if let (Some(bucket), Some(ranks)) = (&destination.bucket, &self.ranks) {
+            bucket.wait_at_most(ranks.timeout);
+        }
         if group.size() > 1 { self.open_together(destination, group) } else { self.open_in(destination) }
     }
 

@@ -137,7 +137,7 @@ impl Options {
         hosts.iter().try_for_each(|hosts| hosts.release())?;
         claim.map_or(Ok(()), |claim| self.start_mirror(run, claim, hosts.clone()))?;
         if let Some(watcher) = core.watcher() {
-            let dispatch = Arc::new(Dispatch { db: db.clone(), watcher: watcher.clone(), hosts: hosts.clone() });
+            let dispatch = Arc::new(Dispatch::new(db.clone(), watcher.clone(), hosts.clone()));
             if hosts.is_some() {
                 let dispatch = Arc::downgrade(&dispatch);
                 await_uploads(db.dir(), move |pack| dispatch.upgrade().map_or(Ok(()), |it| it.await_upload(pack)));

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use lastgood::{Error, Options, Result, Transport};
+
+use super::{Error, Options, Result, Transport};
 
 type Link = (Sender<Vec<u8>>, Receiver<Vec<u8>>);
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use lastgood::session::Place;
-use lastgood::{Options, Retention, Run, State, Status, Summary, TensorView, Warning, Which};
+use lastgood::{Error, Options, Retention, Run, State, Status, Summary, TensorView, Warning, Which};
 use tempfile::TempDir;
 
 use crate::channels::on_ranks;
@@ -56,7 +56,8 @@ impl Cluster {
             resume(run);
             run.flush_mirror().unwrap();
             // A file in the bucket's place makes every request fail.
-            run.on_rank_zero(|| Ok(fs::rename(&bucket, &away).and_then(|()| fs::write(&bucket, "")).unwrap())).unwrap();
+            let take_away = || fs::rename(&bucket, &away).and_then(|()| fs::write(&bucket, ""));
+            run.on_rank_zero(|| take_away().map_err(|cause| Error::io("move", &bucket, cause))).unwrap();
             commit(run, step);
             assert!(run.close().is_err());
         });

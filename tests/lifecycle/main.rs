@@ -1,5 +1,7 @@
 //! A run's life cycle: retention, gc, forks, and readers and resources over a long run.
 
+use lastgood::{Error, Options, Result, Transport};
+
 #[allow(dead_code, reason = "shared with the durability tests, which use all of it")]
 #[path = "../durability/support.rs"]
 mod runs;

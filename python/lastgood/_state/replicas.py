@@ -28,7 +28,7 @@ class Replicas:
         """
         if self._world_size == 1:
             return []
-        modules = (it for it in (*objects, *(known() for known in self._known)) if is_torch(it, "nn.Module"))
+        modules = (it for it in self._with_known(objects) if is_torch(it, "nn.Module"))
         found = (
             it for module in modules for it in module.modules() if is_torch(it, "nn.parallel.DistributedDataParallel")
         )
@@ -42,7 +42,7 @@ class Replicas:
             for name, weight in wrapper.module.named_parameters()
             if name not in wrapper.parameters_to_ignore
         ]
-        objects = (*captured.trained, *(known() for known in self._known))
+        objects = self._with_known(captured.trained)
         states = [it.state for it in objects if is_torch(it, "optim.Optimizer")] if weights else []
         entries = (state.get(weight) for state in states for weight in weights)
         tensors = [*weights, *(it for entry in entries if isinstance(entry, dict) for it in entry.values())]
@@ -51,3 +51,6 @@ class Replicas:
             self.must_find = False
             warn(["check_replicas has found nothing to check; put the DDP wrapper itself in the state"])
         return names
+
+    def _with_known(self, objects: Iterable[Any]) -> list[Any]:
+        return [*objects, *(known() for known in self._known)]

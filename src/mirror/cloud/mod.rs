@@ -9,6 +9,7 @@ mod runtime;
 use std::future::Future;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -35,11 +36,12 @@ pub(super) struct Cloud {
     address: Address,
     /// A forked child cannot use its parent's connections.
     connection: PerProcess<Mutex<Option<&'static Connection>>>,
+    longest_silence: OnceLock<Duration>,
 }
 
 impl Cloud {
     pub fn new(address: Address) -> Self {
-        Cloud { address, connection: PerProcess::default() }
+        Cloud { address, connection: PerProcess::default(), longest_silence: OnceLock::new() }
     }
 
     fn connection(&self) -> Result<&'static Connection> {
@@ -59,6 +61,7 @@ impl Cloud {
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
         let Connection { store, server } = self.connection()?;
+        let silence = self.longest_silence.get().map_or(silence, |longest| silence.min(*longest));
         let outcome = runtime::run(silence, |pulse| work(store.clone(), pulse))?;
         outcome.map_err(|failure: Failure| failure.explain(&self.address, server, action))
     }
@@ -162,6 +165,10 @@ impl Objects for Cloud {
                 let _ = std::fs::remove_file(file.path());
             }
         }
+    }
+
+    fn wait_at_most(&self, time: Duration) {
+        let _ = self.longest_silence.set(time.max(SILENCE));
     }
 
     fn server(&self) -> Result<String> {

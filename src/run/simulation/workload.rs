@@ -174,7 +174,7 @@ impl Workload<'_> {
     fn commit_on_two_ranks(&mut self, version: u64) -> Result<()> {
         let (step, dir) = (self.model.newest() + 1, self.disk.dir("run"));
         self.next = Some(self.model.commit(step, version));
-        let outcomes = channels::on_ranks(2, &options(), |rank, options| {
+        let outcomes = channels::on_ranks(2, false, &options(), |channels::Rank { number: rank, options, .. }| {
             let (run, version) = (options.open_on(dir.clone())?, rank_version(version, rank));
             log(&run, step)?;
             run.commit(step, state(version, &tensors(version))).and_then(|()| run.close())
