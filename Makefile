@@ -8,7 +8,7 @@ unexport MAKEFLAGS MFLAGS
 # uv does not compile what it installs, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-rust test-api list-api test-python test-slow test-versions test-firefox test-azure lint lint-rust lint-python lint-page develop browser s3-server bench
+.PHONY: test test-rust test-api list-api test-python test-slow test-versions test-firefox test-azure test-deepspeed lint lint-rust lint-python lint-page develop browser s3-server bench
 
 test: test-rust test-python test-api lint
 
@@ -53,6 +53,14 @@ test-azure: develop
 	npm install --no-audit --no-fund --silent --prefix .venv/azure azurite@3.37.0
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/azure/python azure-storage-blob==12.31.1
 	PYTHONPATH=.venv/azure/python $(BIN)/pytest -q python/tests/test_azure.py
+
+# DeepSpeed compiles a part of itself with g++ on first use.
+test-deepspeed: develop
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/deepspeed --no-deps --no-build-isolation deepspeed==0.20.4
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/deepspeed einops hjson msgpack ninja py-cpuinfo pydantic
+	export PATH=$(CURDIR)/.venv/deepspeed/bin:$$PATH PYTHONPATH=$(CURDIR)/.venv/deepspeed && \
+		$(BIN)/python -c 'from deepspeed.comm.torch import build_shm_op; build_shm_op()' && \
+		$(BIN)/pytest -q python/tests/test_deepspeed.py
 
 lint-rust: .venv/installed
 	cargo fmt --all --check

@@ -3,6 +3,7 @@
     torchrun --standalone --nproc-per-node 2 examples/ranks.py runs/ranks
 
 Kill it at any moment and run it again. With --shard, try another number of processes too.
+On several hosts, give it a URL in place of the folder.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import lastgood
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("run", nargs="?", default="runs/ranks", help="the run's folder")
+    parser.add_argument("run", nargs="?", default="runs/ranks", help="the run's folder or URL")
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--shard", action="store_true", help="shard the model instead of replicating it")
     args = parser.parse_args()

@@ -9,7 +9,7 @@ from .arrays import composite, dtensor, numpy, torch
 from .config import decode_config, encode_config
 from .decode import checkpoint_of, load
 from .encode import capture
-from .objects import containers, dataloaders, enums, generators, modules, optimizers, records, stateful
+from .objects import containers, dataloaders, enums, generators, modules, optimizers, records, stateful, zero
 from .replicas import Replicas
 from .restore import advising, on_host, restore
 from .single import dense, read_tensor
@@ -17,6 +17,7 @@ from .single import dense, read_tensor
 adapters.ARRAYS += [dtensor.DTensors(), numpy.NumpyArrays(), torch.TorchTensors()]
 adapters.OBJECTS += [
     enums.Enums(),
+    zero.ZeroEngines(),
     modules.Modules(),
     optimizers.Optimizers(),
     dataloaders.DataLoaders(),
