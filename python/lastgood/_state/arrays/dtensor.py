@@ -1,6 +1,7 @@
 """The adapter for DTensors. Each rank stores and restores its shard, a rectangular part of the whole tensor."""
 
 import sys
+import weakref
 from typing import Any
 
 from .. import dtypes, memory
@@ -9,6 +10,9 @@ from ..encode import Encoder, torch_node
 from ..nodes import Node, Path
 from ..plan import Plan
 from .torch import TorchTensors
+
+# By mesh, and then by placements and shape. Torch takes long to work them out.
+_known_offsets: weakref.WeakKeyDictionary[Any, dict[object, list[int]]] = weakref.WeakKeyDictionary()
 
 
 class DTensors(TorchTensors):
@@ -62,16 +66,20 @@ def is_sharded(tensor: Any) -> bool:
 
 
 def local(tensor: Any) -> Any:
-    return tensor.detach().to_local()
+    # `to_local` goes through torch's dispatch, which takes longer than copying a small shard.
+    return tensor._local_tensor.detach()
 
 
 def _offsets(tensor: Any) -> list[int] | None:
     """Return where this rank's shard begins, as `torch.distributed.checkpoint` sees it, or None if it has none."""
-    if tensor.device_mesh.get_coordinate() is None:
+    if tensor.device_mesh.get_coordinate() is None or not tensor._local_tensor.numel():
+        # An empty shard may have lost its axes, and may lie past the end.
         return None
-    (chunk,) = tensor.__create_chunk_list__()
-    # An empty shard may have lost its axes, and may lie past the end.
-    return list(chunk.offsets) if local(tensor).numel() else None
+    known = _known_offsets.setdefault(tensor.device_mesh, {})
+    if (key := (tensor.placements, tensor.shape)) not in known:
+        (chunk,) = tensor.__create_chunk_list__()
+        known[key] = list(chunk.offsets)
+    return known[key]
 
 
 def _is_scattered(tensor: Any) -> bool:
