@@ -1,7 +1,7 @@
 //! A simulation: the real commit and resume on 64, 256 and 1,024 ranks, as threads, over a transport that counts.
 //!
 //! The state is a 70B Llama with AdamW, sharded by rows. Each row is cut down to one element, so every shard is one
-//! chunk. With 1,024 ranks that is nearly so at full size too. It needs about 8 GB of memory.
+//! chunk. With 1,024 ranks that is nearly so at full size too. It needs about 12 GB of memory.
 
 #[path = "../tests/common/channels.rs"]
 mod channels;

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, overload
 
 from . import _native, _state, _summary
@@ -24,6 +24,7 @@ class Debugging:
     """The part of `Run` that serves the debugger."""
 
     _progress: Progress
+    _await_logs: Callable[[], None]
 
     def __init__(self, native: _native.Run) -> None:
         self._native = native
@@ -87,6 +88,7 @@ class Debugging:
 
     def hits(self, *, attempt: int | None = None) -> list[Hit]:
         """List the hits that the trainer met, by step and in execution order."""
+        self._await_logs()
         return [Hit(**_named(_HIT, row)) for row in self._debugger.hits(attempt_id(attempt))]
 
     def replay(self, *conditions: str, attempt: int | None = None) -> Replay:
@@ -95,6 +97,7 @@ class Debugging:
         They need not have been set in training. With none, it looks for NaNs and infinities.
         """
         texts = [_text(condition, "a condition") for condition in conditions]
+        self._await_logs()
         hits, first_bad_step, last_good, unmatched = self._debugger.replay(texts, attempt_id(attempt))
         self._warn()
         folded = [
@@ -105,6 +108,7 @@ class Debugging:
 
     def last_good(self, *, attempt: int | None = None) -> int | None:
         """Return the newest checkpoint before the first live hit and before any lasting NaN or infinity."""
+        self._await_logs()
         step = self._debugger.last_good(attempt_id(attempt))
         self._warn()
         return step

@@ -1,16 +1,17 @@
 """A run's calls for importing and exporting files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from . import _models, _native, _state, _torch_files
+from . import _models, _native, _orbax, _state, _torch_files
 from ._arguments import attempt_id, local_path, name_of, path_of, rank_id, whole
 from ._errors import NotFoundError, UnavailableError, UsageError, warn
 from ._native import Checkpoint
+from ._state.encode import Encoder
 
-Format = Literal["safetensors", "npy", "npz", "torch", "pretrained", "tensorboard", "csv", "jsonl"]
+Format = Literal["safetensors", "npy", "npz", "torch", "orbax", "pretrained", "tensorboard", "csv", "jsonl"]
 
 _SCALAR_FORMATS = ("tensorboard", "csv", "jsonl")
 
@@ -31,11 +32,11 @@ class Exchange:
     ) -> None:
         """Commit a file's tensors as a new checkpoint, or add its scalars to the timeline.
 
-        Tensors come from safetensors (a file, an index or a model's folder), `.npy`, `.npz`, or a `torch.save`
-        file, which is read with `weights_only=True`. Scalars come from event files, CSV or JSON.
+        Tensors come from safetensors (a file, an index or a model's folder), `.npy`, `.npz`, Orbax's folders,
+        or a `torch.save` file, which is read with `weights_only=True`. Scalars come from event files, CSV or JSON.
 
         Args:
-            step: the checkpoint's step, by default 0. It must be after any checkpoint that the run has.
+            step: the checkpoint's step, by default 0 or that of Orbax's folder. It must be after any that the run has.
             key: the part of the state to put the file's contents under, such as `"model"`.
             format: the kind of file, if its name does not say.
         """
@@ -49,12 +50,29 @@ class Exchange:
             _refuse(kind, step=step, key=key)
             _native.Exchange(self._native).import_scalars(file, kind)
         else:
-            step, key = whole(0 if step is None else step, "a step"), check_key(key)
-            if kind == "torch":
-                _torch_files.commit(self._native, file, step, key)
+            step, key = None if step is None else whole(step, "a step"), check_key(key)
+            if kind == "orbax":
+                named, tree = _orbax.load(file)
+                self._commit_imported(tree, file, (named or 0) if step is None else step, key)
+            elif kind == "torch":
+                self._commit_imported(_torch_files.load(file), file, step or 0, key)
             else:
-                _native.Exchange(self._native).import_tensors(file, kind, step, key)
+                _native.Exchange(self._native).import_tensors(file, kind, step or 0, key)
         warn(self._native.take_warnings())
+
+    def _commit_imported(self, state: Any, file: Path, step: int, key: str | None) -> None:
+        """Commit a file's contents without this process's random generators, which have nothing to do with them."""
+        if (steps := self._native.steps(None)) and steps[-1] >= step:
+            raise UsageError(
+                f"{self._native.path} has a checkpoint at step {steps[-1]}, and an import never replaces one; "
+                "give a later step, or a new run"
+            )
+        for part in reversed(key.split("/") if key else []):
+            state = {part: state}
+        encoder = Encoder()
+        values = encoder.pairs(state if isinstance(state, Mapping) else {file.stem: state}, ())
+        encoder.synchronize()
+        self._native.commit(step, encoder.tensors, [], values, 0, False)
 
     def export(
         self,
@@ -138,7 +156,10 @@ def _file(path: str | os.PathLike[str]) -> Path:
 
 def _format(path: Path, given: str | None, importing: bool) -> str:
     torch = "torch" if _torch_files.is_named(path, importing) else None
-    found = given or torch or _native.Exchange.format_of(path, importing)
+    orbax = "orbax" if importing and _orbax.is_folder(path) else None
+    found = given or torch or orbax or _native.Exchange.format_of(path, importing)
+    if found == "orbax" and not importing:
+        raise UsageError("Orbax's format can only be imported; export to safetensors, or give run.load() to Orbax")
     if importing and found == "pretrained":
         return _format(path, None, importing)
     if found is None or found not in get_args(Format):

@@ -9,16 +9,18 @@ from typing import Any
 
 from ._errors import DependencyError, warn
 
+_PIP_NAMES = {"PIL": "pillow", "orbax.checkpoint": "orbax-checkpoint"}
+
 
 def require(module: str, purpose: str, *, least: str = "0.0") -> Any:
     """Import `module`, whose package must be installed and at least at the release `least`."""
-    package = module.partition(".")[0]
+    package = module if module in _PIP_NAMES else module.partition(".")[0]
     try:
         version = importlib.import_module(package).__version__
     except ModuleNotFoundError as error:
-        if error.name != package:
+        if not f"{package}.".startswith(f"{error.name}."):
             raise
-        name = "pillow" if package == "PIL" else package
+        name = _PIP_NAMES.get(package, package)
         raise DependencyError(f"{purpose} needs {name}, which is not installed; run: pip install {name}") from None
     if _release(version) < _release(least):
         raise DependencyError(
@@ -30,6 +32,17 @@ def require(module: str, purpose: str, *, least: str = "0.0") -> Any:
 def loaded_torch() -> Any:
     """Return torch, or None if nothing has imported it."""
     return sys.modules.get("torch")
+
+
+def loaded_jax() -> Any:
+    """Return JAX, or None if nothing has imported it."""
+    return sys.modules.get("jax")
+
+
+def is_jax(value: object) -> bool:
+    """Return whether `value` is one of JAX's arrays, concrete or abstract, without importing JAX."""
+    jax = loaded_jax()
+    return jax is not None and isinstance(value, (jax.Array, jax.ShapeDtypeStruct))
 
 
 def is_torch(value: object, kind: str = "Tensor") -> bool:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from . import _media, _native
 from ._arguments import attempt_id, name_of, rank_id, whole
+from ._awaited import Awaited, held
 from ._errors import UsageError, warn
-from ._frameworks import is_torch
+from ._frameworks import is_jax, is_torch
 from ._media.base import Stored
 from ._progress import Progress
 
@@ -22,22 +23,31 @@ class History:
 
     _native: _native.Run
     _progress: Progress
+    _awaited: Awaited
 
     def log(self, step: int, values: Mapping[str, Any], *, gauge: bool = False) -> None:
         """Log values for a step. They are durable within a second.
 
         A value is a number, a tensor of one element, a text, a PIL image, a matplotlib figure, or an `Image`,
         `Histogram`, `Table` or `Audio`. In a nested dict, the keys are joined by `/`. A call that is refused
-        logs nothing.
+        logs nothing. One of JAX's arrays is logged once the device has computed it, without waiting for that.
 
         After a resume, repeated steps are compared with their old numbers. Pass `gauge=True` for
         timings and the like, which need not repeat.
         """
-        media = None
+        media, is_awaited = None, self._awaited.thread is not None
         if type(values) is not dict or not _FLOAT.issuperset(map(type, values.values())):
             values, media = _sorted(values)
+            is_awaited = is_awaited or any(type(value) is not float for value in values.values())
         try:
-            messages, pause = self._native.log(step, values, gauge)
+            if is_awaited:
+                # This refuses what the later call would.
+                earlier, _ = self._native.log(step, {}, gauge)
+                names = {name_of(name, "a scalar's name"): value for name, value in values.items()}
+                messages, pause = self._awaited.add(step, names, gauge)
+                messages += earlier
+            else:
+                messages, pause = self._native.log(step, values, gauge)
         except (TypeError, OverflowError, UnicodeError):
             whole(step, "a step")
             raise UsageError(f"the names of scalars must be strings, and these are {list(values)!r}") from None
@@ -54,6 +64,7 @@ class History:
         self, name: str, *, rank: int = 0, attempt: int | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Return a scalar's steps, ascending and each once, and its values."""
+        self._await_logs()
         steps, values = self._native.scalars(name_of(name, "a scalar's name"), attempt_id(attempt), rank_id(rank))
         signed = np.frombuffer(steps, np.int64)
         # Rust and imports can store steps that only an unsigned integer holds.
@@ -62,6 +73,7 @@ class History:
 
     def scalar_names(self, *, rank: int = 0, attempt: int | None = None) -> list[str]:
         """List the names of the timeline's scalars."""
+        self._await_logs()
         return self._native.scalar_names(attempt_id(attempt), rank_id(rank))
 
     def media(
@@ -83,14 +95,20 @@ class History:
         names = self._progress.books.machine_names(attempt_id(attempt), rank_id(rank))
         return {title: self.scalars(name, rank=rank, attempt=attempt) for title, name in names}
 
+    def _await_logs(self) -> None:
+        if messages := self._awaited.wait():
+            warn(messages)
 
-def _sorted(values: Mapping[str, Any]) -> tuple[dict[str, float], dict[str, Stored]]:
+
+def _sorted(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Stored]]:
     """Return the numbers and the media among the values, each by its name."""
     if not isinstance(values, Mapping):
         raise UsageError(f'log takes a step and a dict, such as {{"loss": loss}}, not a {type(values).__name__}')
     numbers, media = {}, {}
     for name, value in _leaves(values):
-        if isinstance(value, int | float) or is_torch(value) or (stored := _media.as_media(value)) is None:
+        if is_jax(value):
+            numbers[name] = held(name, value)
+        elif isinstance(value, int | float) or is_torch(value) or (stored := _media.as_media(value)) is None:
             numbers[name] = _number(name, value)
         else:
             _native.Media.check(name_of(name, "a name"), stored.caption, len(stored.data))

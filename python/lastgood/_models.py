@@ -97,6 +97,7 @@ def as_checkpoint(state: Mapping[Any, Any], beside: Path) -> Iterator[_native.Ch
         )
         try:
             values = encoder.pairs(state, ())
+            encoder.synchronize()
             run.commit(0, encoder.tensors, [], values, 0, False)
             yield run.load(None, None, 0)
         finally:

@@ -119,7 +119,7 @@ class Run:
     def commit(
         self,
         step: int,
-        tensors: Sequence[tuple[str, str, Sequence[int], _Region | _Fetched, _Place | None]],
+        tensors: Sequence[tuple[str, str, Sequence[int], _Region | tuple[_Region, object] | _Fetched, _Place | None]],
         replicated: Sequence[str],
         values: Sequence[tuple[_Node, _Node]],
         device_memory: int,

@@ -5,7 +5,7 @@ import os
 import weakref
 from typing import Any, Literal
 
-from . import _machine, _native, _ranks, _rerun, _signals, _state
+from . import _machine, _native, _ranks, _rerun, _signals, _sockets, _state
 from ._arguments import path_of, whole
 from ._errors import ClosedError, LockedError, UsageError
 from ._retention import retention
@@ -37,7 +37,7 @@ def open(
 
     Opening a run for writing again in one process, as a notebook does, closes the old writer.
 
-    Once `torch.distributed` has a process group, every rank opens the run, and then calls `resume`,
+    Once `torch.distributed` or `jax.distributed` is set up, every rank opens the run, and then calls `resume`,
     `commit`, `commit_async`, `stop_requested` and `close` at the same points.
 
     By default every checkpoint is kept. With any `keep_` rule, those that no rule names are removed after
@@ -76,9 +76,7 @@ def open(
         # Its folder or its mirror may have been deleted to make way for this run.
         with contextlib.suppress(ClosedError):
             old.close()
-    together = distributed and not readonly and _ranks.rank_and_size()[1] > 1
-    advice = "Every rank must call lastgood.open; to open a run on one rank alone, pass distributed=False"
-    ranks = _ranks.Ranks(timeout, "opened the run", advice, channels=2) if together else None
+    ranks = _join(timeout) if distributed and not readonly else None
     transport = None
     if ranks:
         transport = (ranks.rank, ranks.world_size, timeout, ranks.channels[0], ranks.channels[1], bool(check_replicas))
@@ -107,3 +105,10 @@ def open(
     _writers.update(dict.fromkeys(places, run))
     run._warn()
     return run
+
+
+def _join(timeout: float) -> _ranks.Ranks | _sockets.Ranks | None:
+    advice = "Every rank must call lastgood.open; to open a run on one rank alone, pass distributed=False"
+    if _ranks.rank_and_size()[1] > 1:
+        return _ranks.Ranks(timeout, "opened the run", advice, channels=2)
+    return _sockets.Ranks(timeout, advice) if _sockets.job() else None

@@ -47,10 +47,12 @@ class Progress:
         if self.rerun:
             self.rerun.resumed(state)
 
-    def logged(self, step: int, values: Mapping[str, float]) -> None:
+    def logged(self, step: int, values: Mapping[str, Any]) -> None:
         self.reached(step)
         if self.guarding and self.guarding.name in values:
-            self.guarding.take(step, values[self.guarding.name])
+            value = values[self.guarding.name]
+            # A guard must judge a step before the next begins, so this waits for the device.
+            self.guarding.take(step, value if type(value) is float else float(value.item()))
         if self.rerun:
             self.rerun.logged(step)
 

@@ -93,7 +93,8 @@ class Rerun:
             self._is_ending = False
 
     def _answer(self, resumable: bool) -> None:
-        found = self.watcher.findings() if self.watcher else {"began": self.is_done, "all_values": True}
+        found: dict[str, Any] = self.watcher.findings() if self.watcher else {"began": self.is_done, "all_values": True}
+        found["unwatched"] = not self.watcher and "jax" in sys.modules
         text = json.dumps({**found, "resumable": resumable})
         Path(self._given["answers"], str(self._run.rank)).write_text(text)
 

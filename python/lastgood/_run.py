@@ -13,8 +13,9 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from . import _loop, _native, _ranks, _signals, _state
+from . import _loop, _native, _ranks, _signals, _sockets, _state
 from ._arguments import attempt_id, path_of, whole
+from ._awaited import Awaited
 from ._buckets import Buckets
 from ._counters import Counters
 from ._data import Datasets
@@ -51,9 +52,10 @@ class Run(History, Debugging, Datasets, Exchange):
     Calls that take `attempt` read the timeline as it stood when that attempt ended.
     """
 
-    def __init__(self, native: _native.Run, ranks: _ranks.Ranks | None, handle_signals: bool) -> None:
+    def __init__(self, native: _native.Run, ranks: _ranks.Ranks | _sockets.Ranks | None, handle_signals: bool) -> None:
         super().__init__(native)
         self._ranks = ranks
+        self._awaited = Awaited(native)
         self._rank, self._world_size = (ranks.rank, ranks.world_size) if ranks else (0, 1)
         self._progress = Progress(native.books())
         self._configs = Configs(native.books())
@@ -63,7 +65,7 @@ class Run(History, Debugging, Datasets, Exchange):
         if handle_signals:
             _signals.listen(self._stop)
         self._ended = threading.Event()
-        self._finalizer = weakref.finalize(self, _close_when_dropped, native, self._stop, self._ended)
+        self._finalizer = weakref.finalize(self, _close_when_dropped, native, self._stop, self._ended, self._awaited)
 
     @property
     def path(self) -> Path:
@@ -161,6 +163,7 @@ class Run(History, Debugging, Datasets, Exchange):
         changes anything; with `strict=False` it restores what fits, and warns of the rest.
         """
         _check_state(state, MutableMapping)
+        self._await_logs()
         notes: list[str] = []
 
         def restore(checkpoint: _native.Checkpoint) -> None:
@@ -247,6 +250,7 @@ class Run(History, Debugging, Datasets, Exchange):
 
     def flush(self, *, mirror: bool = False) -> None:
         """Make what was logged durable now, without a checkpoint. With `mirror`, wait until the mirror has it all."""
+        self._await_logs()
         self._native.flush(bool(mirror))
         self._warn()
 
@@ -266,6 +270,7 @@ class Run(History, Debugging, Datasets, Exchange):
     def _commit(self, step: int, state: Mapping[Any, Any], background: bool) -> _native.Pending | None:
         step = whole(step, "a step")
         _check_state(state, Mapping)
+        self._await_logs()
         self._progress.committing(step, state)
         captured = _state.capture(state)
         self._configs.note(state)
@@ -296,7 +301,10 @@ class Run(History, Debugging, Datasets, Exchange):
     def _close(self, finished: bool) -> None:
         self._progress.closing(failed=not finished)
         try:
-            self._native.close(finished)
+            try:
+                self._await_logs()
+            finally:
+                self._native.close(finished)
         finally:
             # A close from inside another call is refused, and that call goes on.
             if self._native.is_closed():
@@ -313,8 +321,12 @@ def _difference(step: int, name: str, before: float, now: float, rank: int) -> D
     return Difference(step=step, name=name, rank=rank, before=before, now=now)
 
 
-def _close_when_dropped(native: _native.Run, stop: Callable[[], None], ended: threading.Event) -> None:
+def _close_when_dropped(
+    native: _native.Run, stop: Callable[[], None], ended: threading.Event, awaited: Awaited
+) -> None:
     ended.set()
+    if (thread := awaited.thread) and thread is not threading.current_thread():
+        thread.join()
     # The interpreter sets `last_value` when an exception ends a script.
     crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     try:

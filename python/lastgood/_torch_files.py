@@ -16,10 +16,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from . import _native
 from ._errors import UnavailableError, UsageError
 from ._frameworks import require
-from ._state.encode import Encoder
 
 SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pth.tar")
 INDEX = "pytorch_model.bin.index.json"
@@ -30,21 +28,6 @@ def is_named(path: Path, importing: bool) -> bool:
     if path.is_dir():
         return importing and not any(path.glob("*.safetensors")) and any(path.glob("pytorch_model*.bin"))
     return path.name.lower().endswith((*SUFFIXES, ".bin.index.json") if importing else SUFFIXES)
-
-
-def commit(run: _native.Run, path: Path, step: int, key: str | None) -> None:
-    """Commit a file's contents without this process's random generators, which have nothing to do with them."""
-    if (steps := run.steps(None)) and steps[-1] >= step:
-        raise UsageError(
-            f"{run.path} has a checkpoint at step {steps[-1]}, and an import never replaces one; "
-            "give a later step, or a new run"
-        )
-    state = _load_all(path)
-    for part in reversed(key.split("/") if key else []):
-        state = {part: state}
-    encoder = Encoder()
-    values = encoder.pairs(state if isinstance(state, Mapping) else {path.stem: state}, ())
-    run.commit(step, encoder.tensors, [], values, 0, False)
 
 
 def save(state: Any, path: Path) -> None:
@@ -82,7 +65,7 @@ def _sync_folder(path: Path) -> None:
         os.close(folder)
 
 
-def _load_all(path: Path) -> Any:
+def load(path: Path) -> Any:
     if path.is_dir():
         path = path / INDEX if (path / INDEX).exists() else path / "pytorch_model.bin"
     if path.suffix.lower() != ".json":

@@ -32,7 +32,7 @@ impl FromPyObject<'_, '_> for Region {
 impl Region {
     /// # Safety
     ///
-    /// The slice must not outlive the call from Python that passed the region.
+    /// The slice must not outlive the call from Python that passed the region, unless the memory's owner is held.
     pub unsafe fn bytes<'a>(self) -> &'a [u8] {
         match self {
             Region(_, 0) => &[],
@@ -77,6 +77,20 @@ impl Dense {
 
 pub fn dtype(name: &str) -> PyResult<DType> {
     name.parse().map_err(raise)
+}
+
+/// Bytes that never change, and an object that keeps them where they are for as long as it lives.
+pub struct Kept(pub Region, #[expect(dead_code, reason = "it is only held")] pub Py<PyAny>);
+
+impl Source for Kept {
+    fn size(&self) -> u64 {
+        self.0.1 as u64
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> lastgood::Result<()> {
+        // SAFETY: `self` holds the memory's owner, and the slice does not outlive this call.
+        unsafe { self.0.bytes() }.read(offset, out)
+    }
 }
 
 /// A tensor that a Python callable copies out piece by piece.

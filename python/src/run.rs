@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lastgood::{Goal, Options, PendingCommit, Retention, Sharing, State, Which};
+use lastgood::session::Place;
+use lastgood::tensor::Source;
+use lastgood::{DType, Goal, Options, PendingCommit, Retention, Sharing, State, Which};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
@@ -18,7 +20,7 @@ use crate::counters::Counters;
 use crate::dataset_import::Datasets;
 use crate::debugger::Debugger;
 use crate::media::Media;
-use crate::memory::{Fetched, Region, array, dtype};
+use crate::memory::{Fetched, Kept, Region, array, dtype};
 use crate::ranks::Ranks;
 use crate::session::Sessions;
 use crate::value::{Pairs, from_node, to_node};
@@ -32,6 +34,8 @@ pub struct Run(pub Arc<lastgood::Run>);
 #[derive(FromPyObject)]
 enum Data {
     InPlace(Region),
+    /// Bytes that never change, with their owner.
+    Kept(Region, Py<PyAny>),
     Fetched(Py<PyAny>, u64),
 }
 
@@ -122,23 +126,14 @@ impl Run {
             let mut state =
                 replicated.into_iter().fold(State::new(), State::replicated).device_memory_bytes(device_memory);
             for ((name, _, shape, data, place), dtype) in tensors.into_iter().zip(dtypes) {
-                let place = place.map(|(whole, offsets)| lastgood::session::Place::within(&whole).at(&offsets));
-                state = match (data, place) {
-                    (Data::InPlace(region), place) => {
-                        // SAFETY: the region came with this call, and a commit is done with the state when it returns.
-                        let bytes = unsafe { region.bytes() };
-                        match place {
-                            Some(place) => state.put_shard_source(name, dtype, &shape, bytes, place),
-                            None => state.put_source(name, dtype, &shape, bytes),
-                        }
+                let tensor = (name, dtype, &shape[..], place.map(|(whole, at)| Place::within(&whole).at(&at)));
+                state = match data {
+                    // SAFETY: the region came with this call, and a commit is done with the state when it returns.
+                    Data::InPlace(region) => put(state, tensor, unsafe { region.bytes() }),
+                    Data::Kept(region, owner) => {
+                        put(state, tensor, Arc::new(Kept(region, owner)) as Arc<dyn Source + Send>)
                     }
-                    (Data::Fetched(fetch, size), place) => {
-                        let source = Fetched { fetch, size, raised: &raised };
-                        match place {
-                            Some(place) => state.put_shard_source(name, dtype, &shape, source, place),
-                            None => state.put_source(name, dtype, &shape, source),
-                        }
-                    }
+                    Data::Fetched(fetch, size) => put(state, tensor, Fetched { fetch, size, raised: &raised }),
                 };
             }
             let state = values.into_iter().fold(state, |state, (key, value)| state.set(key, value));
@@ -280,6 +275,17 @@ impl Run {
 
     fn close(&self, py: Python<'_>, finished: bool) -> PyResult<()> {
         self.transferring(py, UPLOADING, || if finished { self.0.close() } else { self.0.abort() })
+    }
+}
+
+fn put<'a>(
+    state: State<'a>,
+    (name, dtype, shape, place): (String, DType, &[usize], Option<Place>),
+    source: impl Source + 'a,
+) -> State<'a> {
+    match place {
+        Some(place) => state.put_shard_source(name, dtype, shape, source, place),
+        None => state.put_source(name, dtype, shape, source),
     }
 }
 

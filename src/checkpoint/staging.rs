@@ -1,9 +1,11 @@
 //! The buffer that holds a copy of the state while an asynchronous commit writes it.
 
+use std::sync::Arc;
+
 use super::state::StateTensor;
 use super::{Place, State};
 use crate::memory::{Charge, Counters};
-use crate::store::{CHUNK_BYTES, PageBuffer, Store, WritePlan};
+use crate::store::{CHUNK_BYTES, PageBuffer, Source, Store, WritePlan};
 use crate::{DType, Result, threads};
 
 /// Pieces this large let `memcpy` bypass the cache, and still spread over the threads.
@@ -22,7 +24,9 @@ struct Staged {
     shape: Vec<usize>,
     place: Option<Box<Place>>,
     share: Option<u64>,
+    /// Its length in the buffer, which is 0 if its bytes are kept where they are.
     len: usize,
+    kept: Option<Arc<dyn Source + Send>>,
 }
 
 impl Staging {
@@ -30,7 +34,8 @@ impl Staging {
     ///
     /// The last one is reused where it fits: fresh memory costs several times as much to fill.
     pub fn for_state(recycled: Option<Staging>, state: &State<'_>, counters: &Counters, store: &Store) -> Option<Self> {
-        let len = state.tensors.iter().map(|tensor| tensor.source.size() as usize).sum::<usize>().max(1);
+        let copied = state.tensors.iter().filter(|tensor| tensor.source.kept().is_none());
+        let len = copied.map(|tensor| tensor.source.size() as usize).sum::<usize>().max(1);
         let staging = match recycled.filter(|old| (len..=2 * len).contains(&old.buffer.len())) {
             Some(old) => old,
             None => Staging {
@@ -54,10 +59,10 @@ impl Staging {
         let threads = threads::for_bytes(self.buffer.len() as u64);
         let (mut rest, mut pieces) = (&mut self.buffer[..], Vec::new());
         for StateTensor { name, dtype, shape, source, place, share } in &state.tensors {
-            let own;
-            (own, rest) = rest.split_at_mut(source.size() as usize);
+            let (own, kept) = source.kept().map_or((source.size() as usize, None), |kept| (0, Some(kept)));
+            let own = rest.split_off_mut(..own).unwrap_or_default();
             let (name, shape, place) = (name.clone(), shape.clone(), place.clone());
-            self.layout.push(Staged { name, dtype: *dtype, shape, place, share: *share, len: own.len() });
+            self.layout.push(Staged { name, dtype: *dtype, shape, place, share: *share, len: own.len(), kept });
             pieces.extend(
                 (0..).step_by(COPY_BYTES).zip(own.chunks_mut(COPY_BYTES)).map(|(offset, out)| (source, offset, out)),
             );
@@ -71,13 +76,19 @@ impl Staging {
         .map(drop)
     }
 
+    /// Lets go of the bytes that were kept in place of a copy.
+    pub fn emptied(self) -> Self {
+        Staging { layout: Vec::new(), ..self }
+    }
+
     pub fn tensors(&self) -> Vec<StateTensor<'_>> {
         let mut rest = &self.buffer[..];
-        let tensors = self.layout.iter().map(|Staged { name, dtype, shape, place, share, len }| {
+        let tensors = self.layout.iter().map(|Staged { name, dtype, shape, place, share, len, kept }| {
             let own;
             (own, rest) = rest.split_at(*len);
             let (name, shape, place) = (name.clone(), shape.clone(), place.clone());
-            StateTensor { name, dtype: *dtype, shape, source: Box::new(own), place, share: *share }
+            let source = kept.clone().map_or_else(|| Box::new(own) as Box<dyn Source>, |kept| Box::new(kept));
+            StateTensor { name, dtype: *dtype, shape, source, place, share: *share }
         });
         tensors.collect()
     }

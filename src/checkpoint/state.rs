@@ -1,7 +1,8 @@
 //! What a trainer hands to a commit.
 
 use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
 
 use crate::store::Source;
 use crate::{DType, Error, Result, TensorView, Value};
@@ -60,18 +61,22 @@ impl StateTensor<'_> {
     }
 }
 
-struct Share<'a> {
-    whole: Box<dyn Source + 'a>,
+struct Share<W> {
+    whole: W,
     range: Range<u64>,
 }
 
-impl Source for Share<'_> {
+impl<W: Deref<Target: Source> + Sync> Source for Share<W> {
     fn size(&self) -> u64 {
         self.range.end - self.range.start
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         self.whole.read(self.range.start + offset, out)
+    }
+
+    fn kept(&self) -> Option<Arc<dyn Source + Send>> {
+        Some(Arc::new(Share { whole: self.whole.kept()?, range: self.range.clone() }))
     }
 }
 

@@ -58,7 +58,8 @@ impl Run {
         self.core.commit_in_place(capture, &state)
     }
 
-    /// As [`Run::commit`], but returns once the state has been copied.
+    /// As [`Run::commit`], but returns once the state has been copied, apart from the bytes that are
+    /// [kept](crate::tensor::Source::kept).
     ///
     /// There is one staging buffer, so the call first waits for the previous commit. If the host
     /// memory limit has no room for a copy, it commits in place and returns when that is done.
@@ -83,7 +84,7 @@ impl Run {
             let result = catch_unwind(AssertUnwindSafe(|| core.write(capture, &staging.tensors())))
                 .unwrap_or_else(|panic| Err(Error::panicked(core.store.db.root(), panic)))
                 .map_err(|cause| Error::CommitFailed { step, cause: Box::new(cause) });
-            *core.staging.lock() = Some(staging);
+            *core.staging.lock() = Some(staging.emptied());
             *core.failure.lock() = result.clone().err().map(|error| Failure { outcome: outcome.clone(), error });
             outcome.update(|outcome| *outcome = Some(result));
             drop((core, guard));

@@ -5,16 +5,16 @@ To support another array library or kind of object, add a file to `arrays/` or `
 """
 
 from . import adapters
-from .arrays import composite, dtensor, numpy, torch
+from .arrays import composite, dtensor, jax, numpy, torch
 from .config import decode_config, encode_config
 from .decode import checkpoint_of, load
 from .encode import capture
-from .objects import containers, dataloaders, enums, generators, modules, optimizers, records, stateful, zero
+from .objects import containers, dataloaders, enums, generators, modules, optimizers, pytrees, records, stateful, zero
 from .replicas import Replicas
 from .restore import advising, on_host, restore
 from .single import dense, read_tensor
 
-adapters.ARRAYS += [dtensor.DTensors(), numpy.NumpyArrays(), torch.TorchTensors()]
+adapters.ARRAYS += [dtensor.DTensors(), numpy.NumpyArrays(), torch.TorchTensors(), jax.JaxArrays()]
 adapters.OBJECTS += [
     enums.Enums(),
     zero.ZeroEngines(),
@@ -22,6 +22,8 @@ adapters.OBJECTS += [
     optimizers.Optimizers(),
     dataloaders.DataLoaders(),
     stateful.StatefulObjects(),
+    pytrees.Pytrees(),
+    pytrees.GrainIterators(),
     generators.RandomGenerators(),
     records.Records(),
     records.Configs(),

@@ -5,6 +5,7 @@ An `encoder`, a `decoder` and a `plan` are instances of the classes in `encode.p
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -119,10 +120,12 @@ def array_adapter(value: Any) -> ArrayAdapter | None:
 
 
 def adapter_of(value: Any) -> Adapter:
-    adapter = array_adapter(value) or _object_cache.get(type(value))
+    # With JAX at hand, a container's adapter depends on what it holds.
+    is_cached = type(value) not in (list, tuple, dict) or "jax" not in sys.modules
+    adapter = array_adapter(value) or (_object_cache.get(type(value)) if is_cached else None)
     if adapter is None:
         adapter = next(adapter for adapter in OBJECTS if adapter.matches(value))
-        if type(value) in _BUILT_IN:
+        if is_cached and type(value) in _BUILT_IN:
             _object_cache[type(value)] = adapter
     return adapter
 

@@ -1,5 +1,6 @@
 """The names of dtypes, and the nodes for those that the store has no name for."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,14 @@ NUMPY_NAMES = {dtype: name for name, dtype in NUMPY_DTYPES.items()}
 
 def numpy_name(dtype: np.dtype[Any]) -> str:
     return NUMPY_NAMES.get(dtype) or str(dtype)
+
+
+def of_ml_dtypes(name: str) -> np.dtype[Any]:
+    """Return a type such as bfloat16, from the package that JAX takes it from."""
+    kind = vars(import_module("ml_dtypes")).get(name)
+    if not (isinstance(kind, type) and issubclass(kind, np.generic)):
+        raise ValueError(f"ml_dtypes has no dtype {name!r}")
+    return np.dtype(kind)
 
 
 def torch_name(dtype: Any) -> str:

@@ -25,6 +25,9 @@ class Encoder:
         self.tensors: list[tuple[str, str, Any, Any, Any]] = []
         self.values: list[tuple[Node, Node]] = []
         self.arrays: dict[memory.StridedArrays, list[Any]] = defaultdict(list)
+        # The names of the tensors that every rank is known to have.
+        self.replicated: list[str] = []
+        self._on_their_way: list[tuple[int, Any]] = []
         # The modules and the optimizers that it has met.
         self.trained: list[Any] = []
         self._name_by_identity: dict[object, str] = {}
@@ -87,6 +90,20 @@ class Encoder:
         data = (adapter.region(array) or (memory.Pieces(array).fetch, array.nbytes)) if array.nbytes else (0, 0)
         self.tensors.append((name, dtype, shape, data, within))
 
+    def add_later(self, name: str, dtype: str, shape: list[int], array: Any, within: Any) -> None:
+        """As `add`, for one of JAX's arrays. All of them travel to the host at once."""
+        array.copy_to_host_async()
+        self._on_their_way.append((len(self.tensors), array))
+        self.tensors.append((name, dtype, shape, None, within))
+
+    def synchronize(self) -> None:
+        """Wait until other threads can read every tensor."""
+        for adapter, arrays in self.arrays.items():
+            adapter.synchronize(arrays)
+        for index, array in self._on_their_way:
+            (name, dtype, shape, _, within), host = self.tensors[index], np.asarray(array, order="C")
+            self.tensors[index] = name, dtype, shape, ((host.ctypes.data, host.nbytes), host), within
+
     def new_name(self, path: Path) -> str:
         name = wanted = tensor_name(path)
         while not name or name in self._name_counts:
@@ -146,8 +163,7 @@ def capture(state: Mapping[Any, Any]) -> Encoder:
     """Describe a state and the global random generators for a commit. No tensor is copied."""
     encoder = Encoder()
     encoder.values = [*encoder.pairs(state, ()), (GLOBAL_GENERATORS, encoder.node(generators.get_global(), ()))]
-    for adapter, arrays in encoder.arrays.items():
-        adapter.synchronize(arrays)
+    encoder.synchronize()
     return encoder
 
 
@@ -157,6 +173,10 @@ def numpy_node(reference: Node, array: Any, path: Path) -> Node:
 
 def torch_node(reference: Node, *details: Node) -> Node:
     return ("torch.Tensor", [reference, *details]) if details else ("torch", reference)
+
+
+def jax_node(reference: Node, *details: Node) -> Node:
+    return "jax.Array", [reference, *details]
 
 
 def object_node(state_dict: Node, optimizer_summary: Node = None) -> Node:

@@ -15,8 +15,12 @@ SKIPPED = object()
 class Plan:
     """Collects what a restore will do and what does not fit. Adapters call it for the values inside theirs."""
 
-    def __init__(self, decoder: Decoder) -> None:
+    def __init__(self, decoder: Decoder, replacements: Mapping[Path, Any]) -> None:
         self.decoder = decoder
+        self._replacements = replacements
+        # For each immutable array that is still to be read: it adds its reads, and says how to make it from them.
+        self.wanted: dict[Path, Callable[[memory.Reads], Callable[[], Any]]] = {}
+        self.within_nnx = False
         self.actions: list[tuple[Path, Callable[[], object]]] = []
         self.problems: list[str] = []
         self.warnings: list[str] = []
@@ -29,6 +33,12 @@ class Plan:
     def defer(self, path: Path, action: Callable[[], object]) -> None:
         """Run `action` once the whole state has been matched and its tensors have been read."""
         self.actions.append((path, action))
+
+    def replacement(self, path: Path, live: Any, read: Callable[[memory.Reads], Callable[[], Any]]) -> Any:
+        """Return the new array for an immutable one. The first plan only asks for it, so that all are read together."""
+        if path not in self._replacements:
+            self.wanted[path] = read
+        return self._replacements.get(path, live)
 
     def mismatch(self, path: Path, text: str) -> object:
         self.problems.append(f"{where(path)}: {text}")

@@ -46,7 +46,7 @@ class Replicas:
         states = [it.state for it in objects if is_torch(it, "optim.Optimizer")] if weights else []
         entries = (state.get(weight) for state in states for weight in weights)
         tensors = [*weights, *(it for entry in entries if isinstance(entry, dict) for it in entry.values())]
-        names = list(set(filter(None, map(captured.name_of, filter(is_torch, tensors)))))
+        names = list(set(filter(None, map(captured.name_of, filter(is_torch, tensors))))) + captured.replicated
         if self.must_find and not names and not any(within for *_, within in captured.tensors):
             self.must_find = False
             warn(["check_replicas has found nothing to check; put the DDP wrapper itself in the state"])

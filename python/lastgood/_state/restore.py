@@ -1,6 +1,6 @@
 """Restores a state in place: it plans and checks everything, reads the tensors, and then assigns the values."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from .. import _native
 from .._errors import DamageError, Error, MismatchError, UsageError
 from .decode import Decoder, decoding, top_level
+from .memory import Reads
 from .nodes import Path, where
 from .objects.generators import set_global
 from .plan import Plan, has_tensors
@@ -24,14 +25,7 @@ def restore(
 
     Without `generators`, the global generators stay as they are and `state` may lack keys.
     """
-    decoder = Decoder(checkpoint, device=_device.get())
-    plan = Plan(decoder)
-    with decoding(checkpoint):
-        nodes, global_node = top_level(checkpoint, decoder)
-        if not generators:
-            nodes = {key: node for key, node in nodes.items() if key in state}
-        values = plan.entries(state, nodes, ())
-        global_states = decoder.value(global_node) if generators and checkpoint.is_own else None
+    plan, values, global_states = _plan(checkpoint, state, generators, {})
     if strict and plan.problems:
         # With no weight restored, a lenient resume would go on at a late step with a new model.
         helps = plan.has_weights or (values and not plan.unfit and (plan.fitted or not has_tensors(dict(state))))
@@ -40,7 +34,14 @@ def restore(
             f"the checkpoint of step {checkpoint.step} does not fit the state, so nothing was restored:"
             f"{_listing(plan.problems)}{unfit}{_ADVICE if helps else ''}"
         )
-    decoder.reads.run()
+    if plan.wanted:
+        reads = Reads()
+        with decoding(checkpoint):
+            makers = {path: read(reads) for path, read in plan.wanted.items()}
+            reads.run()
+            replacements = {path: make() for path, make in makers.items()}
+        plan, values, global_states = _plan(checkpoint, state, generators, replacements)
+    plan.decoder.reads.run()
     for path, action in plan.actions:
         try:
             action()
@@ -61,7 +62,21 @@ def restore(
         plan.warnings.insert(
             0, f"{unfit}step {checkpoint.step} was restored in part. Skipped:{_listing(plan.problems)}"
         )
-    return plan.warnings + sorted(decoder.simplified)
+    return plan.warnings + sorted(plan.decoder.simplified)
+
+
+def _plan(
+    checkpoint: _native.Checkpoint, state: Mapping[Any, Any], generators: bool, replacements: Mapping[Path, Any]
+) -> tuple[Plan, dict[Any, Any], Any]:
+    """Return the plan, the state's new values, and the states of the global generators."""
+    decoder = Decoder(checkpoint, device=_device.get())
+    plan = Plan(decoder, replacements)
+    with decoding(checkpoint):
+        nodes, global_node = top_level(checkpoint, decoder)
+        if not generators:
+            nodes = {key: node for key, node in nodes.items() if key in state}
+        values = plan.entries(state, nodes, ())
+        return plan, values, decoder.value(global_node) if generators and checkpoint.is_own else None
 
 
 @contextmanager

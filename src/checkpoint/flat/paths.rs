@@ -47,7 +47,7 @@ fn walk<'a>(tensors: &Tensors, value: &'a Value, path: String, places: &mut Vec<
         Value::Tagged(tag, inner) => {
             match (tag.as_str(), if let Value::List(items) = &**inner { &items[..] } else { &[] }) {
                 ("generator", _) => {}
-                ("torch.Tensor" | "numpy.array", [Value::Tensor(stored), dtype, ..]) => {
+                ("torch.Tensor" | "numpy.array" | "jax.Array", [Value::Tensor(stored), dtype, ..]) => {
                     let opaque = tensors.get(stored).is_some_and(|held| Some(held.dtype().name()) != dtype.as_text());
                     places.push(TensorPath { path, stored, opaque });
                 }

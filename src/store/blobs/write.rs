@@ -1,6 +1,7 @@
 //! Cuts bytes into chunks, and writes those that the run lacks to new packs, on several threads.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -32,6 +33,25 @@ pub trait Source: Sync {
 
     /// Fills `out` with the bytes from `offset` on. The range lies within [`Source::size`].
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<()>;
+
+    /// For bytes that never change: a handle that keeps them alive. An asynchronous commit holds that, and makes no copy.
+    fn kept(&self) -> Option<Arc<dyn Source + Send>> {
+        None
+    }
+}
+
+impl Source for Arc<dyn Source + Send> {
+    fn size(&self) -> u64 {
+        (**self).size()
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        (**self).read(offset, out)
+    }
+
+    fn kept(&self) -> Option<Arc<dyn Source + Send>> {
+        Some(self.clone())
+    }
 }
 
 impl Source for &[u8] {

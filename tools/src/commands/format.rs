@@ -25,6 +25,13 @@ pub fn is_torch(file: &Path) -> bool {
     [".pt", ".pth", ".bin", ".ckpt", ".pth.tar", ".bin.index.json"].iter().any(|end| name.ends_with(end))
 }
 
+/// Whether it is a folder that Orbax has written: a checkpoint, one item of it, or a manager's folder of steps.
+pub fn is_orbax(folder: &Path) -> bool {
+    let is_step = |folder: &Path| folder.join("_CHECKPOINT_METADATA").is_file();
+    let mut inner = folder.read_dir().into_iter().flatten().flatten();
+    is_step(folder) || folder.join("_METADATA").is_file() || inner.any(|entry| is_step(&entry.path()))
+}
+
 /// Has the Python package carry out an import or an export, and print its outcome. `what` says why it is needed.
 pub fn delegate(what: &str, request: Json) -> Result<()> {
     let Some((python, arguments)) = crate::RELAUNCH.get().and_then(|relaunch| relaunch.split_first()) else {

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ class NumpyArrays(StridedArrays):
         if node[0] == "tensor":
             source = sources[node[1]]
             dtype = dtypes.NUMPY_DTYPES.get(source.dtype)
+            if dtype is None and not find_spec("torch") and find_spec("ml_dtypes"):
+                dtype = dtypes.of_ml_dtypes(source.dtype)
             return None if dtype is None else Stored(self, node[1], source, source.dtype, tuple(source.shape), dtype)
         (_, name), spec, shape = node[1]
         dtype = dtypes.decode_numpy(spec)

@@ -34,7 +34,8 @@ class ZeroEngines(Modules):
             return plan.mismatch(
                 path, f"ZeRO has {current['partitioning']} here, and {stored} in the checkpoint; it cannot be resharded"
             )
-        weights = match_weights(plan, current["module"], plan.decoder.children(nodes["module"]), (*path, "module"))
+        stored_weights: Any = plan.decoder.children(nodes["module"])
+        weights = match_weights(plan, current["module"], stored_weights, (*path, "module"))
         rest = {key: prepare(plan, current[key], nodes[key], (*path, key)) for key in nodes if key != "module"}
         plan.defer(path, lambda: _load(live, {**rest, "module": weights}))
         return live

@@ -63,8 +63,14 @@ fn content_parser() -> impl TypedValueParser<Value = Content> {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    if args.format.is_none() && args.dataset == Default::default() && format::is_torch(&args.file) {
-        return tensors::from_torch(&args).map(|()| Outcome::Fine);
+    if args.format.is_none() && args.dataset == Default::default() {
+        let kinds = [
+            (format::is_torch(&args.file), "a torch.save file"),
+            (format::is_orbax(&args.file), "an Orbax checkpoint"),
+        ];
+        if let Some((_, what)) = kinds.into_iter().find(|(is_it, _)| *is_it) {
+            return tensors::through_python(&args, what).map(|()| Outcome::Fine);
+        }
     }
     let (for_tensors, for_dataset) = (args.tensors != Default::default(), args.dataset != Default::default());
     let content = match args.content {

@@ -38,7 +38,8 @@ pub fn run(args: &Args) -> Result<bool> {
     output::print(format_args!("Imported {} as step {step}: {}.", text::count(tensors, "tensor"), text::bytes(bytes)))
 }
 
-pub fn from_torch(args: &Args) -> Result<()> {
+/// `what` names the kind of file, which only Python can read.
+pub fn through_python(args: &Args, what: &str) -> Result<()> {
     location::check_no_trainer(&args.run)?;
     let vacancy = if location::is_url(&args.run) { None } else { Vacancy::note(&args.run)? };
     // Opened here first, so that a folder which is not ours is refused before anything could be removed from it.
@@ -47,6 +48,5 @@ pub fn from_torch(args: &Args) -> Result<()> {
         "action": "import", "run": args.run.to_string_lossy(), "file": args.file.to_string_lossy(), "json": args.json,
         "step": args.tensors.step, "key": args.tensors.key,
     });
-    format::delegate("a torch.save file", request)
-        .or_else(|error| vacancy.map_or(Ok(()), Vacancy::restore).and(Err(error)))
+    format::delegate(what, request).or_else(|error| vacancy.map_or(Ok(()), Vacancy::restore).and(Err(error)))
 }

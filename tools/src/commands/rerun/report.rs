@@ -102,7 +102,8 @@ impl Report {
             "run": self.run.to_string_lossy(), "step": self.step, "from_step": self.from, "checkpoint": self.has_checkpoint,
             "resumable": self.has_checkpoint && self.all("resumable"), "repeated": (*count > 0).then_some(first.is_none()),
             "compared": count, "difference": difference, "fault_is_gone": fault_is_gone,
-            "all_values": self.all("all_values"), "eager": self.all("eager"), "first_bad_op": self.first_bad_op(),
+            "all_values": self.all("all_values"), "eager": self.all("eager"), "watched": !self.all("unwatched"),
+            "first_bad_op": self.first_bad_op(),
         })
     }
 
@@ -133,11 +134,15 @@ impl Report {
             ),
             (!self.all("all_values"), "Some tensors have only their statistics; raise --budget for their values."),
             (self.all("eager"), "The compiled model ran this step eagerly, which can round differently."),
+            (
+                self.all("unwatched"),
+                "A JAX step cannot be watched or traced, so only what the script passes to run.record is there. To find the operator behind a NaN, rerun with JAX_DEBUG_NANS=1.",
+            ),
         ];
         lines.extend(notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| format!("  {note}")));
         match self.first_bad_op() {
             Some(op) => lines.extend([String::new()].into_iter().chain(describe(op, step))),
-            None if args.trace => lines.extend(
+            None if args.trace && !self.all("unwatched") => lines.extend(
                 ["", "No operator made a NaN or an infinity that reached the loss, a gradient or a weight."]
                     .map(String::from),
             ),
