@@ -10,7 +10,6 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 
 use crate::Result;
-use crate::error::IoContext;
 use crate::store::RunDir;
 
 const PREFIX: &str = "ranks-";
@@ -22,8 +21,7 @@ pub(super) fn mark_path(dir: &RunDir, job: u64, keeper: u32) -> PathBuf {
 /// Marks a locked folder as this rank's, in place of any earlier job's.
 pub(crate) fn mark(dir: &RunDir, job: u64, keeper: u32) -> Result<()> {
     clear_marks(dir);
-    let path = mark_path(dir, job, keeper);
-    fs::create_dir_all(&path).doing("create", &path)
+    dir.create_dirs(&mark_path(dir, job, keeper))
 }
 
 /// The rank of `job` that has marked this folder.
