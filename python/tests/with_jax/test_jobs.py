@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,8 @@ import s3_server
 import lastgood
 
 JOB = Path(__file__).with_name("job.py")
-EXAMPLE = Path(__file__).parents[3] / "examples" / "jax_flax.py"
+ROOT = Path(__file__).parents[3]
+EXAMPLE = ROOT / "examples" / "jax_flax.py"
 
 
 def command(*arguments):
@@ -71,3 +73,10 @@ def test_importing_lastgood_imports_no_framework():
         "import sys, lastgood; assert not {'jax', 'flax', 'grain', 'orbax', 'ml_dtypes', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_the_manuals_scripts_run_and_run_again(tmp_path):
+    script = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "jax.md").read_text(), re.DOTALL))
+    subprocess.run([sys.executable, "-c", 2 * script], check=True, cwd=tmp_path)
+    with lastgood.open(tmp_path / "runs" / "jax", readonly=True) as run:
+        assert run.steps() == [800, 900, 1000] and run.scalars("loss")[1][-1] < 0.01
