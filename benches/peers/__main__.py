@@ -6,7 +6,18 @@ import tempfile
 import warnings
 from pathlib import Path
 
-PARTS = ["checkpoints", "scalars", "media", "sparse", "loader", "mirror", "ranks", "pytrees"]
+PARTS = [
+    "checkpoints",
+    "small_tensors",
+    "training",
+    "scalars",
+    "media",
+    "sparse",
+    "loader",
+    "mirror",
+    "ranks",
+    "pytrees",
+]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)

@@ -1,6 +1,8 @@
 """Commits and resumes of distilgpt2 with AdamW, beside the usual ways to save and load it."""
 
+import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,7 @@ def run(folder: Path, rounds: int) -> None:
     state = trained()
     fastest = commits(folder, rounds, state)
     resumes(folder, rounds, state)
+    replacements(folder, rounds, state)
     frozen(folder, rounds, state, fastest)
     stalls(folder, rounds, state)
     sizes(folder, state)
@@ -113,11 +116,36 @@ def resumes(folder: Path, rounds: int, state: dict[str, Any]) -> None:
         return timed
 
     # The cold rounds leave every file in the cache for the warm ones.
-    for cache, count, target in [("cold", 1 + rounds // 3, None), ("warm", 2 * rounds, 1)]:
+    for cache, count, target in [("cold", 1 + rounds // 3, 0.8), ("warm", 2 * rounds, 0.8)]:
         times = interleave({name: trial(name, cache == "cold") for name in readers}, count)
         plain, compressed = times.pop("plain"), times.pop("compressed")
         report(f"resume, {cache} cache", plain, times, target)
-        report(f"resume of compress=True, {cache} cache", compressed, times, None)
+        report(f"resume of compress=True, {cache} cache", compressed, times, 1)
+
+
+def replacements(folder: Path, rounds: int, state: dict[str, Any]) -> None:
+    """Each commit takes the place of the one before. The peer's old file is deleted outside its time."""
+    tensors = live_tensors(state)
+    with lastgood.open(folder / "last", keep_last=1) as run:
+        run.commit(0, state)
+
+        def ours() -> float:
+            for tensor in tensors.values():
+                tensor.mul_(1.001)
+            step = run.steps()[-1] + 1
+            took = seconds(lambda: run.commit(step, state))
+            os.sync()
+            return took
+
+        def peer(name: str, save: Callable[[Tensors, Path], object]) -> float:
+            remove(folder / name)
+            return seconds(lambda: save(tensors, folder / name)) + seconds(lambda: sync(folder / name))
+
+        savers = {"safetensors": safetensors.torch.save_file, "torch.save": torch.save}
+        times = interleave({"ours": ours} | {name: partial(peer, name, save) for name, save in savers.items()}, rounds)
+        assert len(run.steps()) == 1
+    remove(folder / "last")
+    report("durable commit with keep_last=1", times.pop("ours"), times, 0.85)
 
 
 def frozen(folder: Path, rounds: int, state: dict[str, Any], peers: dict[str, float]) -> None:
@@ -167,7 +195,7 @@ def stalls(folder: Path, rounds: int, state: dict[str, Any]) -> None:
         run.load(into=state)
     assert digest(live_tensors(state)) == expected
     report("loop blocked by commit_async", times.pop("ours"), times, 0.75)
-    report("the same, first call", first.pop("ours"), first, None)
+    report("the same, first call", first.pop("ours"), first, 0.5)
 
 
 def sizes(folder: Path, state: dict[str, Any]) -> None:

@@ -37,4 +37,4 @@ def run(folder: Path, rounds: int) -> None:
         stored, parsed = run.dataset("data").to_scipy(), parse().get_data()
     # XGBoost's own parser does not round every value correctly.
     assert np.array_equal(stored.indices, parsed.indices) and np.allclose(stored.data, parsed.data, rtol=1e-5)
-    report("import 100 MB of LIBSVM, durably", times.pop("ours"), times, 0.8)
+    report("import 100 MB of LIBSVM, durably", times.pop("ours"), times, 0.6)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import UnsupportedValueError
 from .._frameworks import is_torch
-from . import dtypes, memory
+from . import collector, dtypes, memory
 from .adapters import ArrayAdapter, adapter_of, composite_adapter
 from .nodes import FACTORIES, GLOBAL_GENERATORS, MAPPINGS, PATHS, Node, Path, is_mapping, tensor_name, where
 from .objects import generators
@@ -159,6 +159,7 @@ class Encoder:
         raise _refusal(path, f"a {kind.__name__}. {advice}")
 
 
+@collector.paused()
 def capture(state: Mapping[Any, Any]) -> Encoder:
     """Describe a state and the global random generators for a commit. No tensor is copied."""
     encoder = Encoder()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from . import collector
 from .adapters import ArrayAdapter, Stored, array_adapter
 
 PIECE = 4 << 20
@@ -143,24 +144,35 @@ class Reads:
             self._jobs[strided_adapter(array)].append((source, array))
 
     def run(self) -> None:
+        rounds, in_pieces = self._sort()
+        for jobs in rounds:
+            _native.Tensor.read_many(jobs)
+        for source, array in in_pieces:
+            Pieces(array).fill(source)
+
+    @collector.paused()
+    def _sort(self) -> tuple[list[list[Any]], list[tuple[_native.Tensor, Any]]]:
+        """Return the reads by address, and the others. Views of one buffer may overlap, but not within a round."""
+        waiting, rounds, in_pieces = [], [], []
         for adapter, jobs in self._jobs.items():
             adapter.synchronize([array for _, array in jobs], writing=True)
-        reads = [(*job, adapter.region(job[1])) for adapter, jobs in self._jobs.items() for job in jobs]
-        waiting = [(source, region) for source, _, region in reads if region]
-        # Views of one buffer may overlap, but the regions of one call to `read_many` must not.
+            for source, array in jobs:
+                if region := adapter.region(array):
+                    waiting.append((source, region))
+                else:
+                    in_pieces.append((source, array))
+        waiting.sort(key=lambda job: job[1][0])
         while waiting:
             now, later, end = [], [], 0
-            for job in sorted(waiting, key=lambda job: job[1]):
+            for job in waiting:
                 if job[1][0] < end:
                     later.append(job)
                 else:
                     now.append(job)
                     end = sum(job[1])
-            _native.Tensor.read_many(now)
+            rounds.append(now)
             waiting = later
-        for source, array, region in reads:
-            if not region:
-                Pieces(array).fill(source)
+        return rounds, in_pieces
 
 
 def same_bytes(a: _native.Tensor, b: _native.Tensor) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _native
 from .._errors import DamageError, Error, MismatchError, UsageError
+from . import collector
 from .decode import Decoder, decoding, top_level
 from .memory import Reads
 from .nodes import Path, where
@@ -65,6 +66,7 @@ def restore(
     return plan.warnings + sorted(plan.decoder.simplified)
 
 
+@collector.paused()
 def _plan(
     checkpoint: _native.Checkpoint, state: Mapping[Any, Any], generators: bool, replacements: Mapping[Path, Any]
 ) -> tuple[Plan, dict[Any, Any], Any]:

@@ -82,6 +82,7 @@ def get_global() -> dict[str, Any]:
         states["torch"] = get_state(torch.default_generator)
         if torch.cuda.is_initialized():
             states["cuda"] = [get_state(generator) for generator in torch.cuda.default_generators]
+            states["cuda_device"] = torch.cuda.current_device()
     return states
 
 
@@ -96,8 +97,12 @@ def set_global(states: dict[str, Any]) -> None:
         if "cuda" in states and torch.cuda.is_available():
             # Until CUDA starts, a pending `manual_seed` would be applied after these states.
             torch.cuda.init()
-            for generator, state in zip(torch.cuda.default_generators, states["cuda"], strict=False):
-                set_state(generator, state)
+            # The current device gets the generator of the one that was current, whatever their numbers.
+            now = torch.cuda.current_device()
+            then = states.get("cuda_device", now)
+            for device, generator in enumerate(torch.cuda.default_generators):
+                if (stored := {then: now, now: then}.get(device, device)) < len(states["cuda"]):
+                    set_state(generator, states["cuda"][stored])
 
 
 def _byte_tensor(data: bytes) -> Any:
