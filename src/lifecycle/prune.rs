@@ -1,6 +1,7 @@
 //! Applies a writer's retention after each commit.
 
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 
@@ -23,6 +24,8 @@ struct Pruning {
     listing: Listing,
     /// How many checkpoints were removed or replaced since the last sweep.
     unswept: usize,
+    /// Gives the space of the last sweep's packs back, which takes a file system about 0.1 s for each GB.
+    freeing: Option<JoinHandle<()>>,
     warned_of_failure: bool,
     warned_of_best: bool,
 }
@@ -41,8 +44,15 @@ impl Pruner {
         self.state.lock().unswept += 1;
     }
 
+    /// Waits until the disk has the room that the last sweep made.
+    pub fn await_room(&self) {
+        let freeing = self.state.lock().freeing.take();
+        freeing.into_iter().for_each(|thread| _ = thread.join());
+    }
+
     /// The caller holds the commit lock. A failure leaves more than was asked, so it only warns.
     pub fn prune(&self, history: &Arc<History>, health: &Health, closing: bool) {
+        self.await_room();
         let state = &mut *self.state.lock();
         if let Err(cause) = crate::interruptible(|| false, || self.try_prune(state, history, health, closing)) {
             // The failure may have come before the removals or after them.
@@ -87,6 +97,14 @@ impl Pruner {
         })?;
         dead.iter().for_each(|row| batch.remove_row(row));
         let sweep = if store.db.dir().remote.is_some() { sweep.compacting_rarely(store.db.dir()) } else { sweep };
-        store.blobs.sweep(&store.blobs.measure(sweep)?, batch).map(|()| state.unswept = 0)
+        let sweep = store.blobs.measure(sweep)?;
+        let held = sweep.hold_large(store.db.dir());
+        store.blobs.sweep(&sweep, batch)?;
+        if !held.is_empty() && !closing {
+            // If there is no thread to be had, they are dropped here.
+            state.freeing = std::thread::Builder::new().name("lastgood-free".into()).spawn(|| drop(held)).ok();
+        }
+        state.unswept = 0;
+        Ok(())
     }
 }

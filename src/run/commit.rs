@@ -142,6 +142,7 @@ impl Core {
     }
 
     fn write(&self, mut capture: Capture, tensors: &[StateTensor<'_>]) -> Result<()> {
+        self.pruner.await_room();
         let (step, values) = (capture.step, std::mem::take(&mut capture.values));
         if self.group().size() == 1 && tensors.iter().all(|tensor| tensor.place.is_none()) {
             return self.record_commit(capture, Manifest::of_one(values, tensors), Batch::default());

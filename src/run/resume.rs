@@ -98,7 +98,8 @@ impl Core {
         let (mut batch, mut sessions, mut read_back) = (Batch::default(), None, Vec::new());
         let restored = Checkpoint::read_with_parts(self, key, self.store.db.rank()).and_then(|(checkpoint, parts)| {
             if self.store.db.is_writer() {
-                let staged = sessions.insert(self.sessions.stage_rewind(&checkpoint.record.sessions, &mut batch)?);
+                let (saved, base) = (&checkpoint.record.sessions, checkpoint.try_base()?);
+                let staged = sessions.insert(self.sessions.stage_rewind(saved, base, &mut batch)?);
                 Tensor::check(&self.store, staged.other_tensors())?;
             }
             if checkpoint.info().bytes <= verified_bytes {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::Sessions;
 use super::registry::{BASE, LiveSpace};
 use super::snapshot::{Snapshots, inline_room, unwritten};
+use super::{Sessions, Space};
 use crate::catalog::Row;
 use crate::checkpoint::NewParts;
 use crate::checkpoint::flat::{Encoded, WrittenState};
@@ -88,12 +88,12 @@ impl Sessions {
     }
 
     /// Prepares to make a checkpoint's sessions the live ones.
-    pub(crate) fn stage_rewind(&self, saved: &[records::Session], batch: &mut Batch) -> Result<Captured> {
+    pub(crate) fn stage_rewind(&self, saved: &[records::Session], base: &Space, batch: &mut Batch) -> Result<Captured> {
         for live in self.store.db.read(|view| view.sessions())? {
             batch.remove_row(&Row::Session(live.id));
         }
         saved.iter().for_each(|record| batch.put_session(record));
-        let spaces = self.load(saved)?;
+        let spaces = self.load(saved, Some(base))?;
         let damage = spaces.values().find_map(|live| live.damage.clone());
         damage.map_or(Ok(Captured(spaces)), |(error, _)| Err(error))
     }

@@ -60,7 +60,7 @@ impl Sessions {
         let sessions = Sessions { store, counters, live: Arc::default() };
         if sessions.store.db.is_writer() {
             let records = sessions.store.db.read(|view| view.sessions())?;
-            sessions.live.lock().spaces = sessions.load(&records)?;
+            sessions.live.lock().spaces = sessions.load(&records, None)?;
         }
         Ok(sessions)
     }
@@ -174,15 +174,16 @@ impl Sessions {
         Ok((image.snapshot.session, to_space(&self.store, image, label)?))
     }
 
-    /// The caller holds the commit lock, or is opening the run.
-    pub(super) fn load(&self, records: &[records::Session]) -> Result<BTreeMap<u64, LiveSpace>> {
+    /// The caller holds the commit lock, or is opening the run. It passes the base if it has read that already.
+    pub(super) fn load(&self, records: &[records::Session], base: Option<&Space>) -> Result<BTreeMap<u64, LiveSpace>> {
         let mut spaces = BTreeMap::from([(BASE, LiveSpace::default())]);
         for record in records {
             let bundled = match self.store.db.read(|view| view.snapshot(record.snapshot.unwrap_or_default()))? {
                 Some(SnapshotRow::Bundled(space)) => Some(space),
                 _ => None,
             };
-            let (space, damage) = match self.stored_space(record, &format!("session {}", record.id)) {
+            let read = || self.stored_space(record, &format!("session {}", record.id));
+            let (space, damage) = match base.filter(|_| record.id == BASE).cloned().map_or_else(read, Ok) {
                 Err(error) if error.kind() == ErrorKind::Damage => {
                     (Space::default(), Some((error, bundled.as_ref().is_some_and(|space| space.only_state))))
                 }

@@ -25,6 +25,21 @@ fn each_rule_keeps_what_it_names_and_the_newest() {
 }
 
 #[test]
+fn a_large_pack_is_unlinked_by_the_commit_and_let_go_of_by_the_close() {
+    let (_folder, path) = place();
+    let run = keeping(&path, last(1));
+    for step in 1..=3 {
+        let weights = Vec::from_iter((0..2_200_000i64).map(|it| it * step));
+        run.commit(step as u64, lastgood::State::new().put("weights", TensorView::vector(&weights))).unwrap();
+        let packs = std::fs::read_dir(path.join("packs")).unwrap();
+        assert!(packs.map(|pack| pack.unwrap().metadata().unwrap().len()).sum::<u64>() < 18_000_000);
+    }
+    run.close().unwrap();
+    let open = std::fs::read_dir("/proc/self/fd").unwrap().filter_map(|it| it.unwrap().path().read_link().ok());
+    assert_eq!(open.filter(|file| file.starts_with(path.join("packs"))).count(), 0);
+}
+
+#[test]
 fn a_count_of_zero_is_refused_before_anything_is_created() {
     let (_folder, path) = place();
     for retention in [last(0), Retention::new().keep_every(0)] {

@@ -16,8 +16,13 @@ use crate::format::records::{ArchivedExtent, Bundle, ChunkRef, Extent, Hash, Mov
 use crate::format::tables::{CHUNKS, MOVES, PACKS, SNAPSHOTS};
 use crate::store::batch::Batch;
 use crate::store::fs::dir::RunDir;
+use crate::store::fs::seam::{File, Open};
 use crate::store::index::trees::View;
 use crate::{ErrorKind, Result};
+
+/// Freeing less takes no time to speak of.
+const LARGE_BYTES: u64 = 16 << 20;
+const MOST_HELD: usize = 16;
 
 /// The stored bytes that some rows keep alive.
 #[derive(Default)]
@@ -131,6 +136,14 @@ impl Sweep {
             self.bundles.clear();
         }
         self
+    }
+
+    /// Opens the large packs that go. Unlinking them is then quick, and their space is freed when the result is dropped.
+    pub fn hold_large(&self, dir: &RunDir) -> Vec<Box<dyn File>> {
+        // A compaction needs the room at once.
+        let compacts = self.packs.iter().any(|doomed| doomed.live.is_some());
+        let large = self.packs.iter().filter(|doomed| !compacts && doomed.pack.len >= LARGE_BYTES).take(MOST_HELD);
+        large.filter_map(|doomed| dir.fs.open(&dir.pack(doomed.id), Open::Read).ok()).collect()
     }
 
     /// The bytes that it would free. Of a pack in another folder only the link goes, since a fork may share the file.
