@@ -8,7 +8,7 @@ unexport MAKEFLAGS MFLAGS
 # uv does not compile what it installs, so Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-rust test-api list-api test-python test-slow test-versions test-firefox test-azure test-deepspeed lint lint-rust lint-python lint-page develop browser s3-server bench
+.PHONY: test test-rust test-api list-api test-python test-slow test-versions test-firefox test-azure test-deepspeed test-gpu wheel lint lint-rust lint-python lint-page develop browser s3-server bench
 
 test: test-rust test-python test-api lint
 
@@ -63,6 +63,25 @@ test-deepspeed: develop
 	export PATH=$(CURDIR)/.venv/deepspeed/bin:$$PATH PYTHONPATH=$(CURDIR)/.venv/deepspeed && \
 		$(BIN)/python -c 'from deepspeed.comm.torch import build_shm_op; build_shm_op()' && \
 		$(BIN)/pytest -q python/tests/test_deepspeed.py
+
+# It needs only a wheel in dist/, so it can run on a machine without Rust. With no GPU, the same checks run on the CPU.
+test-gpu: JAX := $(if $(shell command -v nvidia-smi),jax[cuda12],jax)
+test-gpu:
+	$(PYTHON) -m venv .venv/gpu
+	.venv/gpu/bin/pip install --quiet --constraint requirements-dev.txt \
+		torch '$(JAX)' grain optax transformers pytest pytest-timeout
+	.venv/gpu/bin/pip install --quiet --force-reinstall --no-deps dist/lastgood-*.whl
+	.venv/gpu/bin/python -c 'import torch; print(torch.cuda.device_count() or "WARNING: no", "GPUs were found")'
+	.venv/gpu/bin/pytest -q -rs python/tests/on_gpu
+	.venv/gpu/bin/python benches/peers --only training --folder .venv/gpu
+
+# Zig links against an old glibc, so that the wheel runs on older systems than this one.
+wheel: .venv/installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/zig ziglang==0.17.1
+	rm -f dist/lastgood-*.whl
+	PATH=$(BIN):$$PATH PYTHONPATH=$(CURDIR)/.venv/zig \
+		$(BIN)/maturin build --locked --release --strip --zig --compatibility manylinux_2_28 --out dist
+	LASTGOOD_WHEELS=$(CURDIR)/dist $(BIN)/pytest -q python/tests/test_installed.py
 
 lint-rust: .venv/installed
 	cargo fmt --all --check

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, overload
 
-from . import _native, _state, _summary
+from . import _native, _state
 from ._arguments import attempt_id, rank_id, whole
 from ._batches import with_indices
 from ._errors import UsageError, warn
-from ._frameworks import is_torch
 from ._progress import Progress
+from ._recorder import Recorder
 from ._results import FoldedHit, Hit, Recorded, Replay, Stats
-from ._state import dtypes, memory
 
 OnHit = Literal["warn", "stop", "pause"]
 # The names of the fields in the tuples that Rust returns, in their order.
@@ -29,6 +28,7 @@ class Debugging:
     def __init__(self, native: _native.Run) -> None:
         self._native = native
         self._debugger = native.debugger()
+        self._recorder = Recorder(self._debugger)
 
     def record(self, step: int, tensors: Mapping[str, Any], *, values: bool = False) -> None:
         """Record the statistics and hash of arrays or tensors, in order, and check them against the watchpoints.
@@ -38,9 +38,12 @@ class Debugging:
         if not isinstance(tensors, Mapping):
             raise UsageError(f'record takes a step and a dict, such as {{"x": x}}, not a {type(tensors).__name__}')
         self._record(whole(step, "a step"), [(_text(name, "a name"), 0, "", x) for name, x in tensors.items()], values)
+        self._recorder.flush()
+        self._warn()
 
     def end_step(self) -> None:
         """Say that the step's tensors are all recorded. This is where a debugger or a hit pauses the trainer."""
+        self._recorder.flush()
         self._debugger.end_step()
         self._warn()
 
@@ -67,11 +70,13 @@ class Debugging:
         numbers = [(name, _number(name, value)) for name, value in parameters.items()]
         names = [_text(name, "a node") for name in names]
         on_hit = "warn" if self._progress.rerun else on_hit
+        self._recorder.flush()
         ids = self._debugger.watch(_text(condition, "a condition"), numbers, names, _text(on_hit, "on_hit"))
         return ids if condition == "recommended" else ids[0]
 
     def unwatch(self, id: int | None = None) -> None:
         """Delete a watchpoint, or all of them."""
+        self._recorder.flush()
         self._debugger.unwatch(None if id is None else whole(id, "a watchpoint's id"))
 
     def dismiss(self, watchpoint: int | Hit | None = None) -> None:
@@ -80,6 +85,7 @@ class Debugging:
         They are no longer listed, and no longer hold the last good checkpoint back. Later hits count again.
         """
         id = watchpoint.watchpoint if isinstance(watchpoint, Hit) else watchpoint
+        self._recorder.flush()
         self._debugger.dismiss(None if id is None else whole(id, "a watchpoint's id"))
 
     def watchpoints(self) -> dict[int, str]:
@@ -88,7 +94,7 @@ class Debugging:
 
     def hits(self, *, attempt: int | None = None) -> list[Hit]:
         """List the hits that the trainer met, by step and in execution order."""
-        self._await_logs()
+        self._settle()
         return [Hit(**_named(_HIT, row)) for row in self._debugger.hits(attempt_id(attempt))]
 
     def replay(self, *conditions: str, attempt: int | None = None) -> Replay:
@@ -97,7 +103,7 @@ class Debugging:
         They need not have been set in training. With none, it looks for NaNs and infinities.
         """
         texts = [_text(condition, "a condition") for condition in conditions]
-        self._await_logs()
+        self._settle()
         hits, first_bad_step, last_good, unmatched = self._debugger.replay(texts, attempt_id(attempt))
         self._warn()
         folded = [
@@ -108,7 +114,7 @@ class Debugging:
 
     def last_good(self, *, attempt: int | None = None) -> int | None:
         """Return the newest checkpoint before the first live hit and before any lasting NaN or infinity."""
-        self._await_logs()
+        self._settle()
         step = self._debugger.last_good(attempt_id(attempt))
         self._warn()
         return step
@@ -119,6 +125,7 @@ class Debugging:
         """Return a tensor's last record of `step`, or its newest of all."""
         step = None if step is None else whole(step, "a step")
         slot = whole(slot, "a slot", most=2**32 - 1)
+        self._recorder.flush()
         at, op, dtype, shape, row, hash, kept = self._debugger.recorded(
             _text(name, "a name"), slot, rank_id(rank), step, attempt_id(attempt)
         )
@@ -135,19 +142,14 @@ class Debugging:
         batches = [_state.decode_config(node) for node in self._debugger.batches(*place)]
         return with_indices(self._native.books(), batches, *place)
 
-    def _record(self, step: int, tensors: Iterable[tuple[str, int, str, Any]], values: bool) -> None:
-        entries: list[_native._Entry] = []
-        owners = []
-        for name, slot, op, tensor in tensors:
-            if _stays_on_device(tensor):
-                data = (memory.Pieces(tensor).fetch, tensor.nbytes, *_summary.summarise(tensor))
-                entries.append((name, slot, op, dtypes.torch_name(tensor.dtype), list(tensor.shape), data))
-            else:
-                dense, owner = _state.dense(tensor, name)
-                entries.append((name, slot, op, *dense))
-                owners.append(owner)
-        self._debugger.record(step, entries, bool(values))
+    def _record(self, step: int, tensors: list[tuple[str, int, str, Any]], values: bool) -> None:
+        self._recorder.add(step, tensors, bool(values))
         self._warn()
+
+    def _settle(self) -> None:
+        """Give the run whatever still waits for a device."""
+        self._await_logs()
+        self._recorder.flush()
 
     def _warn(self, *messages: str) -> None:
         if waiting := [*self._native.take_warnings(), *messages]:
@@ -156,16 +158,6 @@ class Debugging:
 
 def _named(names: tuple[str, ...], row: tuple[Any, ...]) -> dict[str, Any]:
     return dict(zip(names, row, strict=True))
-
-
-def _stays_on_device(tensor: Any) -> bool:
-    if not is_torch(tensor) or not _is_remote(tensor) or memory.strided_adapter(tensor).dense_obstacle(tensor):
-        return False
-    return bool(tensor.numel()) and dtypes.torch_name(tensor.dtype) in dtypes.STORED
-
-
-def _is_remote(tensor: Any) -> bool:
-    return bool(tensor.is_cuda)
 
 
 def _text(value: object, what: str) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import lastgood
-from lastgood import _debugger, _summary
+from lastgood import _recorder, _summary
 
 MIXED = [1, -2, 0, np.nan, np.inf, 4]
 
@@ -121,7 +121,7 @@ def test_the_device_path_agrees_with_the_host(run, monkeypatch, name):
         x[3, :3] = torch.tensor([np.nan, np.inf, -np.inf])
     x = x.to(dtype).T
     run.record(1, {"x": x}, values=True)
-    monkeypatch.setattr(_debugger, "_is_remote", lambda tensor: True)
+    monkeypatch.setattr(_recorder, "_is_remote", lambda tensor: True)
     run.record(2, {"x": x.contiguous(), "swapped": x.T.contiguous()})
     monkeypatch.setattr(_summary, "CHUNK", 64)
     run.record(3, {"x": x}, values=True)

@@ -116,8 +116,8 @@ def test_every_torch_dtype_round_trips(run):
 def test_large_strided_tensors_go_piece_by_piece(run, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    tensor = torch.randn(701, 3, 1103, device=device).permute(2, 0, 1)
-    text = np.random.default_rng(0).integers(1, 255, (900_001, 14), np.uint8).view("S7")[:, 1]
+    tensor = torch.randn(701, 25, 1103, device=device).permute(2, 0, 1)
+    text = np.random.default_rng(0).integers(1, 255, (2_500_001, 14), np.uint8).view("S7")[:, 1]
     run.commit(1, {"t": tensor, "s": text})
     live = {"t": torch.zeros_like(tensor), "s": np.zeros((len(text), 2), "S7")[:, 0]}
     run.resume(dict(live))

@@ -1,5 +1,6 @@
 """The names of dtypes, and the nodes for those that the store has no name for."""
 
+import functools
 from importlib import import_module
 from typing import Any
 
@@ -27,6 +28,7 @@ def of_ml_dtypes(name: str) -> np.dtype[Any]:
     return np.dtype(kind)
 
 
+@functools.cache
 def torch_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import UnsupportedValueError
 from .._frameworks import is_torch
-from . import collector, dtypes, memory
+from . import collector, dtypes, memory, transfers
 from .adapters import ArrayAdapter, adapter_of, composite_adapter
 from .nodes import FACTORIES, GLOBAL_GENERATORS, MAPPINGS, PATHS, Node, Path, is_mapping, tensor_name, where
 from .objects import generators
@@ -27,6 +27,7 @@ class Encoder:
         self.arrays: dict[memory.StridedArrays, list[Any]] = defaultdict(list)
         # The names of the tensors that every rank is known to have.
         self.replicated: list[str] = []
+        self._outgoing = transfers.Outgoing()
         self._on_their_way: list[tuple[int, Any]] = []
         # The modules and the optimizers that it has met.
         self.trained: list[Any] = []
@@ -87,7 +88,8 @@ class Encoder:
         """Add a strided array's bytes. For a shard, `within` is the whole tensor's shape and the shard's offsets."""
         adapter = memory.strided_adapter(array)
         self.arrays[adapter].append(array)
-        data = (adapter.region(array) or (memory.Pieces(array).fetch, array.nbytes)) if array.nbytes else (0, 0)
+        region = adapter.region(array) if array.nbytes else (0, 0)
+        data = region or (self._outgoing.add(adapter, array), array.nbytes)
         self.tensors.append((name, dtype, shape, data, within))
 
     def add_later(self, name: str, dtype: str, shape: list[int], array: Any, within: Any) -> None:

@@ -1,19 +1,17 @@
-"""Moves an array's bytes: by address where they are contiguous in host memory, and otherwise piece by piece."""
+"""Arrays that are mutable views of memory, and the reads that fill them."""
 
-import ctypes
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import _native
-from . import collector
+from . import collector, transfers
 from .adapters import ArrayAdapter, Stored, array_adapter
 
-PIECE = 4 << 20
+_COMPARED_BYTES = 4 << 20
 _MOST_BROADCAST_BYTES = 1 << 40
 
 
@@ -39,11 +37,16 @@ class StridedArrays(ArrayAdapter):
         """Return a view whose elements are copied bit for bit, even if their dtype has no kernels."""
         raise NotImplementedError
 
-    def staging(self, like: Any, count: int) -> AbstractContextManager[tuple[Any, int]]:
-        """Lend a flat host buffer of at least `count` elements of the same dtype, together with its address."""
+    def device(self, array: Any) -> Any:
+        """Return the accelerator that holds the array, or None for the host."""
+        return None
+
+    def buffer(self, size: int, device: Any) -> tuple[Any, int]:
+        """Return a flat array of bytes in host memory that suits copies to and from `device`, and its address."""
         raise NotImplementedError
 
-    def copy(self, to: Any, source: Any) -> None:
+    def copy(self, pairs: list[tuple[Any, Any]], device: Any) -> Callable[[], object]:
+        """Begin to overwrite the first array of each pair with the second, and return the wait for the end."""
         raise NotImplementedError
 
     def synchronize(self, arrays: list[Any], writing: bool = False) -> None:
@@ -84,53 +87,6 @@ def strided_adapter(array: Any) -> StridedArrays:
     return adapter
 
 
-class Pieces:
-    """Copies the bytes of a strided or device array, in row-major order, through a small staging buffer."""
-
-    def __init__(self, array: Any) -> None:
-        self._adapter = strided_adapter(array)
-        self._item: int = array.itemsize
-        self._array = self._adapter.opaque(array)
-
-    def fetch(self, offset: int, out: tuple[int, int]) -> None:
-        """Fill a region with the bytes from `offset` on."""
-        end = offset + out[1]
-        for live, staged, address, at in self._stage(offset // self._item, -(-end // self._item)):
-            self._adapter.copy(staged, live)
-            low, high = max(at, offset), min(at + staged.nbytes, end)
-            ctypes.memmove(out[0] + low - offset, address + low - at, high - low)
-
-    def fill(self, source: _native.Tensor) -> None:
-        """Overwrite the array with a stored tensor of the same size."""
-        for live, staged, address, at in self._stage(0, source.size // self._item):
-            source.read_range(at, (address, staged.nbytes))
-            # An expanded axis has one element behind it, and torch refuses to write that twice.
-            once = tuple(slice(None if step else 1) for step in self._adapter.strides(live))
-            self._adapter.copy(live[(*once, ...)], staged[(*once, ...)])
-
-    def _stage(self, start: int, stop: int) -> Iterator[tuple[Any, Any, int, int]]:
-        """Yield each block of a range of elements, a buffer of its shape, the buffer's address and the offset."""
-        most = max(1, PIECE // self._item)
-        with self._adapter.staging(self._array, min(most, stop - start)) as (buffer, address):
-            while start < stop:
-                live = self._array[_block(tuple(self._array.shape), start, min(most, stop - start))]
-                count = math.prod(live.shape)
-                yield live, buffer[:count].reshape(live.shape), address, start * self._item
-                start += count
-
-
-def _block(shape: tuple[int, ...], start: int, most: int) -> tuple[Any, ...]:
-    """Index the largest rectangular run of at most `most` elements that begins at element `start`."""
-    index: list[int] = []
-    for axis, length in enumerate(shape):
-        row = math.prod(shape[axis + 1 :])
-        first, start = divmod(start, row)
-        if not start and row <= most:
-            return (*index, slice(first, min(length, first + most // row)))
-        index.append(first)
-    return (...,)
-
-
 class Reads:
     """Collects reads of stored tensors into arrays, and then runs them together."""
 
@@ -147,20 +103,20 @@ class Reads:
         rounds, in_pieces = self._sort()
         for jobs in rounds:
             _native.Tensor.read_many(jobs)
-        for source, array in in_pieces:
-            Pieces(array).fill(source)
+        for (adapter, device), jobs in in_pieces.items():
+            transfers.fill(adapter, device, jobs)
 
     @collector.paused()
-    def _sort(self) -> tuple[list[list[Any]], list[tuple[_native.Tensor, Any]]]:
+    def _sort(self) -> tuple[list[list[Any]], dict[tuple[StridedArrays, Any], list[Any]]]:
         """Return the reads by address, and the others. Views of one buffer may overlap, but not within a round."""
-        waiting, rounds, in_pieces = [], [], []
+        waiting, rounds, in_pieces = [], [], defaultdict(list)
         for adapter, jobs in self._jobs.items():
             adapter.synchronize([array for _, array in jobs], writing=True)
             for source, array in jobs:
                 if region := adapter.region(array):
                     waiting.append((source, region))
                 else:
-                    in_pieces.append((source, array))
+                    in_pieces[adapter, adapter.device(array)].append((source, array))
         waiting.sort(key=lambda job: job[1][0])
         while waiting:
             now, later, end = [], [], 0
@@ -177,8 +133,8 @@ class Reads:
 
 def same_bytes(a: _native.Tensor, b: _native.Tensor) -> bool:
     """Return whether two stored tensors of the same size have the same bytes."""
-    for offset in range(0, a.size, PIECE):
-        pair = np.empty((2, min(PIECE, a.size - offset)), np.uint8)
+    for offset in range(0, a.size, _COMPARED_BYTES):
+        pair = np.empty((2, min(_COMPARED_BYTES, a.size - offset)), np.uint8)
         for source, row in zip((a, b), pair, strict=True):
             source.read_range(offset, (row.ctypes.data, row.nbytes))
         if not np.array_equal(pair[0], pair[1]):

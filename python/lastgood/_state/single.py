@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _native
 from .._errors import UnavailableError, UnsupportedValueError
-from . import dtypes, memory
+from . import dtypes, memory, transfers
 from .adapters import array_adapter, stored_of
 
 
@@ -26,8 +26,8 @@ def dense(tensor: Any, label: str) -> tuple[tuple[str, list[int], tuple[int, int
             raise UnsupportedValueError(f"cannot store {label!r}: a variable cannot have the dtype {dtype}")
         if (region := adapter.region(owner) if owner.nbytes else (0, 0)) is None:
             adapter.synchronize([owner])
-            pieces, owner = memory.Pieces(owner), np.empty(owner.nbytes, np.uint8)
-            pieces.fetch(0, region := (owner.ctypes.data, owner.nbytes))
+            fetch, owner = transfers.Outgoing().add(adapter, owner), np.empty(owner.nbytes, np.uint8)
+            fetch(0, region := (owner.ctypes.data, owner.nbytes))
     except MemoryError as error:
         raise UnavailableError(f"cannot store {label!r}: no memory for a copy of its {tensor.nbytes} bytes") from error
     return (dtype, list(tensor.shape), region), owner

@@ -138,7 +138,9 @@ class Trace(TorchDispatchMode):
         """Say which rows of the batch are bad, if the tensor's first axis is the batch's, or that and a sequence's."""
         loader = self._loader()
         batch = None if loader is None else loader.last_batch
-        count = len(batch.indices) if batch and batch.indices else self._rows
+        # Before the model has run, only the loader can say how many rows a stream's batch has.
+        full = loader.batch_size if batch and loader.batch_size > 1 else 0
+        count = len(batch.indices) if batch and batch.indices else self._rows or full
         if not count or not tensor.ndim or len(tensor) % count:
             return {"rows": None, "samples": None}
         rows = (~tensor.isfinite()).reshape(count, -1).any(1).nonzero().flatten().tolist()[:_MOST_ROWS]

@@ -1,7 +1,6 @@
 """The adapter for NumPy's arrays."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
@@ -66,9 +65,11 @@ class NumpyArrays(StridedArrays):
     def opaque(self, array: Any) -> Any:
         return array.view(f"V{array.itemsize}")
 
-    def staging(self, like: Any, count: int) -> AbstractContextManager[tuple[Any, int]]:
-        buffer = np.empty(count, like.dtype)
-        return nullcontext((buffer, buffer.ctypes.data))
+    def buffer(self, size: int, device: Any) -> tuple[Any, int]:
+        buffer = np.empty(size, np.uint8)
+        return buffer, buffer.ctypes.data
 
-    def copy(self, to: Any, source: Any) -> None:
-        np.copyto(to, source)
+    def copy(self, pairs: list[tuple[Any, Any]], device: Any) -> Callable[[], object]:
+        for to, source in pairs:
+            np.copyto(to, source)
+        return lambda: None

@@ -1,8 +1,7 @@
 """The adapter for torch's tensors and parameters."""
 
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ... import _native
@@ -11,13 +10,9 @@ from .. import dtypes
 from ..adapters import Stored
 from ..decode import Decoder
 from ..encode import Encoder, torch_node
-from ..memory import PIECE, StridedArrays
+from ..memory import StridedArrays
 from ..nodes import Node, Path
 from ..plan import Plan
-
-_KEPT_PINNED = 4
-_pinned: list[Any] = []
-_pinned_lock = threading.Lock()
 
 
 class TorchTensors(StridedArrays):
@@ -44,7 +39,7 @@ class TorchTensors(StridedArrays):
             return "a sparse or nested tensor"
         if array.numel() and not array.data_ptr():
             return "a tensor whose storage was freed"
-        return super().excess(array)
+        return None if array.is_contiguous() else super().excess(array)
 
     def excess(self, array: Any) -> str | None:
         return None if _lacks_strides(array) else super().excess(array)
@@ -83,7 +78,8 @@ class TorchTensors(StridedArrays):
         return plan.array(live, node, path, replaceable=type(live) is loaded_torch().Tensor)
 
     def is_lazy(self, array: Any) -> bool:
-        return isinstance(array, loaded_torch().nn.parameter.UninitializedTensorMixin)
+        torch = loaded_torch()
+        return type(array) is not torch.Tensor and isinstance(array, torch.nn.parameter.UninitializedTensorMixin)
 
     def empty(self, stored: Stored, device: str = "cpu") -> Any:
         import torch
@@ -103,25 +99,25 @@ class TorchTensors(StridedArrays):
             return array.detach()
         return array.detach().view(getattr(loaded_torch(), f"int{8 * array.itemsize}"))
 
-    @contextmanager
-    def staging(self, like: Any, count: int) -> Iterator[tuple[Any, int]]:
-        torch = loaded_torch()
-        if not like.is_cuda:
-            buffer = torch.empty(count, dtype=like.dtype, device="cpu")
-            yield buffer, buffer.data_ptr()
-            return
-        with _pinned_lock:
-            buffer = _pinned.pop() if _pinned else None
-        if buffer is None:
-            buffer = torch.empty(PIECE, dtype=torch.uint8, device="cpu", pin_memory=True)
-        yield buffer.view(like.dtype), buffer.data_ptr()
-        with _pinned_lock:
-            if len(_pinned) < _KEPT_PINNED:
-                _pinned.append(buffer)
+    def device(self, array: Any) -> Any:
+        return array.device if array.is_cuda else None
 
-    def copy(self, to: Any, source: Any) -> None:
-        with loaded_torch().inference_mode():
-            to.copy_(source)
+    def buffer(self, size: int, device: Any) -> tuple[Any, int]:
+        # Torch reuses a pinned buffer only after the copies that were begun with it have ended.
+        torch = loaded_torch()
+        buffer = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=device is not None)
+        return buffer, buffer.data_ptr()
+
+    def copy(self, pairs: list[tuple[Any, Any]], device: Any) -> Callable[[], object]:
+        torch = loaded_torch()
+        if device is None:
+            _copy(pairs, non_blocking=False)
+            return lambda: None
+        # Without the first, leaving the stream would make a context on GPU 0, which is a new thread's current one.
+        with torch.cuda.device(device), torch.cuda.stream(stream := _side_stream(device)):
+            _copy(pairs, non_blocking=True)
+            wait: Callable[[], object] = stream.record_event().synchronize
+        return wait
 
     def synchronize(self, arrays: list[Any], writing: bool = False) -> None:
         # Wait for every stream, since the threads that copy the pieces do not use the caller's.
@@ -130,6 +126,19 @@ class TorchTensors(StridedArrays):
         for array in arrays if writing else ():
             if not array.is_inference():
                 loaded_torch().autograd.graph.increment_version(array)
+
+
+def _copy(pairs: list[tuple[Any, Any]], non_blocking: bool) -> None:
+    with loaded_torch().inference_mode():
+        for to, source in pairs:
+            # Torch may apply a lazy conjugation or negation on the host, and would not wait for the bytes.
+            is_lazy = to.is_conj() or to.is_neg() or source.is_conj() or source.is_neg()
+            to.copy_(source, non_blocking=non_blocking and not is_lazy)
+
+
+@functools.cache
+def _side_stream(device: Any) -> Any:
+    return loaded_torch().cuda.Stream(device)
 
 
 def _lacks_strides(tensor: Any) -> bool:
