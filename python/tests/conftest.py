@@ -2,6 +2,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from jobs import Job
@@ -22,6 +23,15 @@ multiprocessing.set_forkserver_preload(
         "webdataset",
     ]
 )
+
+
+def pytest_generate_tests(metafunc):
+    """Give `example` the script that the test's mark names, and each released copy that differs from it."""
+    if mark := metafunc.definition.get_closest_marker("example"):
+        root = Path(__file__).parents[2]
+        paths = [*sorted(root.glob(f"tests/release-*/examples/{mark.args[0]}")), root / "examples" / mark.args[0]]
+        distinct = {path.read_bytes(): path for path in paths}.values()
+        metafunc.parametrize("example", distinct, ids=lambda path: str(path.parent.relative_to(root)))
 
 
 @pytest.fixture

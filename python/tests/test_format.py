@@ -188,7 +188,8 @@ def test_the_fixture_has_every_tag():
     spelled = {first for first in firsts if isinstance(first, str)}
     named_by_class = {"tuple", "set", "frozenset", "OrderedDict", "Counter", "lastgood.generators"}
     state = {**live_objects(1), "values": plain_values() | later_values()}
-    assert tags(("map", encode.capture(state).values)) == spelled | named_by_class
+    # with_jax/test_stored.py has the fixture for JAX.
+    assert tags(("map", encode.capture(state).values)) == (spelled | named_by_class) - {"jax.Array"}
 
 
 if __name__ == "__main__":

@@ -39,12 +39,13 @@ def maturin(*arguments):
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
-    """The environment's bin folder. The wheel is a development build, which `make develop` has compiled already."""
+    """The environment's bin folder. Outside `make wheel`, it gets the build that `make develop` has compiled."""
     folder = tmp_path_factory.mktemp("installed")
-    maturin("build", "--locked", "--quiet", "--out", folder)
+    if (wheels := Path(os.environ.get("LASTGOOD_WHEELS", folder))) == folder:
+        maturin("build", "--locked", "--quiet", "--out", folder)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "env"], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "env/bin/python"]
-    subprocess.run([*pip, "install", "--quiet", "--no-compile", *folder.glob("*.whl")], check=True)
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", *wheels.glob("*.whl")], check=True)
     return folder / "env/bin"
 
 
@@ -59,6 +60,12 @@ def test_a_killed_job_resumes_and_the_command_agrees(programs, tmp_path):
     assert call("lastgood", "export", "killed", "weights.safetensors").returncode == 0
     (package,) = programs.parent.glob("lib/*/site-packages/lastgood")
     assert {"py.typed", "_native.pyi"} <= set(os.listdir(package))
+
+
+def test_the_demo_needs_no_other_program(programs, tmp_path):
+    alone = {"PATH": str(programs)}
+    demo = subprocess.run(["lastgood", "demo"], cwd=tmp_path, env=alone, stdout=subprocess.PIPE, text=True)
+    assert demo.returncode == 0 and "Identical after" in demo.stdout
 
 
 def test_the_wheel_has_the_viewers_page(programs, tmp_path):

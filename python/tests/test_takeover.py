@@ -2,7 +2,6 @@
 
 import json
 import runpy
-from pathlib import Path
 
 import peft
 import pytest
@@ -190,13 +189,14 @@ def test_an_adapter_comes_out_as_a_folder_without_the_trainer(tmp_path):
     assert digest(peft.PeftModel.from_pretrained(gpt2(), tmp_path / "adapter")) == digest(trainer.model)
 
 
-def test_the_accelerate_example_resumes_to_the_same_loss(tmp_path, monkeypatch, capsys):
-    def example(path):
+@pytest.mark.example("accelerate_loop.py")
+def test_the_accelerate_example_resumes_to_the_same_loss(example, tmp_path, monkeypatch, capsys):
+    def train(path):
         monkeypatch.setattr("sys.argv", ["example", str(tmp_path / path)])
-        runpy.run_path(str(Path(__file__).parents[2] / "examples" / "accelerate_loop.py"), run_name="__main__")
+        runpy.run_path(str(example), run_name="__main__")
         return capsys.readouterr().out
 
-    calm = example("calm")
+    calm = train("calm")
     with lastgood.open(tmp_path / "calm", readonly=True) as run:
         run.fork(tmp_path / "fork", 900)
-    assert example("fork") == calm and calm.startswith("loss")
+    assert train("fork") == calm and calm.startswith("loss")

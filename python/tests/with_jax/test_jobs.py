@@ -9,13 +9,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import s3_server
 
 import lastgood
 
 JOB = Path(__file__).with_name("job.py")
 ROOT = Path(__file__).parents[3]
-EXAMPLE = ROOT / "examples" / "jax_flax.py"
 
 
 def command(*arguments):
@@ -59,10 +59,11 @@ def test_a_step_is_recomputed_and_the_report_says_that_it_was_not_traced(tmp_pat
     assert "cannot be watched or traced" in said and "No operator" not in said
 
 
-def test_the_example_goes_on_with_another_number_of_devices(tmp_path):
+@pytest.mark.example("jax_flax.py")
+def test_the_example_goes_on_with_another_number_of_devices(example, tmp_path):
     for devices, steps in (4, 100), (2, 200):
         variables = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
-        subprocess.run([sys.executable, EXAMPLE, tmp_path, f"--steps={steps}"], check=True, env=variables)
+        subprocess.run([sys.executable, example, tmp_path, f"--steps={steps}"], check=True, env=variables)
     with lastgood.open(tmp_path, readonly=True) as run:
         steps, losses = run.scalars("loss")
         assert steps.tolist() == list(range(1, 201)) and losses[-50:].mean() < losses[:50].mean() / 2
