@@ -29,12 +29,13 @@ class Ledger:
         self._order: Order | None = None
         self.before_batch: Callable[[], None] | None = None
 
-    def attach(self, books: _native.Books, name: str, notes_batches: bool) -> None:
+    def attach(self, books: _native.Books, name: str, notes_batches: bool, parent: _native.Books | None) -> None:
+        """Take up a run's skips, and those of a `parent` that it repeats without being its fork."""
         if self._books is not books:
             self._books, self._name, self._order = books, f"skips/{name}", None
             self.waiting = [] if notes_batches else None
-            node = books.note(self._name)
-            self.skips = {(epoch, position): count for epoch, position, count in (decode_config(node) if node else ())}
+            self.skips = self._noted(books)
+            self._unsaved = (self._noted(parent) if parent else {}) | self._unsaved
             self._save()
 
     def detach(self) -> None:
@@ -81,6 +82,10 @@ class Ledger:
                 self._order = order
                 values += zip(_ORDER, (order.length, order.shuffle, *divmod(order.seed, 2**32)), strict=True)
         return values
+
+    def _noted(self, books: _native.Books) -> dict[tuple[int, int], int]:
+        node = books.note(self._name)
+        return {(epoch, position): count for epoch, position, count in (decode_config(node) if node else ())}
 
     def _save(self) -> None:
         changed = any(self.skips.get(place, 0) != count for place, count in self._unsaved.items())

@@ -27,7 +27,7 @@ class Guard:
         spike: a spike lies more than this many spreads above the highest recent value. The spread is the distance
             from the median to that highest value. With None, only a NaN or an infinity is a fault.
         window: how many values count as recent.
-        max_rollbacks: how often the run may go back, in all its attempts.
+        max_rollbacks: how often the run may go back, in all its attempts. One bad batch takes two.
     """
 
     name: str
@@ -48,14 +48,17 @@ class Guard:
 class Rollback:
     """A fault at `step`, for which a guard went back to `to_step`, perhaps several times.
 
-    Its `cause` is "transient" if it did not come again. For "data", `skipped` has each batch's `epoch` and `position`.
+    Attributes:
+        cause: "data" if the same batches led to a fault again, and else "transient".
+        skipped: the `epoch` and `position` of each batch that is passed over since.
+        fault: what the guard saw, such as "loss was nan".
     """
 
     step: int
     to_step: int
     cause: Literal["data", "transient"]
     skipped: list[dict[str, int]]
-    reason: str
+    fault: str
 
 
 def as_guard(guard: str | Guard | None) -> Guard | None:
@@ -122,12 +125,13 @@ class Guarding:
         """Note how to answer a fault that some rank has met at `step`. A resume from `destination` must follow."""
         refusal = None
         if self._run.rank == 0:
+            noted = _read(self._books)
             try:
-                self._write(
-                    self._answer(_read(self._books), step, self.fault or f"{self.name} was bad on another rank")
-                )
+                noted = self._answer(noted, step, self.fault or f"{self.name} was bad on another rank")
             except GuardError as error:
-                refusal = error
+                # The faults that the run has not got past were not transient, though nothing was skipped for them.
+                refusal, noted = error, [it | {"cause": "data"} if it["step"] >= step else it for it in noted]
+            self._write(noted)
         if self._run._any(refusal is not None):
             raise refusal or GuardError(f"the guard cannot get past step {step}; rank 0 says why")
         # After a collective call, the ranks on other hosts see the note too.
@@ -148,7 +152,7 @@ class Guarding:
         kept = [own for own in self._run.steps() if own < step]
         if not kept:
             raise GuardError(f"{reason} at step {step}, and there is no checkpoint before it; {advice}")
-        fault: dict[str, Any] = {"step": step, "first": step, "tries": 0, "cause": "transient", "reason": reason}
+        fault: dict[str, Any] = {"step": step, "first": step, "tries": 0, "cause": "transient", "fault": reason}
         fault |= {"skipped": [], "marks": [], "attempt": self._run.attempts()[-1].id}
         if noted and noted[-1]["first"] <= step <= noted[-1]["step"]:
             noted, fault = noted[:-1], noted[-1]
@@ -158,8 +162,8 @@ class Guarding:
             places = [[it["epoch"], it["position"]] for own in range(first, step + 1) for it in self._run.batches(own)]
             if not places:
                 raise GuardError(
-                    f"{reason} at step {step} again, and there is no batch to skip; put a lastgood.torch.Loader in "
-                    f"the state. {advice}"
+                    f"{reason} at step {step} again, and there is no batch to skip; put a lastgood.torch.Loader at "
+                    f"the top level of the state. {advice}"
                 )
             ahead = max(reach - 1, 0) * len(self._run.batches(step))
             places += [[places[-1][0], places[-1][1] + more] for more in range(1, ahead + 1)]

@@ -77,7 +77,7 @@ class History:
         return self._native.scalar_names(attempt_id(attempt), rank_id(rank))
 
     def media(
-        self, name: str, *, step: int | None = None, rank: int = 0, attempt: int | None = None
+        self, name: str, step: int | None = None, *, rank: int = 0, attempt: int | None = None
     ) -> list[tuple[int, Any]]:
         """List the steps and the values of a name's texts, images or the like, or only that of `step`."""
         step = None if step is None else whole(step, "a step")

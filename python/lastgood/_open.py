@@ -101,7 +101,8 @@ def open(
     if describes_machine:
         _machine.sample_in_background(run._progress.books, run.path, run._ended)
     if orders:
-        run._progress.rerun = _rerun.Rerun(run, orders)
+        original = None if orders["is_fork"] else open(orders["originals"][0], readonly=True)
+        run._progress.rerun = _rerun.Rerun(run, orders, original)
     _writers.update(dict.fromkeys(places, run))
     run._warn()
     return run

@@ -90,6 +90,6 @@ class Progress:
                 ledger.detach()
             self._ledgers, self._loader = ledgers, weakref.ref(next(iter(loaders.values())))
             for name, ledger in zip(loaders, ledgers, strict=True):
-                ledger.attach(self.books, name, notes_batches=ledger is ledgers[0])
+                ledger.attach(self.books, name, ledger is ledgers[0], self.rerun and self.rerun.parent)
                 ledger.restart(self.step or 0)
             ledgers[0].before_batch = self.rerun and self.rerun.next_step_begins

@@ -26,7 +26,9 @@ def orders(places: list[str]) -> dict[str, Any] | None:
 class Rerun:
     """A step ends when the loop commits it, as `stop_requested` asks. Failing that, it ends as the next begins."""
 
-    def __init__(self, run: Any, given: dict[str, Any]) -> None:
+    def __init__(self, run: Any, given: dict[str, Any], original: Any) -> None:
+        # The original is given for a step before its first checkpoint, where there is no fork to inherit from it.
+        self._original, self.parent = original, original and original._progress.books
         self._run, self._given, self.step = run, given, int(given["step"])
         self._state: Mapping[Any, Any] | None = None
         self.watcher: Any = None

@@ -69,7 +69,7 @@ class Run(History, Debugging, Datasets, Exchange):
 
     @property
     def path(self) -> Path:
-        """The run's folder. For a reader of a bucket, it is the URL."""
+        """The run's folder. For a reader of a bucket, it is the URL with one slash, which lastgood also takes."""
         return self._native.path
 
     @property
@@ -163,7 +163,7 @@ class Run(History, Debugging, Datasets, Exchange):
         changes anything; with `strict=False` it restores what fits, and warns of the rest.
         """
         _check_state(state, MutableMapping)
-        self._await_logs()
+        self._settle()
         notes: list[str] = []
 
         def restore(checkpoint: _native.Checkpoint) -> None:
@@ -250,7 +250,7 @@ class Run(History, Debugging, Datasets, Exchange):
 
     def flush(self, *, mirror: bool = False) -> None:
         """Make what was logged durable now, without a checkpoint. With `mirror`, wait until the mirror has it all."""
-        self._await_logs()
+        self._settle()
         self._native.flush(bool(mirror))
         self._warn()
 
@@ -270,7 +270,7 @@ class Run(History, Debugging, Datasets, Exchange):
     def _commit(self, step: int, state: Mapping[Any, Any], background: bool) -> _native.Pending | None:
         step = whole(step, "a step")
         _check_state(state, Mapping)
-        self._await_logs()
+        self._settle()
         self._progress.committing(step, state)
         captured = _state.capture(state)
         self._configs.note(state)
@@ -283,6 +283,7 @@ class Run(History, Debugging, Datasets, Exchange):
         return pending
 
     def _stop_is_due(self) -> bool:
+        self._recorder.flush()
         requested, rerun = self._debugger.stop_requested(), self._progress.rerun
         self._warn()
         return requested or bool(rerun and rerun.is_done)
@@ -302,7 +303,7 @@ class Run(History, Debugging, Datasets, Exchange):
         self._progress.closing(failed=not finished)
         try:
             try:
-                self._await_logs()
+                self._settle()
             finally:
                 self._native.close(finished)
         finally:

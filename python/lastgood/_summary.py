@@ -14,8 +14,8 @@ _WORD = 2**64
 _GOLDEN, _FIRST, _SECOND = (n - _WORD for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
-def summarise(tensor: Any) -> tuple[_native._Stats, int]:
-    """Return the statistics of a tensor that is not empty, and a checksum of its bits in row-major order."""
+def begin(tensor: Any) -> Any:
+    """Return a small table on the device of a tensor that is not empty, without waiting for that device."""
     import torch
 
     flat = tensor.detach().resolve_conj().resolve_neg().contiguous().view(-1)
@@ -40,14 +40,30 @@ def summarise(tensor: Any) -> tuple[_native._Stats, int]:
         low = _mix(words + positions * _GOLDEN)
         integers = torch.stack([*(test.sum() for test in tests), low.sum(), _mix(low).sum()])
         rows.append(torch.cat([integers, numbers.view(torch.int64)]))
+    return torch.stack(rows)
 
-    # This is the only point at which the host waits for the device.
-    table = torch.stack(rows).cpu()
+
+def fetch(tables: list[Any]) -> list[Any]:
+    """Bring tables to the host, in one transfer from each device."""
+    import torch
+
+    fetched: dict[int, Any] = {}
+    for device in {table.device for table in tables}:
+        own = {index: table for index, table in enumerate(tables) if table.device == device}
+        joined = torch.cat(list(own.values())).cpu()
+        fetched.update(zip(own, torch.split(joined, [*map(len, own.values())]), strict=True))
+    return [fetched[index] for index in range(len(tables))]
+
+
+def finish(table: Any, size: int) -> tuple[_native._Stats, int]:
+    """Return the statistics of a tensor of `size` elements, and a checksum of its bits in row-major order."""
+    import torch
+
     nan, pos_inf, neg_inf, negative, positive, low_sum, high_sum = table[:, :7].sum(0).tolist()
     least, most, total, magnitude = table[:, 7:].contiguous().view(torch.float64).T.tolist()
-    count = len(flat) - nan - pos_inf - neg_inf
-    scale = len(flat) / max(count, 1)
-    counts = (len(flat), nan, pos_inf, neg_inf, count - negative - positive, negative, positive)
+    count = size - nan - pos_inf - neg_inf
+    scale = size / max(count, 1)
+    counts = (size, nan, pos_inf, neg_inf, count - negative - positive, negative, positive)
     lowest, highest = (min(least), max(most)) if count else (0.0, 0.0)
     stats = (*counts, lowest, highest, sum(total) * scale, sum(magnitude) * scale)
     return stats, high_sum % _WORD * _WORD + low_sum % _WORD

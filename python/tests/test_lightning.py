@@ -14,7 +14,7 @@ import lightning_trainer as job  # noqa: E402
 import torch  # noqa: E402
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint  # noqa: E402
 from lightning.pytorch.plugins.environments import SLURMEnvironment  # noqa: E402
-from lightning.pytorch.strategies import ModelParallelStrategy  # noqa: E402
+from lightning.pytorch.strategies import SingleDeviceStrategy  # noqa: E402
 from lightning.pytorch.tuner import Tuner  # noqa: E402
 from torch.utils.data import DataLoader  # noqa: E402
 
@@ -205,7 +205,11 @@ def test_what_cannot_work_is_refused():
         with pytest.raises(lastgood.UsageError, match=match):
             attach(trainer, run, **options)
 
-    refused("ModelParallelStrategy writes", job.make_trainer(strategy=ModelParallelStrategy()))
+    class OwnFiles(SingleDeviceStrategy):
+        def save_checkpoint(self, checkpoint, filepath, storage_options=None):
+            torch.save(checkpoint, filepath)
+
+    refused("OwnFiles writes", job.make_trainer(strategy=OwnFiles()))
     refused("takes a lightning.Trainer", torch.nn.Identity())
     refused("a run or its path", job.make_trainer(), None)
     refused("commit_every", job.make_trainer(), commit_every=0)

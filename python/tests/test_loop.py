@@ -165,6 +165,9 @@ def test_the_cap_survives_a_restart_and_a_run_without_a_loader_says_what_it_lack
     with lastgood.open(tmp_path / "bare") as run, pytest.raises(lastgood.GuardError, match="no batch to skip"):
         for step in run.loop({}, 5, commit_every=2, guard="loss"):
             run.log(step, {"loss": math.inf if step == 4 else 1.0})
+    with lastgood.open(tmp_path / "bare", readonly=True) as run:
+        assert [(it.fault, it.cause, it.skipped) for it in run.rollbacks()] == [("loss was inf", "data", [])]
+    assert "it came again; nothing was skipped" in command("show", tmp_path / "bare")[1]
     with lastgood.open(tmp_path / "typo") as run, pytest.warns(lastgood.RunWarning, match="no value of 'los'"):
         list(run.loop({}, 5, commit_every=2, guard="los"))
 

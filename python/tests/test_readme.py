@@ -1,4 +1,4 @@
-"""The README's first job, as it is written there."""
+"""The README's first job, as it is written there and as it was in the second release."""
 
 import re
 import shlex
@@ -11,11 +11,13 @@ import pytest
 torch = pytest.importorskip("torch")
 safetensors = pytest.importorskip("safetensors.torch")
 
-README = (Path(__file__).parents[2] / "README.md").read_text()
+ROOT = Path(__file__).parents[2]
+CURRENT = re.search(r"```python\n(.*?)```.*?```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL).groups()
+RELEASED = tuple((ROOT / "tests/release-2" / name).read_text() for name in ("readme.py", "readme.sh"))
 
 
-def test_the_script_and_the_commands_after_it_run(tmp_path, monkeypatch):
-    script, commands = re.search(r"```python\n(.*?)```.*?```sh\n(.*?)```", README, re.DOTALL).groups()
+@pytest.mark.parametrize(("script", "commands"), sorted({CURRENT, RELEASED}), ids=lambda _: "")
+def test_the_script_and_the_commands_after_it_run(tmp_path, monkeypatch, script, commands):
     monkeypatch.chdir(tmp_path)
     # Threads that spin for a busy machine's cores make so small a model many times slower.
     threads = torch.get_num_threads()

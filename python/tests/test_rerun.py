@@ -166,3 +166,37 @@ def test_watching_a_compiled_model_compiles_nothing_of_ours_and_nothing_twice():
             model(torch.ones(4)).sum().backward()
             optimizer.step()
         assert len(graphs) == 1 and run.recorded("11").step == 12
+
+
+STREAMED = """
+import sys, torch, lastgood
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return (torch.full((2,), -1.0 if number == 14 else 1.0 + number) for number in range(99))
+
+torch.manual_seed(0)
+model, loader = torch.nn.Linear(2, 1), lastgood.torch.Loader(Stream(), 4)
+optimizer = torch.optim.SGD(model.parameters(), 0.001)
+with lastgood.open("run", keep_last=2) as run:
+    state = {"model": model, "optimizer": optimizer, "loader": loader}
+    for step in run.loop(state, 20, commit_every=5, guard=sys.argv[1] or None):
+        loss = model(next(loader).sqrt()).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        run.log(step, {"loss": loss})
+"""
+
+
+def test_a_step_before_the_oldest_checkpoint_is_recomputed_with_the_guards_skips():
+    python("-c", STREAMED, "loss")
+    report = rerun(["-c", STREAMED, "loss"], "--step=7", "--trace")
+    assert (report["from_step"], report["repeated"], report["first_bad_op"]) == (None, True, None)
+    assert report["has_checkpoint"]
+
+
+def test_a_streams_bad_row_is_named_though_the_model_has_not_run_yet():
+    python("-c", STREAMED, "")
+    op = rerun(["-c", STREAMED, ""], "--step=4", "--trace")["first_bad_op"]
+    assert (op["op"], op["rows"]) == ("aten.sqrt", [2])

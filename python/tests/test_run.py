@@ -75,7 +75,7 @@ def test_ctrl_c_ends_a_wait_and_other_threads_run_during_a_commit(tmp_path, requ
 
     with lastgood.open(tmp_path) as run:
         stalled = [("w", "uint8", [8], (stall, 8), None)]
-        committer = threading.Thread(target=run._native.commit, args=(1, stalled, [], 0, False))
+        committer = threading.Thread(target=run._native.commit, args=(1, stalled, [], [], 0, False))
         committer.start()
         assert entered.wait(30)
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -24,8 +24,9 @@ class DataIter(xgboost.DataIter):
     def __init__(
         self, dataset: Dataset, *, cache_prefix: str | os.PathLike[str] | None = None, columns: int | None = None
     ) -> None:
-        prefix = None if cache_prefix is None else local_path(cache_prefix, "cache_prefix")
-        super().__init__(cache_prefix=prefix, on_host=False)
+        # First, since XGBoost's `__del__` fails without it.
+        super().__init__(on_host=False)
+        self.cache_prefix = None if cache_prefix is None else local_path(cache_prefix, "cache_prefix")
         self._dataset, self._columns = check_dataset(dataset), dataset._width(columns)
         self._batches: Iterator[dict[str, Any]] | None = None
 

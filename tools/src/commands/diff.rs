@@ -15,9 +15,9 @@ use crate::output::{self, text};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lastgood diff runs/monday runs/tuesday --tolerance 1e-6")]
 pub struct Args {
-    /// One run's folder
+    /// One run's folder or URL
     a: PathBuf,
-    /// The other run's folder
+    /// The other run's folder or URL
     b: PathBuf,
     /// Let each number be off by this much [default: the bits must be equal]
     #[arg(long, value_name = "T", allow_hyphen_values = true)]

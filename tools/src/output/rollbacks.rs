@@ -6,7 +6,7 @@ use lastgood::debugger::Attempt;
 
 use super::json::{self, Json, json};
 
-/// Each has `step`, `to_step`, `cause`, `reason` and the batches `skipped`.
+/// Each has `step`, `to_step`, `cause`, `fault` and the batches `skipped`.
 pub fn read(run: &Run) -> Result<Vec<Json>> {
     let noted = run.note("rollbacks")?.as_ref().map(json::value).unwrap_or_default();
     let attempts = run.attempts()?;
@@ -14,7 +14,7 @@ pub fn read(run: &Run) -> Result<Vec<Json>> {
         |it: &&Json| is_on_lineage(&attempts, it["attempt"].as_u64().unwrap_or(0), it["step"].as_u64().unwrap_or(0));
     let shown = |it: &Json| {
         json!({
-            "step": it["step"], "to_step": it["to_step"], "cause": it["cause"], "reason": it["reason"],
+            "step": it["step"], "to_step": it["to_step"], "cause": it["cause"], "fault": it["fault"],
             "skipped": it["skipped"],
         })
     };
@@ -29,7 +29,8 @@ pub fn is_on_lineage(attempts: &[Attempt], attempt: u64, step: u64) -> bool {
 
 pub fn outcome(rollback: &Json) -> String {
     match rollback["skipped"].as_array().map_or(0, Vec::len) {
-        0 => "transient".into(),
+        0 if rollback["cause"] == "transient" => "transient".into(),
+        0 => "it came again; nothing was skipped".into(),
         1 => "data; skipped 1 batch".into(),
         count => format!("data; skipped {count} batches"),
     }

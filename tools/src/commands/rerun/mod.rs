@@ -31,7 +31,7 @@ pub struct Args {
     /// The step to recompute [default: the first bad step]
     #[arg(long, value_name = "S", value_parser = clap::value_parser!(u64).range(1..))]
     step: Option<u64>,
-    /// The new run's folder [default: RUN-step-S]
+    /// The new run's folder [default: RUN-step-S; for a URL, in the current folder]
     #[arg(long, value_name = "NEW")]
     to: Option<PathBuf>,
     /// Also find the first operator that makes a NaN or an infinity
@@ -79,7 +79,8 @@ fn recompute(args: &Args, original: &Run, step: u64) -> Result<Report> {
     let mirror = original.mirror()?.map(|mirror| mirror.url);
     let orders = json!({
         "originals": [location::real(&args.run)?.to_string_lossy(), mirror],
-        "to": to.to_string_lossy(), "step": step, "trace": args.trace, "budget": args.budget.as_u64(),
+        "to": to.to_string_lossy(), "is_fork": from.is_some(),
+        "step": step, "trace": args.trace, "budget": args.budget.as_u64(),
         "is_logged": report::is_logged(original, step)?, "answers": answers.path().to_string_lossy(),
     });
     // Before the first checkpoint, the command starts the run anew.

@@ -99,7 +99,8 @@ impl Report {
             json!({ "step": it.step, "name": it.name, "rank": it.rank, "before": json::float(it.before), "now": json::float(it.now) })
         });
         json!({
-            "run": self.run.to_string_lossy(), "step": self.step, "from_step": self.from, "checkpoint": self.has_checkpoint,
+            "run": self.run.to_string_lossy(), "step": self.step, "from_step": self.from,
+            "has_checkpoint": self.has_checkpoint,
             "resumable": self.has_checkpoint && self.all("resumable"), "repeated": (*count > 0).then_some(first.is_none()),
             "compared": count, "difference": difference, "fault_is_gone": fault_is_gone,
             "all_values": self.all("all_values"), "eager": self.all("eager"), "watched": !self.all("unwatched"),
@@ -170,7 +171,9 @@ fn describe(op: &Json, step: u64) -> Vec<String> {
     for (number, input) in op["inputs"].as_array().into_iter().flatten().enumerate() {
         let [dtype, shape, min, max, zeros, bad] =
             ["dtype", "shape", "min", "max", "zero", "non_finite"].map(|key| plain(&input[key]));
-        lines.push(format!("  Input {number}: {dtype} {shape}, from {min} to {max}, {zeros} zero, {bad} not finite"));
+        let finite =
+            if input["min"].is_null() { String::new() } else { format!("from {min} to {max}, {zeros} zero, ") };
+        lines.push(format!("  Input {number}: {dtype} {shape}, {finite}{bad} not finite"));
     }
     let listed = |values: &Json| text::abridged(values.as_array().into_iter().flatten());
     lines.extend(has("rows").map(|rows| format!("  Rows of the batch: {}", listed(rows))));

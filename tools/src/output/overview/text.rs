@@ -58,8 +58,8 @@ impl Overview {
 
     fn rollback_table(&self) -> Table {
         let rows = self.rollbacks.iter().map(|it| {
-            let reason = it["reason"].as_str().unwrap_or_default();
-            [it["step"].to_string(), it["to_step"].to_string(), reason.into(), rollbacks::outcome(it)]
+            let fault = it["fault"].as_str().unwrap_or_default();
+            [it["step"].to_string(), it["to_step"].to_string(), fault.into(), rollbacks::outcome(it)]
         });
         Table::new(&[">STEP", ">BACK TO", "FAULT", "CAUSE"], rows)
     }

@@ -58,8 +58,7 @@ fn eventful() -> (TempDir, Run) {
 fn ls_show_fork_push_pull_and_migrate() {
     let (dir, run) = eventful();
     let skipped = Value::List(vec![Value::map([("epoch", 0), ("position", 1)])]);
-    let facts =
-        [("step", 2.into()), ("to_step", 1.into()), ("cause", "data".into()), ("reason", "loss was nan".into())];
+    let facts = [("step", 2.into()), ("to_step", 1.into()), ("cause", "data".into()), ("fault", "loss was nan".into())];
     let rollback = Value::map(facts.into_iter().chain([("skipped", skipped), ("attempt", 3.into())]));
     run.set_note("rollbacks", &Value::List(vec![rollback])).unwrap();
     let new = || Snapshot::new(dir.path(), &[]);
