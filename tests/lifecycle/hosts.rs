@@ -55,6 +55,8 @@ impl Cluster {
         self.job(hosts, |run| {
             resume(run);
             run.flush_mirror().unwrap();
+            // Each rank flushes on its own, so wait until all have done so.
+            run.on_rank_zero(|| Ok(())).unwrap();
             // A file in the bucket's place makes every request fail.
             let take_away = || fs::rename(&bucket, &away).and_then(|()| fs::write(&bucket, ""));
             run.on_rank_zero(|| take_away().map_err(|cause| Error::io("move", &bucket, cause))).unwrap();
