@@ -14,6 +14,10 @@ use crate::store::fs::seam::{File, Open};
 use crate::{Error, Result, Warning};
 
 const MAX_OPEN: usize = 8;
+/// For an extent below this size, a system call costs more than a second copy.
+const SMALL_BYTES: usize = 16 << 10;
+/// Small enough to stay in the processor's cache.
+const WINDOW_BYTES: u64 = 128 << 10;
 
 /// It keeps a few packs open, and never touches sled.
 pub(crate) struct PackReader<'a> {
@@ -23,6 +27,8 @@ pub(crate) struct PackReader<'a> {
     /// How many bytes from the next extent's start are about to be read, so that one request can fetch them all.
     pub(super) ahead: u64,
     fetched: Arc<Fetched>,
+    /// Small extents that were read from the folder along with an earlier one.
+    window: Fetched,
 }
 
 /// One of the places that may hold an extent.
@@ -35,7 +41,14 @@ enum Replica<'a> {
 
 impl<'a> PackReader<'a> {
     pub fn new(dir: &'a RunDir) -> Self {
-        PackReader { dir, open: Vec::new(), planes: None, ahead: 0, fetched: Arc::default() }
+        PackReader {
+            dir,
+            open: Vec::new(),
+            planes: None,
+            ahead: 0,
+            fetched: Arc::default(),
+            window: Fetched::default(),
+        }
     }
 
     /// Fills `out` with the extent's bytes. On failure it is left zeroed, not holding wrong ones.
@@ -129,7 +142,7 @@ impl<'a> PackReader<'a> {
             },
         );
         let outcome = match replica {
-            Replica::Own => self.file(pack)?.read_at(out, offset),
+            Replica::Own => self.read_own(pack, offset, out)?,
             Replica::Cached => {
                 dir.fs.open(&dir.cached_pack(pack), Open::Read).and_then(|file| file.read_at(out, offset))
             }
@@ -151,6 +164,24 @@ impl<'a> PackReader<'a> {
             }
             other => other.doing("read", &dir.pack_target(pack)),
         }
+    }
+
+    /// The outer error is from opening the pack.
+    fn read_own(&mut self, pack: u64, offset: u64, out: &mut [u8]) -> Result<io::Result<()>> {
+        let wanted = self.ahead.min(WINDOW_BYTES) as usize;
+        if out.len() < SMALL_BYTES.min(wanted) && self.window.get(pack, offset, out.len()).is_none() {
+            let mut bytes = std::mem::take(&mut self.window).bytes;
+            bytes.resize(wanted, 0);
+            // A fault in the neighbours' bytes is not this extent's, so it is then read alone.
+            if self.file(pack)?.read_at(&mut bytes, offset).is_ok() {
+                self.window = Fetched { pack, start: offset, bytes };
+            }
+        }
+        let Some(bytes) = self.window.get(pack, offset, out.len()) else {
+            return Ok(self.file(pack)?.read_at(out, offset));
+        };
+        out.copy_from_slice(bytes);
+        Ok(Ok(()))
     }
 
     fn file(&mut self, pack: u64) -> Result<&dyn File> {
