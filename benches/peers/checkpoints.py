@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
 import transformers
-from measure import direct_write, interleave, remove, report, seconds, size, sync
+from measure import direct_write, interleave, remove, report, seconds, size, sync, warm
 
 import lastgood
 
@@ -109,13 +109,14 @@ def resumes(folder: Path, rounds: int, state: dict[str, Any]) -> None:
                 tensor.zero_()
             if cold:
                 sync(folder / name, evict=True)
+            else:
+                warm(folder / name)
             took = readers[name](folder / name)
             assert digest(live_tensors(state)) == expected, f"{name} read other bytes"
             return took
 
         return timed
 
-    # The cold rounds leave every file in the cache for the warm ones.
     for cache, count, target in [("cold", 1 + rounds // 3, 0.8), ("warm", 2 * rounds, 0.8)]:
         times = interleave({name: trial(name, cache == "cold") for name in readers}, count)
         plain, compressed = times.pop("plain"), times.pop("compressed")

@@ -52,6 +52,14 @@ def sync(path: Path, *, evict: bool = False) -> None:
         os.close(descriptor)
 
 
+def warm(path: Path) -> None:
+    """Bring a file or a folder's files into the page cache."""
+    for file in files(path):
+        with file.open("rb") as opened:
+            while opened.read(1 << 20):
+                pass
+
+
 def remove(path: Path) -> None:
     """Delete, and let the file system finish, so that the next trial does not pay for it."""
     for file in files(path) if path.exists() else []:

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::compression::Planes;
 use super::place::{Codec, Place};
+use super::window::Window;
 use crate::error::IoContext;
 use crate::format::codec::hash;
 use crate::format::records::{Extent, Hash};
@@ -14,10 +15,6 @@ use crate::store::fs::seam::{File, Open};
 use crate::{Error, Result, Warning};
 
 const MAX_OPEN: usize = 8;
-/// For an extent below this size, a system call costs more than a second copy.
-const SMALL_BYTES: usize = 16 << 10;
-/// Small enough to stay in the processor's cache.
-const WINDOW_BYTES: u64 = 128 << 10;
 
 /// It keeps a few packs open, and never touches sled.
 pub(crate) struct PackReader<'a> {
@@ -27,8 +24,7 @@ pub(crate) struct PackReader<'a> {
     /// How many bytes from the next extent's start are about to be read, so that one request can fetch them all.
     pub(super) ahead: u64,
     fetched: Arc<Fetched>,
-    /// Small extents that were read from the folder along with an earlier one.
-    window: Fetched,
+    pub(super) window: Window,
 }
 
 /// One of the places that may hold an extent.
@@ -41,14 +37,7 @@ enum Replica<'a> {
 
 impl<'a> PackReader<'a> {
     pub fn new(dir: &'a RunDir) -> Self {
-        PackReader {
-            dir,
-            open: Vec::new(),
-            planes: None,
-            ahead: 0,
-            fetched: Arc::default(),
-            window: Fetched::default(),
-        }
+        PackReader { dir, open: Vec::new(), planes: None, ahead: 0, fetched: Arc::default(), window: Window::default() }
     }
 
     /// Fills `out` with the extent's bytes. On failure it is left zeroed, not holding wrong ones.
@@ -142,7 +131,12 @@ impl<'a> PackReader<'a> {
             },
         );
         let outcome = match replica {
-            Replica::Own => self.read_own(pack, offset, out)?,
+            Replica::Own => {
+                let index = self.open(pack)?;
+                let file = &*self.open[index].1;
+                let held = self.window.read((pack, file), offset, out.len(), self.ahead);
+                held.map(|bytes| out.copy_from_slice(bytes)).map_or_else(|| file.read_at(out, offset), Ok)
+            }
             Replica::Cached => {
                 dir.fs.open(&dir.cached_pack(pack), Open::Read).and_then(|file| file.read_at(out, offset))
             }
@@ -166,34 +160,14 @@ impl<'a> PackReader<'a> {
         }
     }
 
-    /// The outer error is from opening the pack.
-    fn read_own(&mut self, pack: u64, offset: u64, out: &mut [u8]) -> Result<io::Result<()>> {
-        let wanted = self.ahead.min(WINDOW_BYTES) as usize;
-        if out.len() < SMALL_BYTES.min(wanted) && self.window.get(pack, offset, out.len()).is_none() {
-            let mut bytes = std::mem::take(&mut self.window).bytes;
-            bytes.resize(wanted, 0);
-            // A fault in the neighbours' bytes is not this extent's, so it is then read alone.
-            if self.file(pack)?.read_at(&mut bytes, offset).is_ok() {
-                self.window = Fetched { pack, start: offset, bytes };
-            }
+    /// Returns the pack's position among the open ones.
+    fn open(&mut self, pack: u64) -> Result<usize> {
+        if let Some(index) = self.open.iter().position(|(id, _)| *id == pack) {
+            return Ok(index);
         }
-        let Some(bytes) = self.window.get(pack, offset, out.len()) else {
-            return Ok(self.file(pack)?.read_at(out, offset));
-        };
-        out.copy_from_slice(bytes);
-        Ok(Ok(()))
-    }
-
-    fn file(&mut self, pack: u64) -> Result<&dyn File> {
-        let index = match self.open.iter().position(|(id, _)| *id == pack) {
-            Some(index) => index,
-            None => {
-                self.open.truncate(MAX_OPEN - 1);
-                self.open.insert(0, (pack, self.dir.open_required(&self.dir.pack(pack), Open::Read)?));
-                0
-            }
-        };
-        Ok(&*self.open[index].1)
+        self.open.truncate(MAX_OPEN - 1);
+        self.open.insert(0, (pack, self.dir.open_required(&self.dir.pack(pack), Open::Read)?));
+        Ok(0)
     }
 
     fn damage(&self, replica: Replica<'_>, extent: &Extent, fault: &str) -> Error {

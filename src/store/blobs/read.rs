@@ -1,6 +1,7 @@
 //! Reads chunks straight into their destinations, and checks every one.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rkyv::util::AlignedVec;
 
@@ -23,7 +24,11 @@ impl BlobStore {
         let chunks = jobs.into_iter().enumerate().flat_map(|(index, (chunks, out))| {
             chunks.iter().zip(out.chunks_mut(CHUNK_BYTES)).map(move |(chunk, out)| (chunk, (index, out)))
         });
+        // Filling the page cache can cost as much as the disk. It pays only if someone reads the same bytes again, as
+        // other ranks and readers do.
+        let reads_once = self.db.is_writer() && !self.is_shared.load(Relaxed);
         self.each_chunk(chunks.collect(), |reader, (), chunk, (index, out)| {
+            reader.window.may_go_direct = reads_once;
             self.read_chunk(reader, chunk, out).map_err(|error| error.within(|| owner(index)))
         })
         .map(drop)

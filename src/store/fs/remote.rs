@@ -55,9 +55,9 @@ pub(crate) struct Remote {
 /// Bytes of a pack.
 #[derive(Default)]
 pub(crate) struct Fetched {
-    pub pack: u64,
-    pub start: u64,
-    pub bytes: Vec<u8>,
+    pack: u64,
+    start: u64,
+    bytes: Vec<u8>,
 }
 
 impl Fetched {

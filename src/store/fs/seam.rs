@@ -49,7 +49,12 @@ pub(crate) trait File: Send + Sync {
         read_only()
     }
 
-    /// Asks that writes bypass the page cache, or no longer do. They must then be block-aligned.
+    /// Whether the page cache is known to lack the byte at `offset`.
+    fn is_uncached(&self, _offset: u64) -> bool {
+        false
+    }
+
+    /// Asks that reads and writes bypass the page cache, or no longer do. They must then be block-aligned.
     fn set_direct(&self, _direct: bool) -> io::Result<()> {
         read_only()
     }
@@ -131,6 +136,12 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn is_uncached(&self, offset: u64) -> bool {
+        use rustix::io::{Errno, ReadWriteFlags, preadv2};
+        preadv2(self, &mut [io::IoSliceMut::new(&mut [0])], offset, ReadWriteFlags::NOWAIT) == Err(Errno::AGAIN)
     }
 
     #[cfg(target_os = "linux")]
