@@ -35,6 +35,15 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
+def run(tmp_path):
+    # Not at the top, since NumPy must not be loaded before the number of threads is set.
+    import lastgood
+
+    with lastgood.open(tmp_path / "run") as run:
+        yield run
+
+
+@pytest.fixture
 def start(tmp_path):
     jobs = []
 

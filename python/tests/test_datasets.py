@@ -13,12 +13,6 @@ IDS = np.arange(203)
 
 
 @pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
-@pytest.fixture
 def data(run):
     return run.import_dataset("x", X, labels=IDS, page_bytes=512, shards=["raw", "lz4", "lz4hc", "lz4i16hc"])
 

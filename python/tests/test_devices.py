@@ -16,12 +16,6 @@ from lastgood._state.arrays.torch import TorchTensors
 
 
 @pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
-@pytest.fixture
 def copies(monkeypatch):
     """Gives no tensor an address, and makes each copy only when it is awaited. Lists the bytes of those begun."""
     begun, copy = [], TorchTensors.copy

@@ -13,12 +13,6 @@ from transformers import GPT2Config, GPT2LMHeadModel
 import lastgood
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 def gpt2(seed):
     torch.manual_seed(seed)
     config = GPT2Config(vocab_size=50, n_positions=8, n_embd=16, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0)

@@ -21,12 +21,6 @@ from lastgood import Audio, Histogram, Image, Table
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 def stored(run, value):
     run.log(1, {"value": value})
     ((step, found),) = run.media("value")

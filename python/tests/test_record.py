@@ -17,12 +17,6 @@ from lastgood import _recorder, _summary
 MIXED = [1, -2, 0, np.nan, np.inf, 4]
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 def test_statistics_and_values(run):
     grid = np.arange(12, dtype=">i4").reshape(3, 4).T
     run.record(1, {"x": np.array(MIXED)})

@@ -23,12 +23,6 @@ class Encoding(UserDict):
     pass
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 def test_members_come_back_as_themselves(run):
     members = [Phase.WARM, Phase.MAIN, Level.LOW, Access.READ | Access.RUN, Access(0)]
     run.commit(1, {"phase": Phase.MAIN, "all": members, "by": {Level.HIGH: 1}})

@@ -8,12 +8,6 @@ from torch.optim.swa_utils import AveragedModel
 import lastgood
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 def net(outputs=2):
     return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Linear(4, outputs))
 

@@ -9,12 +9,6 @@ import torch
 import lastgood
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path) as run:
-        yield run
-
-
 class Forking:
     """As a loader that starts its workers when it is asked for its state."""
 

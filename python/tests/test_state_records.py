@@ -12,12 +12,6 @@ from test_ranks import assert_equal
 import lastgood
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 @dataclasses.dataclass
 class Progress:
     seen: int

@@ -12,12 +12,6 @@ from torch import nn
 import lastgood
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 def job(width=4, lr=0.1, schedule=True):
     model = nn.Sequential(nn.Linear(3, width), nn.BatchNorm1d(width), nn.Dropout(), nn.Linear(width, 1))
     state = {"model": model, "optimizer": torch.optim.AdamW(model.parameters(), lr), "seen": []}

@@ -22,12 +22,6 @@ Point = namedtuple("Point", "x y")
 steps = itertools.count(1)
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 def round_trip(run, value):
     run.commit(next(steps), {"value": value})
     state = run.load()

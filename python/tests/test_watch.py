@@ -39,12 +39,6 @@ def watch(run, state, **options):
     return lastgood.torch.watch(run, state["model"], state["optimizer"], **options)
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 def test_watching_changes_no_bit(run):
     def outcome(watched):
         state = job()

@@ -21,12 +21,6 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 import lastgood
 
 
-@pytest.fixture
-def run(tmp_path):
-    with lastgood.open(tmp_path / "run") as run:
-        yield run
-
-
 def bits(tree):
     def describe(leaf):
         if not isinstance(leaf, jax.Array | np.ndarray):
