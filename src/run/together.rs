@@ -88,8 +88,7 @@ impl Options {
         })?;
         let Opened { run, claim, kept, copy, .. } = opened?;
 
-        dir.remote.iter().for_each(|remote| remote.shares_cache.store(true, Relaxed));
-        run.core.store.blobs.is_shared.store(true, Relaxed);
+        run.core.store.db.dir().is_shared.store(true, Relaxed);
         join_history(&run, &group, job.0);
         let peers = if group.rank() == 0 {
             group.folders = are_apart.then(|| Arc::new(Folders::new(keepers)));

@@ -17,7 +17,6 @@ mod window;
 pub(super) mod write;
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -47,13 +46,11 @@ pub(crate) struct BlobStore {
     pins: Mutex<Vec<Weak<[ChunkRef]>>>,
     /// See [`BlobStore::hold_rows`].
     held_rows: Mutex<HashMap<Hash, Record<Chunk>>>,
-    /// Whether other ranks may read the same packs.
-    pub is_shared: AtomicBool,
 }
 
 impl BlobStore {
     pub(super) fn new(db: Arc<Database>) -> Self {
-        BlobStore { db, pins: Mutex::default(), held_rows: Mutex::default(), is_shared: AtomicBool::default() }
+        BlobStore { db, pins: Mutex::default(), held_rows: Mutex::default() }
     }
 
     pub fn options(&self) -> BlobOptions {

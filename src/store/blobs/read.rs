@@ -26,7 +26,7 @@ impl BlobStore {
         });
         // Filling the page cache can cost as much as the disk. It pays only if someone reads the same bytes again, as
         // other ranks and readers do.
-        let reads_once = self.db.is_writer() && !self.is_shared.load(Relaxed);
+        let reads_once = self.db.is_writer() && !self.db.dir().is_shared.load(Relaxed);
         self.each_chunk(chunks.collect(), |reader, (), chunk, (index, out)| {
             reader.window.may_go_direct = reads_once;
             self.read_chunk(reader, chunk, out).map_err(|error| error.within(|| owner(index)))

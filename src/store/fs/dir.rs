@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::format_file::Format;
 use super::remote::Remote;
@@ -18,6 +19,8 @@ pub(crate) struct RunDir {
     pub fs: Arc<dyn FileSystem>,
     /// Set if the run has a mirror.
     pub remote: Option<Arc<Remote>>,
+    /// Whether other ranks may read the same packs, and fill the same cache.
+    pub is_shared: Arc<AtomicBool>,
     /// The id of the run that an open handle found here.
     run: Option<u64>,
 }
@@ -58,7 +61,7 @@ impl RunDir {
 
     /// A folder whose name only `fs` gives a meaning to.
     pub fn named(fs: Arc<dyn FileSystem>, root: PathBuf) -> Self {
-        RunDir { root, fs, remote: None, run: None }
+        RunDir { root, fs, remote: None, is_shared: Arc::default(), run: None }
     }
 
     pub fn with_remote(self, remote: Option<Arc<Remote>>) -> Self {

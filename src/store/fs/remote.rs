@@ -6,7 +6,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -45,8 +45,6 @@ pub(crate) struct Remote {
     pub received: AtomicU64,
     pub requested: AtomicU64,
     pub warnings: Warnings,
-    /// Whether other ranks may fill the same cache.
-    pub shares_cache: AtomicBool,
     /// Set if the ranks have several folders.
     pub uploads: OnceLock<AwaitUpload>,
     awaited: Mutex<HashSet<u64>>,
@@ -68,8 +66,8 @@ impl Fetched {
 
 impl Remote {
     pub fn new(origin: Arc<dyn Origin>, url: String, caches: bool) -> Arc<Self> {
-        let (recent, received, requested, warnings, shares_cache, uploads, awaited) = Default::default();
-        Arc::new(Remote { origin, url, caches, recent, received, requested, warnings, shares_cache, uploads, awaited })
+        let (recent, received, requested, warnings, uploads, awaited) = Default::default();
+        Arc::new(Remote { origin, url, caches, recent, received, requested, warnings, uploads, awaited })
     }
 
     /// Waits for a pack that another host may be uploading. Returns whether a read that has failed should be tried again.
@@ -89,7 +87,7 @@ impl Remote {
         (pack, offset): (u64, u64),
         len: u64,
     ) -> Result<Option<RangeLock>> {
-        match self.caches && self.shares_cache.load(Relaxed) {
+        match self.caches && dir.is_shared.load(Relaxed) {
             true => RangeLock::acquire(&dir.cached_pack(pack), range_for(offset, len), TURN_PATIENCE),
             false => Ok(None),
         }
