@@ -44,11 +44,12 @@ pub fn one(target: &Target, params: &Params) -> Result<Json> {
     document["ranks"] = ranks.into_iter().collect();
     document["scalars"] =
         timeline.rank(params.get("rank")?.unwrap_or(0)).scalar_summaries()?.iter().map(scalar).collect();
-    document["settings"] = settings(&overview.config);
+    document["settings"] = settings(overview.config.leaves());
     let machine = timeline.rank(params.get("rank")?.unwrap_or(0)).machine_names()?;
     document["machine"] = machine.into_iter().map(|(title, name)| json!({ "title": title, "name": name })).collect();
     for (index, attempt) in overview.attempts.iter().enumerate() {
-        document["attempts"][index]["environment"] = settings(&attempt.environment);
+        let known = attempt.environment.leaves().into_iter().filter(|(_, leaf)| **leaf != Value::None);
+        document["attempts"][index]["environment"] = settings(known);
     }
     for (index, dataset) in overview.datasets.iter().enumerate() {
         document["datasets"][index]["shard_list"] = shards(dataset);
@@ -62,7 +63,7 @@ fn scalar(it: &ScalarSummary) -> Json {
 }
 
 /// A config's leaves as text, since a number in JavaScript cannot hold every integer.
-fn settings(config: &Value) -> Json {
+fn settings<'a>(leaves: impl IntoIterator<Item = (String, &'a Value)>) -> Json {
     let text = |leaf: &Value| match leaf {
         Value::Text(text) => text.clone(),
         // Python stores an integer of more than 64 bits in hex.
@@ -72,7 +73,7 @@ fn settings(config: &Value) -> Json {
         }
         other => json::value(other).to_string(),
     };
-    config.leaves().into_iter().map(|(key, leaf)| json!([key, text(leaf)])).collect()
+    leaves.into_iter().map(|(key, leaf)| json!([key, text(leaf)])).collect()
 }
 
 fn shards(dataset: &Dataset) -> Json {
