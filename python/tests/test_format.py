@@ -5,13 +5,13 @@ import enum
 import inspect
 import random
 import shutil
-import tempfile
 from collections import Counter, OrderedDict, UserDict, defaultdict, deque, namedtuple
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
 import pytest
 import torch
+from fixtures import new_fixture
 from test_state_values import bits
 
 import lastgood
@@ -108,21 +108,17 @@ def update(state):
 
 
 def write(target):
-    assert not target.exists(), "a fixture is never rewritten"
     state = {**live_objects(1), "values": plain_values() | later_values()}
-    with tempfile.TemporaryDirectory() as scratch:
-        with lastgood.open(f"{scratch}/run", config=CONFIG) as run:
-            for step in 1, 2:
-                update(state)
-                run.log(step, {"loss": 1 / step})
-            with torch.no_grad():
-                state["model"].head.weight.copy_(torch.arange(6).reshape(3, 2))
-            state["model"].norm.num_batches_tracked += 2
-            for seed in random.seed, np.random.seed, torch.manual_seed:
-                seed(1)
-            run.commit(2, state)
-        # sled's files are large, and no part of the format.
-        shutil.copytree(run.path, target, ignore=lambda at, names: set(names) - {"head"} if at.endswith("db") else ())
+    with new_fixture(target, config=CONFIG) as run:
+        for step in 1, 2:
+            update(state)
+            run.log(step, {"loss": 1 / step})
+        with torch.no_grad():
+            state["model"].head.weight.copy_(torch.arange(6).reshape(3, 2))
+        state["model"].norm.num_batches_tracked += 2
+        for seed in random.seed, np.random.seed, torch.manual_seed:
+            seed(1)
+        run.commit(2, state)
 
 
 @pytest.fixture(params=sorted(FIXTURES.glob("format-*/python")), ids=lambda path: path.parent.name)
@@ -193,11 +189,8 @@ def test_the_fixture_has_every_tag():
 
 
 if __name__ == "__main__":
-    import os
     import sys
 
-    # A fixture must not hold this machine's name and paths.
-    os.environ["LASTGOOD_MACHINE"] = "0"
     # Imported under its own name, which is stored with the classes above.
     import test_format
 

@@ -1,16 +1,15 @@
 """A streamed, guarded job that a release stored must go on as it did there. Run this file to write a new format's."""
 
 import math
-import os
 import random
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from fixtures import new_fixture
 
 import lastgood
 from lastgood.torch import Loader
@@ -98,13 +97,6 @@ def test_it_repeats_its_batches_and_skips_the_bad_one_again(run, start):
 
 
 if __name__ == "__main__":
-    # A fixture must not hold this machine's name and paths.
-    os.environ["LASTGOOD_MACHINE"] = "0"
-    with tempfile.TemporaryDirectory() as scratch:
-        with lastgood.open(scratch) as opened:
-            train(opened)
-            opened.log(24, media())
-        # sled's files are large, and no part of the format.
-        shutil.copytree(
-            scratch, sys.argv[1], ignore=lambda at, names: set(names) - {"head"} if at[-3:] == "/db" else ()
-        )
+    with new_fixture(sys.argv[1]) as opened:
+        train(opened)
+        opened.log(24, media())

@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import shutil
 import signal
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.distributed as dist
+from fixtures import copy_run, hide_the_machine
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Shard, distribute_tensor
 
@@ -92,9 +92,7 @@ def write(target, scratch):
     expected = {}
     for name, calm in ("one", "calm-1"), ("fork", "calm-1"), ("two", "calm-2"):
         expected[name] = {"left": contents(scratch / name), "finished": contents(scratch / calm)}
-        # sled's files are large, and no part of the format.
-        without_sled = lambda at, names: set(names) - {"head"} if at.endswith("db") else ()  # noqa: E731
-        shutil.copytree(scratch / name, target / name, ignore=without_sled)
+        copy_run(scratch / name, target / name)
     (target / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
@@ -102,6 +100,5 @@ if __name__ == "__main__":
     # Imported under its own name, which the ranks' processes must find.
     import upgrade_jobs
 
-    # A fixture must not hold this machine's name and paths.
-    os.environ["LASTGOOD_MACHINE"] = "0"
+    hide_the_machine()
     upgrade_jobs.write(*map(Path, sys.argv[1:]))

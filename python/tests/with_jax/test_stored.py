@@ -1,14 +1,13 @@
 """Every build must resume the JAX state that a release wrote. Run this file to write a new format's."""
 
-import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import grain
 import jax
 import pytest
+from fixtures import new_fixture
 from flax import nnx
 from test_pytrees import bits, odd_values
 
@@ -42,12 +41,5 @@ def test_a_stored_state_comes_back(fixture, tmp_path):
 
 if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", 4)
-    # A fixture must not hold this machine's name and paths.
-    os.environ["LASTGOOD_MACHINE"] = "0"
-    with tempfile.TemporaryDirectory() as scratch:
-        with lastgood.open(scratch) as run:
-            run.commit(1, live(3))
-        # sled's files are large, and no part of the format.
-        shutil.copytree(
-            scratch, sys.argv[1], ignore=lambda at, names: set(names) - {"head"} if at[-3:] == "/db" else ()
-        )
+    with new_fixture(sys.argv[1]) as run:
+        run.commit(1, live(3))
