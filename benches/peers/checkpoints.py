@@ -176,27 +176,32 @@ def frozen(folder: Path, rounds: int, state: dict[str, Any], peers: dict[str, fl
 def stalls(folder: Path, rounds: int, state: dict[str, Any]) -> None:
     """The state does not change, so after the first round the writes are short; the copy is the same."""
     tensors, expected = live_tensors(state), digest(live_tensors(state))
+
+    def ours(run: lastgood.Run) -> float:
+        step, pending = run.steps()[-1] + 1, []
+        took = seconds(lambda: pending.append(run.commit_async(step, state)))
+        pending[0].wait()
+        return took
+
+    def ours_first() -> float:
+        with lastgood.open(folder / "plain") as run:
+            return ours(run)
+
+    def peer() -> float:
+        remove(folder / "dcp")
+        pending: list[Any] = []
+        took = seconds(lambda: pending.append(dcp.async_save(tensors, checkpoint_id=folder / "dcp", no_dist=True)))
+        pending[0].result()
+        return took
+
+    first = interleave({"ours": ours_first, "async_save": peer}, rounds)
     with lastgood.open(folder / "plain") as run:
-
-        def ours() -> float:
-            step, pending = run.steps()[-1] + 1, []
-            took = seconds(lambda: pending.append(run.commit_async(step, state)))
-            pending[0].wait()
-            return took
-
-        def peer() -> float:
-            remove(folder / "dcp")
-            pending: list[Any] = []
-            took = seconds(lambda: pending.append(dcp.async_save(tensors, checkpoint_id=folder / "dcp", no_dist=True)))
-            pending[0].result()
-            return took
-
-        first = interleave({"ours": ours, "async_save": peer}, 1)
-        times = interleave({"ours": ours, "async_save": peer}, rounds)
+        ours(run)
+        times = interleave({"ours": partial(ours, run), "async_save": peer}, rounds)
         run.load(into=state)
     assert digest(live_tensors(state)) == expected
     report("loop blocked by commit_async", times.pop("ours"), times, 0.75)
-    report("the same, first call", first.pop("ours"), first, 0.5)
+    report("the same, first call after opening the run", first.pop("ours"), first, 0.5)
 
 
 def sizes(folder: Path, state: dict[str, Any]) -> None:
