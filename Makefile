@@ -27,11 +27,12 @@ test-api list-api:
 # JAX's tests have processes of their own, since the others fork, which JAX's threads do not survive.
 test-python: develop browser s3-server
 	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile -m "not slow" --ignore=python/tests/with_jax
-	$(BIN)/pytest -q --numprocesses=2 python/tests/with_jax
+	$(BIN)/pytest -q --numprocesses=2 -m "not slow" python/tests/with_jax
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml lastgood._native
 
-test-slow: develop s3-server
+test-slow: develop browser s3-server
 	$(BIN)/pytest -q --numprocesses=2 -m slow --ignore=python/tests/with_jax
+	$(BIN)/pytest -q --numprocesses=2 -m slow python/tests/with_jax
 	cargo test --locked --release -p lastgood --test damage -- --ignored
 
 # The kill tests, on the oldest releases of the frameworks. It downloads about 3 GB.

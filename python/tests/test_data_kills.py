@@ -1,15 +1,21 @@
 """Every kind of sampler and stream, through real kills, with and without workers, on one rank and on two."""
 
+import itertools
+
 import data_sources
 import pytest
 from data_sources import SAMPLES, SOURCES, index_of, job
 from test_ranks import KILLED, launch
 
 
-@pytest.mark.parametrize(
-    ("workers", "ranks"), [(0, 1), (2, 2), *(pytest.param(*it, marks=pytest.mark.slow) for it in [(0, 2), (2, 1)])]
-)
-@pytest.mark.parametrize("name", SOURCES)
+def cases():
+    """`make test` has every source in a single process, and a sampler and two streams in many."""
+    for name, workers, ranks in itertools.product(SOURCES, (0, 2), (1, 2)):
+        is_quick = (workers, ranks) == (0, 1) or (workers == ranks and name in ("distributed", "divided", "generator"))
+        yield pytest.param(name, workers, ranks, marks=() if is_quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("name", "workers", "ranks"), list(cases()))
 def test_a_killed_job_gets_the_same_batches(tmp_path, name, workers, ranks):
     until = 80 // ranks
     calm = launch(ranks, job, name, tmp_path, "calm", workers, until)

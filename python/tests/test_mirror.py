@@ -90,9 +90,12 @@ def error(status, code):
     return status, {}, f"<Error><Code>{code}</Code></Error>".encode()
 
 
-def test_a_job_that_loses_its_machine_ten_times_ends_with_the_same_bits(start, tmp_path, url):
+@pytest.mark.parametrize(
+    "batches", [[7, 13], pytest.param([3, 7, 12, 13, 18, 21, 27, 30, 35, 39], marks=pytest.mark.slow)], ids=len
+)
+def test_a_job_that_keeps_losing_its_machine_ends_with_the_same_bits(start, tmp_path, url, batches):
     reference, committed = start(TRAINER, "calm"), 0
-    for batch in [3, 7, 12, 13, 18, 21, 27, 30, 35, 39]:
+    for batch in batches:
         job = start(TRAINER, "run", "--mirror", url, "--wait-at", batch)
         assert job.line("resumed") == str(committed)
         job.line("waiting")

@@ -156,6 +156,7 @@ def test_a_framework_on_two_ranks_resumes_to_the_same_bits(tmp_path, job, kill_a
 
 
 @pytest.mark.parametrize("framework", ["transformers", "lightning"])
+@pytest.mark.slow
 def test_a_framework_on_three_ranks_resumes_to_the_same_bits_and_means(tmp_path, framework):
     job, kill_at = {"transformers": (rank_jobs.under_transformers, 4), "lightning": (rank_jobs.under_lightning, 7)}[
         framework
@@ -165,6 +166,7 @@ def test_a_framework_on_three_ranks_resumes_to_the_same_bits_and_means(tmp_path,
     assert_equal(launch(3, job, tmp_path / "killed"), expected)
 
 
+@pytest.mark.slow
 def test_the_example_runs_under_torchrun(tmp_path):
     example = Path(__file__).parents[2] / "examples" / "ranks.py"
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]

@@ -65,11 +65,13 @@ def test_a_nan_outside_any_module_is_traced_to_its_line_and_its_sample():
         ("data", {"phase": "data", "samples": [77]}),
     ],
 )
+@pytest.mark.slow
 def test_other_faults_are_traced(fault, expected):
     report = broken(fault)
     assert report["step"] == 20 and {key: report["first_bad_op"][key] for key in expected} == expected
 
 
+@pytest.mark.slow
 def test_a_scalers_overflow_is_no_fault_and_a_step_before_any_checkpoint_is_recomputed():
     report = broken("scaler", "--step", 2, "--budget", 100)
     assert (report["first_bad_op"], report["from_step"], report["repeated"], report["all_values"]) == (
@@ -86,6 +88,7 @@ def test_a_nan_that_does_not_come_back_is_said_to():
     assert "loss at step 20 was NaN and is now" in said and "points at the hardware" in said
 
 
+@pytest.mark.slow
 def test_a_compiled_and_mirrored_run_is_recomputed_from_its_url(tmp_path, monkeypatch):
     monkeypatch.setenv("MIRROR", url := (tmp_path / "bucket").as_uri())
     python(SCRIPT, "run", "compiled")
@@ -98,6 +101,7 @@ def test_a_compiled_and_mirrored_run_is_recomputed_from_its_url(tmp_path, monkey
     assert sorted(Path("bucket").rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_two_ranks_are_recomputed_beside_a_writer():
     command = [
         "-m",
@@ -123,6 +127,7 @@ TRAINERS = {
 
 
 @pytest.mark.parametrize("name", TRAINERS)
+@pytest.mark.slow
 def test_both_trainers_are_recomputed_to_a_checkpoint_that_resumes_exactly(tmp_path, monkeypatch, name):
     monkeypatch.syspath_prepend(SCRIPT.parent)
     script = f"import pathlib, sys, torch; sys.path.append({str(SCRIPT.parent)!r}); torch.set_num_threads(1)"

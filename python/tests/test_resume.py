@@ -68,6 +68,7 @@ def test_a_loop_that_forgets_its_loader_is_warned_once(start, tmp_path):
         assert run.attempts()[-1].difference == lastgood.Difference(step=3, name="loss", rank=0, before=before, now=now)
 
 
+@pytest.mark.slow
 def test_the_digits_example_survives_kills(start, tmp_path):
     pytest.importorskip("sklearn")
     calm, killed = tmp_path / "calm", tmp_path / "killed"

@@ -11,7 +11,10 @@ torch = pytest.importorskip("torch")
 import sharded_jobs  # noqa: E402
 from test_ranks import KILLED, assert_equal, launch  # noqa: E402
 
-JOBS = ["under_transformers", "under_accelerate", "under_lightning"]
+JOBS = [
+    "under_transformers",
+    *(pytest.param(it, marks=pytest.mark.slow) for it in ("under_accelerate", "under_lightning")),
+]
 
 
 @pytest.mark.parametrize("name", JOBS)

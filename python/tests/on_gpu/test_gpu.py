@@ -12,6 +12,8 @@ import torch
 
 import lastgood
 
+pytestmark = pytest.mark.slow
+
 DEVICE = "cuda:0" if torch.cuda.is_available() else "cpu"
 JOB = Path(__file__).with_name("gpu_job.py")
 

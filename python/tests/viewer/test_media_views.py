@@ -78,6 +78,14 @@ def test_runs_are_grouped_and_a_sweep_is_charted(page, serve, tmp_path):
     expect(region(page, "Lineage and attempts")).to_contain_text("packages.numpy")
 
 
+def test_a_job_outside_a_repository_is_shown_without_a_commit(page, serve, tmp_path):
+    subprocess.run([sys.executable, "-c", "import lastgood; lastgood.open('job').resume({})"], cwd=tmp_path, check=True)
+    page.goto(serve(tmp_path / "job"))
+    page.get_by_role("link", name="Overview").click()
+    expect(region(page, "Lineage and attempts")).to_contain_text("packages.numpy")
+    expect(region(page, "Lineage and attempts")).not_to_contain_text("null")
+
+
 def test_time_is_an_axis_and_the_machine_has_curves(page, serve, tmp_path):
     with lastgood.open(tmp_path / "job") as run:
         run.log(1, {"loss": 3.0})
@@ -96,6 +104,7 @@ def test_time_is_an_axis_and_the_machine_has_curves(page, serve, tmp_path):
     expect(chart(page, "memory percent")).to_have_accessible_name(re.compile(r"last [\d.]+ at step [123]"))
 
 
+@pytest.mark.slow
 def test_the_image_example_shows_its_digits(page, serve, tmp_path):
     example = Path(__file__).parents[3] / "examples" / "images.py"
     subprocess.run([sys.executable, example, tmp_path, "--steps=50"], check=True)

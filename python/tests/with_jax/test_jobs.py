@@ -50,6 +50,7 @@ def test_two_processes_with_a_folder_each_lose_one_and_end_with_the_same_bits(tm
         assert run.load(key="train/params/w").shape == (8, 4) and len(run.scalars("loss", rank=1)[0]) == 20
 
 
+@pytest.mark.slow
 def test_a_step_is_recomputed_and_the_report_says_that_it_was_not_traced(tmp_path, start):
     job = JOB, tmp_path / "run", "--nan-at=8"
     start(*job).finish()
@@ -60,6 +61,7 @@ def test_a_step_is_recomputed_and_the_report_says_that_it_was_not_traced(tmp_pat
 
 
 @pytest.mark.example("jax_flax.py")
+@pytest.mark.slow
 def test_the_example_goes_on_with_another_number_of_devices(example, tmp_path):
     for devices, steps in (4, 100), (2, 200):
         variables = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
