@@ -11,6 +11,9 @@ use crate::{Result, threads};
 /// Each holds one request's bytes.
 const REQUESTS_AT_ONCE: usize = 16;
 const REQUEST_BYTES: u64 = 8 << 20;
+/// A large read has this many threads even on fewer cores, so that some wait for the disk while others hash.
+const DISK_READERS: usize = 4;
+const LARGE_BYTES: u64 = 64 << 20;
 /// On a disk, each thread reads this much in order, so that the system can read ahead for it.
 const STRETCH_BYTES: u64 = 4 << 20;
 /// Fetching this much that is not needed costs less than another request.
@@ -50,6 +53,7 @@ impl BlobStore {
         let remote = dir.remote.as_ref().filter(|_| packs().into_iter().any(|id| dir.is_remote(id)));
         let (threads, most) = match remote {
             Some(_) => (REQUESTS_AT_ONCE, REQUEST_BYTES),
+            None if bytes >= LARGE_BYTES => (threads::cores().max(DISK_READERS), STRETCH_BYTES),
             None => (threads::for_bytes(bytes), STRETCH_BYTES),
         };
         let (stretches, left) = (stretches(items, most), AtomicU64::new(bytes));
