@@ -77,12 +77,13 @@ test-gpu:
 	.venv/gpu/bin/python benches/peers --only training --folder .venv/gpu
 
 # Zig links against an old glibc, so that the wheel runs on older systems than this one.
+# The tests' shared fixtures and warning filter import lastgood, which .venv lacks until `make develop`.
 wheel: .venv/installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/zig ziglang==0.17.1
 	rm -f dist/lastgood-*.whl
 	PATH=$(BIN):$$PATH PYTHONPATH=$(CURDIR)/.venv/zig \
 		$(BIN)/maturin build --locked --release --strip --zig --compatibility manylinux_2_28 --out dist
-	LASTGOOD_WHEELS=$(CURDIR)/dist $(BIN)/pytest -q python/tests/test_installed.py
+	LASTGOOD_WHEELS=$(CURDIR)/dist $(BIN)/pytest -q --noconftest -o filterwarnings= python/tests/test_installed.py
 
 lint-rust: .venv/installed
 	cargo fmt --all --check
